@@ -1,0 +1,1 @@
+"""The built-in models. Only the registry imports them, and only when one is used."""

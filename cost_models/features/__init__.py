@@ -1,0 +1,1 @@
+"""The views of a batch of programs, and features computed from them."""

@@ -1,0 +1,168 @@
+"""Closed-form features of a tiling: what stays in registers and caches, vector fit and parallel work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cost_models.features.tiles import NO_PRODUCER, Tiles, loop_extents
+from cost_models.programs.task import INLINE, Access, Device
+
+# Stand-ins for a system that does not tell its cache sizes.
+_USUAL_CACHES = (32 << 10, 512 << 10)
+# Round figures for a recent CPU core. The trees correct them from measurements.
+_ISSUE_PER_CYCLE = 2
+_FMA_LATENCY = 4
+_BYTES_PER_CYCLE = (32, 12)
+_LLVM_UNROLLS = 8
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """The innermost reduction loop, with the spatial tile inside it."""
+
+    vector: np.ndarray
+    vector_operations: np.ndarray
+    rows: np.ndarray
+    accumulators: np.ndarray
+    depth: np.ndarray
+    loads: np.ndarray
+
+
+def _vector_operations(length: np.ndarray, lanes: int) -> np.ndarray:
+    """Instructions for one operation on a vector: full ones, then one for each power of two left over."""
+    return length // lanes + np.bitwise_count(length % lanes)
+
+
+def _kernel(tiles: Tiles, lanes: int) -> _Kernel:
+    nest, factors = tiles.nest, tiles.factors
+    spatial = ~np.array(nest.reduces)
+    last_axis = np.flatnonzero(spatial)[-1] if spatial.any() else 0
+    inner, outer = nest.levels.rindex("R"), nest.levels.index("R")
+    inner_depth, outer_depth = factors[:, inner].prod(axis=1), factors[:, outer].prod(axis=1)
+    middle = factors[:, outer + 1 : inner].prod(axis=1)
+    # Without an inner reduction loop, the middle spatial tile lies inside the only one.
+    tile = np.where((inner_depth > 1)[:, None], factors[:, -1], factors[:, -1] * middle)
+    depth = np.where((inner_depth > 1) & (middle.prod(axis=1) > 1), inner_depth, inner_depth * outer_depth)
+    vector = factors[:, -1, last_axis]
+    operations = _vector_operations(vector, lanes)
+    rows = tile.prod(axis=1) // vector
+    loads = np.zeros(len(factors))
+    for read in nest.reads:
+        contiguous = bool(read.slopes) and read.slopes[-1][last_axis] > 0
+        loads += tiles.touched(read, tile) * (operations / vector if contiguous else 1)
+    return _Kernel(vector, operations, rows, rows * operations, depth, loads)
+
+
+def _unrolled_steps(tiles: Tiles, loops: np.ndarray) -> np.ndarray:
+    steps = np.cumprod(loops[:, -2::-1], axis=1)
+    return np.where(steps <= tiles.unroll[:, None], steps, 1).max(axis=1)
+
+
+def _parallel_extent(tiles: Tiles, loops: np.ndarray) -> np.ndarray:
+    """TVM fuses outer spatial loops until they pass the limit, or until a loop holds a second block."""
+    nest = tiles.nest
+    levels = np.array([level for level, _ in nest.loops])
+    fused = np.cumprod(loops, axis=1)
+    places = np.arange(loops.shape[1])
+    epilogue, placement = tiles.epilogue_level[:, None], tiles.placement[:, None]
+    fusible = (
+        (fused // loops <= tiles.parallel_limit[:, None])
+        & (levels < nest.levels.index("R"))
+        & ((epilogue < 0) | (levels <= epilogue))
+        & ((placement < 0) | (places <= placement))
+    )
+    return np.where(fusible, fused, 1).max(axis=1)
+
+
+def _producer_work(tiles: Tiles, loops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Elements that the producer computes each time it runs, and in all."""
+    nest = tiles.nest
+    if not nest.reads:
+        return np.zeros(len(loops)), np.zeros(len(loops))
+    outside = np.where(np.arange(loops.shape[1]) <= tiles.placement[:, None], loops, 1)
+    axes = np.array([axis for _, axis in nest.loops])
+    spent = np.stack([outside[:, axes == axis].prod(axis=1) for axis in range(len(nest.extents))], axis=1)
+    once = tiles.touched(nest.reads[0], nest.extents // spent) * (tiles.placement > INLINE)
+    return once, once * outside.prod(axis=1)
+
+
+def _traffic(tiles: Tiles, loops: np.ndarray, buffers: list[Access], caches: tuple[int, ...]) -> np.ndarray:
+    """(programs, caches): bytes brought into each cache, if it keeps the largest sub-nest that fits."""
+    nest = tiles.nest
+    steps = np.ones((*loops.shape, len(nest.extents)))
+    steps[:, np.arange(loops.shape[1]), [axis for _, axis in nest.loops]] = loops
+    sizes = np.cumprod(steps[:, ::-1], axis=1)[:, ::-1]
+    held = np.sum([tiles.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=0)
+    trips = np.cumprod(loops, axis=1) / loops
+    rows = np.arange(len(loops))
+    # The loop around the largest fitting sub-nest streams through the cache without loss.
+    streaming = [np.maximum((held > size).sum(axis=1) - 1, 0) for size in caches]
+    return np.stack([(held * trips)[rows, loop] for loop in streaming], axis=1)
+
+
+def footprint_features(tiles: Tiles, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    """A row of features for each program, and a rough count of cycles for each step of its main block."""
+    nest = tiles.nest
+    lanes = max(device.vector_bytes // nest.write.item_bytes, 1)
+    work = float(np.prod(nest.extents, dtype=np.float64))
+    loops = loop_extents(nest, tiles.factors)
+    kernel = _kernel(tiles, lanes)
+    unrolled = _unrolled_steps(tiles, loops)
+    parallel = _parallel_extent(tiles, loops)
+    imbalance = np.ceil(parallel / device.threads) * device.threads / parallel
+    produced_once, produced = _producer_work(tiles, loops)
+    # Always two operands and a result, so that a column means the same for every task.
+    buffers = [*(*nest.reads, nest.write, nest.write)[:2], nest.write]
+    sizes = tiles.sizes
+    touched = np.stack([tiles.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=2)
+    traffic = _traffic(tiles, loops, buffers, (*device.cache_bytes, *_USUAL_CACHES)[:2]) / work
+
+    in_registers = (kernel.rows <= np.maximum(unrolled, _LLVM_UNROLLS)) & (kernel.depth > 1)
+    spilled = np.where(
+        in_registers, np.maximum(kernel.accumulators - (device.vector_registers - 2), 0), kernel.accumulators
+    )
+    issued = np.maximum(kernel.accumulators, kernel.loads + 2 * spilled) / _ISSUE_PER_CYCLE
+    step = np.maximum(issued, _FMA_LATENCY) + 0.1 * kernel.loads + 2 * kernel.accumulators / kernel.depth
+    compute = step / (kernel.rows * kernel.vector)
+    guarded = (tiles.placement == INLINE) * compute
+    cycles = (compute + guarded + 0.5 * (traffic / _BYTES_PER_CYCLE).sum(axis=1) + 0.3 * produced / work)
+    cycles = np.where(tiles.tiled, cycles * imbalance, 1.0)
+
+    epilogue = sizes[np.arange(len(sizes)), tiles.epilogue_level + 1] * ~np.array(nest.reduces)
+    columns = [
+        cycles,
+        compute,
+        kernel.vector,
+        kernel.vector / (kernel.vector_operations * lanes),
+        kernel.rows,
+        kernel.accumulators,
+        kernel.depth,
+        kernel.loads / kernel.accumulators,
+        spilled,
+        tiles.unroll,
+        unrolled,
+        unrolled / kernel.rows,
+        unrolled * kernel.vector_operations,
+        parallel,
+        tiles.parallel_limit,
+        imbalance,
+        tiles.epilogue_level,
+        np.maximum(epilogue, 1).prod(axis=1),
+        np.where(tiles.placement == NO_PRODUCER, np.nan, np.minimum(tiles.placement, 0)),
+        produced_once,
+        produced / work,
+        traffic,
+        tiles.factors.prod(axis=2),
+        touched[:, 1:].reshape(len(sizes), -1),
+        touched[:, 1:].sum(axis=2),
+        sizes[:, 1:].prod(axis=2) / touched[:, 1:].sum(axis=2),
+        *(_last_axes(tiles, level) for level in range(1, len(nest.levels))),
+        np.tile([work, *touched[:1, 0].ravel()], (len(sizes), 1)),
+    ]
+    return np.column_stack(columns).astype(np.float32), cycles
+
+
+def _last_axes(tiles: Tiles, level: int) -> np.ndarray:
+    """A level's factors for its three innermost axes, padded on the left with ones."""
+    own = np.array(tiles.nest.reduces) == (tiles.nest.levels[level] == "R")
+    return np.pad(tiles.factors[:, level, own], ((0, 0), (3, 0)), constant_values=1)[:, -3:]

@@ -1,0 +1,82 @@
+"""What a cost model is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from cost_models.programs.batch import Programs
+from cost_models.programs.task import Device
+
+Measured = Sequence[tuple[Programs, np.ndarray]]
+
+
+class ModelError(Exception):
+    """A model, its plugin or its weights cannot be used. The message says why."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a model is given to work with. `threads` is how many it may use itself."""
+
+    seed: int
+    device: Device
+    threads: int
+
+
+class NoSettings(BaseModel):
+    pass
+
+
+class CostModel(ABC):
+    """Subclass this, write `predict`, and decorate the class with `register`. The rest is optional."""
+
+    views: ClassVar[Sequence[str]] = ()
+    Settings: ClassVar[type[BaseModel]] = NoSettings
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    def predict(self, programs: Programs) -> np.ndarray:
+        """One score a program; higher means faster. Any scale, negative included."""
+
+    def update(self, programs: Programs, seconds: np.ndarray) -> None:  # noqa: B027
+        """Learn from a round's measurements; `inf` is a failure."""
+
+    def fit(self, train: Measured, validation: Measured) -> None:  # noqa: B027
+        """Learn offline. Each pair of (programs, seconds) is from one task and device."""
+
+    def save(self, folder: Path) -> None:  # noqa: B027
+        """Write what was learnt into `folder`, which exists."""
+
+    def load(self, folder: Path) -> None:  # noqa: B027
+        """Read what `save` wrote."""
+
+    def should_measure(self, programs: Programs, scores: np.ndarray) -> bool:
+        """Return False to decline these programs, and all further measuring of their task."""
+        return True
+
+
+def checked_scores(model: CostModel, name: str, programs: Programs) -> np.ndarray:
+    """The model's scores, refused unless they order the programs."""
+    answer = model.predict(programs)
+    try:
+        if answer is None:
+            raise TypeError
+        scores = np.array(answer.tolist() if hasattr(answer, "detach") else answer, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ModelError(f"model {name!r} returned {type(answer).__name__}, not an array of scores") from None
+    if scores.shape not in {(len(programs),), (len(programs), 1)}:
+        raise ModelError(
+            f"model {name!r} returned scores of shape {scores.shape} for {len(programs)} programs; "
+            "predict must return one score a program"
+        )
+    if np.isnan(scores).any():
+        raise ModelError(f"model {name!r} returned NaN for {np.isnan(scores).sum()} of {len(scores)} programs")
+    return scores.reshape(-1)

@@ -1,0 +1,1 @@
+"""Tasks, their sketches, and programs as vectors of decisions."""

@@ -1,0 +1,98 @@
+"""A batch of programs from one task, and the lazy views that models read."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cost_models.features.rows import Rows
+from cost_models.features.tiles import Tiles, make_tiles
+from cost_models.programs.task import Device, Task
+
+VIEWS = ("knobs", "tiles", "statements", "schedules")
+# These replay every candidate in TVM, which takes thousands of times longer than the other views.
+COSTLY_VIEWS = frozenset({"statements", "schedules"})
+_PROGRAMS_PER_JOB = 8
+
+
+class Executor:
+    """Where views are computed. This one uses the calling process; the harness supplies its workers."""
+
+    def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        return [job() for job in jobs]
+
+    def computing_view(self) -> AbstractContextManager[None]:
+        """Entered while a view is computed, so that its time can be told from the model's."""
+        return nullcontext()
+
+
+class Programs:
+    """Programs of one task. A view is computed when first read, so a model pays only for what it reads."""
+
+    def __init__(
+        self,
+        task: Task,
+        device: Device,
+        sketches: np.ndarray,
+        decisions: np.ndarray,
+        executor: Executor | None = None,
+    ) -> None:
+        self.task = task
+        self.device = device
+        self.sketches = np.array(sketches, dtype=np.int64)
+        self.decisions = np.array(decisions, dtype=np.int64).reshape(len(self.sketches), task.width)
+        self.sketches.flags.writeable = self.decisions.flags.writeable = False
+        self._executor = executor or Executor()
+
+    def __len__(self) -> int:
+        return len(self.sketches)
+
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Programs":
+        """A smaller batch; an integer gives a batch of one."""
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return Programs(self.task, self.device, self.sketches[rows], self.decisions[rows], self._executor)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} programs of {self.task.name}>"
+
+    @cached_property
+    def knobs(self) -> np.ndarray:
+        """A row a program: its sketch's number, then its decisions. The width depends on the task."""
+        return np.column_stack([self.sketches, self.decisions])
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        """The decisions joined with the loops and buffers of the task's main block."""
+        with self._executor.computing_view():
+            return make_tiles(self.task, self.sketches, self.decisions)
+
+    @cached_property
+    def statements(self) -> Rows:
+        """TVM's 164 values for each store. A program that TVM rejects has no rows."""
+        from cost_models.features.statements import WIDTH, extract
+
+        return Rows.pack(self._in_workers(extract), WIDTH)
+
+    @cached_property
+    def schedules(self) -> list[Any]:
+        """TVM's postprocessed `Schedule` objects, made in this process; None for a rejected program."""
+        from cost_models.programs.replay import apply_to_schedules
+
+        with self._executor.computing_view():
+            return apply_to_schedules(lambda s: s, self.task, self.device, self.sketches, self.decisions)
+
+    def map(self, function: Callable[[Any], Any]) -> list[Any]:
+        """`function(schedule)` for each program, on all cores; None for a program that TVM rejects."""
+        from cost_models.programs.replay import apply_to_schedules
+
+        return self._in_workers(partial(apply_to_schedules, function))
+
+    def _in_workers(self, function: Callable[..., list[Any]]) -> list[Any]:
+        # Small batches are still split, so that they reach several workers.
+        size = max(1, min(_PROGRAMS_PER_JOB, len(self) // 4))
+        parts = [slice(start, start + size) for start in range(0, len(self), size)]
+        jobs = [partial(function, self.task, self.device, self.sketches[p], self.decisions[p]) for p in parts]
+        with self._executor.computing_view():
+            return [value for part in self._executor.run(jobs) for value in part]

@@ -1,0 +1,144 @@
+"""Finds models by name. Listing them imports none of them."""
+
+import difflib
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from cost_models.interface import CostModel, ModelError
+
+ENTRY_POINT_GROUP = "tunebench.cost_models"
+PLUGIN_PREFIX = "tunebench_plugin_"
+Model = TypeVar("Model", bound=type[CostModel])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model that may not have been imported yet."""
+
+    name: str
+    description: str
+    views: tuple[str, ...]
+    location: str
+    """A module, `module:Class`, or the path of a plugin file."""
+    origin: Literal["built-in", "entry point", "plugin"] = "built-in"
+
+
+def _built_in(name: str, module: str, view: str, description: str) -> Entry:
+    return Entry(name, description, tuple(view.split()), f"cost_models.builtin.{module}")
+
+
+_BUILT_IN = (
+    _built_in("random", "random_scores", "", "Random scores: the floor that every model must beat"),
+    _built_in("xgboost", "xgboost_trees", "statements", "Pack-sum XGBoost, as in TVM's MetaSchedule"),
+    _built_in("lightgbm", "lightgbm_trees", "statements", "Pack-sum LightGBM, as in TenSet"),
+    _built_in("footprint", "footprint", "tiles knobs", "Boosted trees on closed-form tile footprints"),
+)
+_classes: dict[str, type[CostModel]] = {}
+
+
+def canonical(name: str) -> str:
+    """Names match whatever their case, and with `_` or a space for `-`."""
+    return re.sub(r"[\s_]+", "-", name.strip().lower())
+
+
+def source_file(model: type[CostModel]) -> Path | None:
+    file = getattr(sys.modules.get(model.__module__), "__file__", None)
+    return Path(file).resolve() if file else None
+
+
+def register(name: str) -> Callable[[Model], Model]:
+    """Make a `CostModel` subclass available under `name`."""
+    if not isinstance(name, str) or not name.strip():
+        raise ModelError('register needs a name, as in @register("my-model")')
+    key = canonical(name)
+
+    def decorate(model: Model) -> Model:
+        if not (inspect.isclass(model) and issubclass(model, CostModel)):
+            raise ModelError(f"model {name!r} must be a subclass of cost_models.CostModel")
+        if inspect.isabstract(model):
+            raise ModelError(f"model {name!r} has no predict method")
+        if any(entry.name == key and entry.location != model.__module__ for entry in _BUILT_IN):
+            raise ModelError(f"{name!r} is the name of a built-in model; choose another")
+        old = _classes.get(key, model)
+        # The same class may come twice: from a plugin file, and as a module that another plugin imports.
+        if (old.__qualname__, source_file(old)) != (model.__qualname__, source_file(model)):
+            raise ModelError(f"two models are named {name!r}: {old.__qualname__} and {model.__qualname__}")
+        _classes[key] = model
+        return model
+
+    return decorate
+
+
+def installed() -> list[Entry]:
+    """The built-in models, then those that installed packages declare."""
+    found = list(_BUILT_IN)
+    for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        summary = point.dist.metadata.get("Summary") if point.dist else None
+        found.append(Entry(canonical(point.name), summary or "", (), point.value, "entry point"))
+    return found
+
+
+def find(name: str, entries: Iterable[Entry]) -> Entry:
+    known = list(dict.fromkeys(entries))
+    matches = [entry for entry in known if entry.name == canonical(name)]
+    if len(matches) > 1:
+        places = " and ".join(entry.location for entry in matches)
+        raise ModelError(f"two models are named {name!r}, in {places}; rename one")
+    if matches:
+        return matches[0]
+    names = [entry.name for entry in known]
+    close = difflib.get_close_matches(canonical(name), names, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else "a model of your own needs its file as a plugin."
+    raise ModelError(f"unknown model {name!r}; {hint} Known models: {', '.join(names)}")
+
+
+def load_plugin(path: Path) -> list[Entry]:
+    """Run a plugin file, and return the models it registers."""
+    path = path.resolve()
+    module_name = PLUGIN_PREFIX + re.sub(r"\W", "_", path.stem)
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if spec is None:
+        raise ModelError(f"{path} is not a Python file; a plugin's name ends in .py")
+    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    # Appended, so that a neighbour such as xgboost.py cannot hide a library.
+    sys.path.append(str(path.parent))
+    before = dict(_classes)
+    try:
+        # Compiled afresh: cached bytecode misses an edit that keeps the file's size and second.
+        exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        place = f"{path}, line {line}" if line else path
+        raise ModelError(f"{place}: {type(error).__name__}: {error}") from error
+    added = {name: model for name, model in _classes.items() if before.get(name) is not model}
+    if not added:
+        raise ModelError(f'{path} registers no model; decorate a CostModel subclass with @register("name")')
+    return [
+        Entry(name, (model.__doc__ or "").strip().partition("\n")[0], tuple(model.views), str(path), "plugin")
+        for name, model in added.items()
+    ]
+
+
+def load(entry: Entry) -> type[CostModel]:
+    """Import a model."""
+    if entry.origin == "plugin":
+        load_plugin(Path(entry.location))
+    else:
+        try:
+            target = metadata.EntryPoint(entry.name, entry.location, ENTRY_POINT_GROUP).load()
+        except Exception as error:
+            raise ModelError(f"cannot import model {entry.name!r} from {entry.location}: {error}") from error
+        if inspect.isclass(target):
+            register(entry.name)(target)
+    if entry.name not in _classes:
+        raise ModelError(f"{entry.location} does not register a model named {entry.name!r}")
+    return _classes[entry.name]

@@ -1,0 +1,49 @@
+"""What the search asks of whatever measures programs."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from cost_models import Programs
+
+Activity = Literal["building", "measuring", "disturbed"]
+Charge = Callable[[Activity], AbstractContextManager[None]]
+"""Entered around each activity, so that the caller's clock can tell them apart."""
+
+
+@dataclass
+class Measurement:
+    """One trial. `index` is the program's place among the candidates."""
+
+    index: int
+    decisions: np.ndarray
+    """As read back after replay."""
+    module: str
+    seconds: float | None = None
+    timings: int = 0
+    error: str | None = None
+    build_seconds: float = 0.0
+    run_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    measurements: list[Measurement]
+    considered: int
+    """How many candidates were used up, counting repeats and those that TVM rejected."""
+    disturbed: bool
+    """Whether the machine was found disturbed, so that the batch was timed again."""
+
+
+class Measurer(Protocol):
+    def measure(
+        self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
+    ) -> Batch:
+        """Measure the first `count` candidates that TVM accepts and whose modules are not in `known`.
+
+        Their modules are added to `known`. `best` is the task's least time so far. No new trial starts once
+        `stop()` is true.
+        """

@@ -1,0 +1,100 @@
+"""The built-in networks, made from their configurations with seeded random weights."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import transformers as hf
+from torch import nn
+
+Example = tuple[nn.Module, tuple[torch.Tensor, ...]]
+_CLASSES = 1000
+_CALIBRATION_IMAGES = 8
+
+
+class _FirstOutput(nn.Module):
+    """The logits of a classifier, or the hidden states of an encoder."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, data: torch.Tensor) -> torch.Tensor:
+        return self.model(data, return_dict=False)[0]
+
+
+def _calibrated(model: nn.Module, batch: int, size: int) -> Example:
+    """Set batch-norm statistics from data. Otherwise activations vanish, and any output would pass a check."""
+    network = _FirstOutput(model).eval()
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.train().momentum = 1.0
+    side = min(max(size, 64), 224)
+    with torch.no_grad():
+        network(torch.randn(_CALIBRATION_IMAGES, 3, side, side))
+    return network.eval(), (torch.randn(batch, 3, size, size),)
+
+
+def _resnet18(batch: int, size: int) -> Example:
+    config = hf.ResNetConfig(
+        depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], layer_type="basic", num_labels=_CLASSES
+    )
+    return _calibrated(hf.ResNetForImageClassification(config), batch, size)
+
+
+def _resnet50(batch: int, size: int) -> Example:
+    return _calibrated(hf.ResNetForImageClassification(hf.ResNetConfig(num_labels=_CLASSES)), batch, size)
+
+
+def _resnext50(batch: int, size: int) -> Example:
+    """ResNeXt-50 32x4d: ResNet-50 with bottlenecks twice as wide, whose 3x3 convolutions have 32 groups."""
+    model = hf.ResNetForImageClassification(hf.ResNetConfig(num_labels=_CLASSES))
+    for stage in model.resnet.encoder.stages:
+        for block in stage.layers:
+            reduce, middle, expand = block.layer
+            width = 2 * middle.convolution.in_channels
+            reduce.convolution = nn.Conv2d(reduce.convolution.in_channels, width, 1, bias=False)
+            middle.convolution = nn.Conv2d(width, width, 3, middle.convolution.stride, 1, groups=32, bias=False)
+            expand.convolution = nn.Conv2d(width, expand.convolution.out_channels, 1, bias=False)
+            reduce.normalization, middle.normalization = nn.BatchNorm2d(width), nn.BatchNorm2d(width)
+    return _calibrated(model, batch, size)
+
+
+def _mobilenet_v2(batch: int, size: int) -> Example:
+    config = hf.MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5, num_labels=_CLASSES)
+    return _calibrated(hf.MobileNetV2ForImageClassification(config), batch, size)
+
+
+def _bert(layers: int, width: int, batch: int, sequence: int) -> Example:
+    config = hf.BertConfig(
+        num_hidden_layers=layers,
+        hidden_size=width,
+        num_attention_heads=width // 64,
+        intermediate_size=4 * width,
+        max_position_embeddings=max(sequence, 512),
+    )
+    network = _FirstOutput(hf.BertModel(config, add_pooling_layer=False))
+    return network.eval(), (torch.randint(config.vocab_size, (batch, sequence)),)
+
+
+def _vit_tiny(batch: int, size: int) -> Example:
+    config = hf.ViTConfig(
+        hidden_size=192, num_attention_heads=3, intermediate_size=768, image_size=size, num_labels=_CLASSES
+    )
+    return _FirstOutput(hf.ViTForImageClassification(config)).eval(), (torch.randn(batch, 3, size, size),)
+
+
+def spell_out_attention(network: nn.Module) -> None:
+    """For export: plain matrix products become tasks, where PyTorch's fused attention would not."""
+    network.model.set_attn_implementation("eager")
+
+
+BUILDERS: dict[str, Callable[..., Example]] = {
+    "resnet18": _resnet18,
+    "resnet50": _resnet50,
+    "resnext50": _resnext50,
+    "mobilenet_v2": _mobilenet_v2,
+    "bert_tiny": partial(_bert, 2, 128),
+    "bert_base": partial(_bert, 12, 768),
+    "vit_tiny": _vit_tiny,
+}

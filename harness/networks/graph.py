@@ -1,0 +1,101 @@
+"""TVM's graph passes: from an imported network to fused kernels, and from tuned kernels to a library."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+from tvm.relax import dpl, transform
+from tvm.s_tir import meta_schedule as ms
+
+from cost_models.programs.replay import replayer
+from cost_models.programs.sketching import make_task
+from cost_models.programs.task import Device, Task
+
+Choice = tuple[Task, int, Sequence[int]]
+"""A task, with the sketch and decisions of its program."""
+
+
+def _axes(call: Any) -> list[int]:
+    rank = call.args[0].ty.ndim
+    axes = call.attrs.axes
+    return list(reversed(range(rank))) if axes is None else [int(axis) % rank for axis in axes]
+
+
+@tvm.transform.module_pass(opt_level=0)
+def _merge_transposes(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """Layout conversion leaves transposes that undo each other, and each would be a kernel that only copies."""
+    source = dpl.wildcard()
+    transposed = dpl.is_op("relax.permute_dims")(source)
+    twice = dpl.is_op("relax.permute_dims")(transposed)
+
+    def merge(_call: Any, found: Any) -> Any:
+        first = _axes(found[transposed])
+        return relax.op.permute_dims(found[source], [first[axis] for axis in _axes(found[twice])])
+
+    def drop_identity(call: Any, found: Any) -> Any:
+        return found[source] if _axes(call) == sorted(_axes(call)) else call
+
+    module = module.clone()
+    module["main"] = dpl.rewrite_call(transposed, drop_identity, dpl.rewrite_call(twice, merge, module["main"]))
+    return module
+
+
+def fuse(module: tvm.IRModule) -> tvm.IRModule:
+    passes = [
+        # Batch norm must go before legalising, or it stays in kernels of its own.
+        transform.FoldBatchnormToConv2D(),
+        transform.FoldConstant(),
+        transform.DecomposeOpsForInference(),
+        transform.CanonicalizeBindings(),
+        transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]}),
+        transform.CanonicalizeBindings(),
+        _merge_transposes,
+        transform.EliminateCommonSubexpr(),
+        transform.CanonicalizeBindings(),
+        transform.DeadCodeElimination(),
+        transform.LegalizeOps(),
+        transform.AnnotateTIROpPattern(),
+        transform.FoldConstant(),
+        transform.FuseOps(),
+        transform.FuseTIR(),
+        # A reshape compiles to a view, so it must not be tuned or counted as a kernel.
+        transform.RewriteDataflowReshape(),
+        transform.AttachAttrLayoutFreeBuffers(),
+        transform.DeadCodeElimination(),
+    ]
+    with tvm.target.Target("llvm"):
+        return tvm.transform.Sequential(passes)(module)
+
+
+def extract_tasks(module: tvm.IRModule, device: Device) -> list[Task]:
+    """Heaviest first."""
+    found = ms.relax_integration.extract_tasks(module, tvm.target.Target(device.target))
+    tasks = [make_task(task.dispatched[0], str(task.task_name), int(task.weight), device) for task in found]
+    return sorted(tasks, key=lambda task: (-task.flops * task.weight, task.name))
+
+
+def apply_programs(module: tvm.IRModule, choices: Sequence[Choice], device: Device) -> tvm.IRModule:
+    target = tvm.target.Target(device.target)
+    database = ms.database.MemoryDatabase()
+    for task, sketch, decisions in choices:
+        replay = replayer(task, device)
+        schedule = replay.schedule(sketch, np.array(decisions, dtype=np.int64))
+        if schedule is None:
+            raise RuntimeError(f"the best program of {task.name} no longer replays")
+        workload = database.commit_workload(replay.module)
+        database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workload, [1.0], target))
+    with target, database, tvm.transform.PassContext(opt_level=3):
+        module = transform.MetaScheduleApplyDatabase()(module)
+        # TVM's pass is silent about a kernel that it finds no record for.
+        scheduled = {name.name_hint for name, f in module.functions_items() if f.attrs.get("tirx.is_scheduled")}
+        if missed := [task.name for task, _, _ in choices if task.name not in scheduled]:
+            raise RuntimeError(f"TVM did not apply the tuned programs of {', '.join(missed)}")
+        # Weights are laid out anew once, here, and not on every run.
+        finish = [transform.SplitLayoutRewritePreproc(), transform.FoldConstant(), transform.DeadCodeElimination()]
+        return tvm.transform.Sequential(finish)(module)
+
+
+def compile_module(module: tvm.IRModule, target: dict[str, Any]) -> Any:
+    return tvm.compile(module, tvm.target.Target(target))

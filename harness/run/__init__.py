@@ -1,0 +1,1 @@
+"""Running a suite: its plan, its cells, and the finish stage."""

@@ -1,0 +1,164 @@
+"""Resolves a suite's models. Whatever imports one does so in a worker, where it can do no harm."""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cost_models import Context, CostModel, Device, contract, registry
+from cost_models.interface import ModelError
+from harness.errors import InputError, suggest, summary
+from harness.store.records import digest
+from harness.suite import SuiteFile
+from harness.suite.document import Place
+from harness.suite.load import problems
+from harness.suite.schema import ModelSpec
+from harness.workers import Nursery, WorkerFailure
+
+IMPORT_SECONDS = 120
+_CONTRACT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class PlannedModel:
+    label: str
+    entry: registry.Entry
+    settings: dict[str, Any]
+    weights: Path | None
+    weights_name: str | None
+    views: tuple[str, ...]
+    source_digest: str
+
+    @property
+    def weights_digest(self) -> str:
+        return _content_digest(self.weights.rglob("*")) if self.weights else ""
+
+    def create(self, model: type[CostModel], context: Context) -> CostModel:
+        contract.seed_globals(context.seed)
+        created = model(model.Settings.model_validate(self.settings), context)
+        if self.weights:
+            created.load(self.weights)
+        return created
+
+
+def _content_digest(paths: Iterable[Path]) -> str:
+    files = sorted(path for path in paths if path.is_file())
+    return digest(sorted([path.name, hashlib.sha256(path.read_bytes()).hexdigest()] for path in files))
+
+
+def _plugin_entries(path: Path) -> list[registry.Entry]:
+    try:
+        return registry.load_plugin(path)
+    except ModelError as error:
+        raise InputError(str(error)) from error
+
+
+def plugin_entries(path: Path, source: Nursery) -> list[registry.Entry]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such plugin file")
+    try:
+        return source.call(_plugin_entries, path, timeout=IMPORT_SECONDS)
+    except WorkerFailure as failure:
+        raise InputError(f"{path}: importing the plugin failed: {failure}") from None
+
+
+def _own_files(model: type[CostModel], imported: Iterable[str]) -> set[Path]:
+    """The model's source: its classes' files, and what it imports from its own package or from loose files."""
+    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+    package = model.__module__.partition(".")[0]
+    files = {registry.source_file(base) for base in model.__mro__ if issubclass(base, CostModel)}
+    for name in imported:
+        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+        if file and Path(file).is_absolute():
+            path = Path(file).resolve()
+            is_library = "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
+            if name.partition(".")[0] == package or not is_library:
+                files.add(path)
+    return {file for file in files if file}
+
+
+def _inspect(entry: registry.Entry, settings: dict[str, Any]) -> tuple[list[tuple[Place, str]], tuple[str, ...], str]:
+    """The mistakes in the settings, the model's views, and a digest of its source."""
+    before = set(sys.modules)
+    try:
+        model = registry.load(entry)
+    except ModelError as error:
+        raise InputError(str(error)) from error
+    known = [field.alias or name for name, field in model.Settings.model_fields.items()]
+    mistakes: list[tuple[Place, str]] = [
+        ((key,), f"unknown key {key!r} for {entry.name}; {suggest(key, [*known, 'label', 'weights'])}")
+        for key in settings
+        if key not in known and model.Settings.model_config.get("extra") != "allow"
+    ]
+    try:
+        model.Settings.model_validate(settings)
+    except ValidationError as error:
+        mistakes += problems(error)
+    return mistakes, tuple(model.views), _content_digest(_own_files(model, set(sys.modules) - before))
+
+
+def _weights(spec: ModelSpec, suite: SuiteFile) -> Path | None:
+    if spec.weights is None or spec.weights.lower() == "none":
+        return None
+    if spec.weights.lower() == "shipped":
+        raise InputError(f"{spec.name} has no shipped weights; remove the key, or name a folder of weights")
+    folder = suite.path(spec.weights)
+    if not folder.is_dir():
+        raise InputError(f"no such folder of weights: {folder}; paths are relative to the suite")
+    return folder
+
+
+def plan_models(suite: SuiteFile, source: Nursery, deep: bool) -> list[PlannedModel]:
+    """Unless `deep`, a built-in model without settings is not imported."""
+    entries = registry.installed()
+    for index, plugin in enumerate(suite.suite.plugins):
+        with suite.blaming(("plugins", index)):
+            entries += plugin_entries(suite.path(plugin), source)
+    planned = []
+    for index, spec in enumerate(suite.suite.models):
+        with suite.blaming(("models", index), ModelError, WorkerFailure):
+            entry = registry.find(spec.name, entries)
+            weights = _weights(spec, suite)
+            mistakes: list[tuple[Place, str]] = []
+            views, source_digest = entry.views, ""
+            if deep or spec.settings or entry.origin != "built-in":
+                mistakes, views, source_digest = source.call(_inspect, entry, spec.settings, timeout=IMPORT_SECONDS)
+        for place, problem in mistakes:
+            raise suite.error(("models", index, *place), problem)
+        weights_name = spec.weights if weights else None
+        planned.append(PlannedModel(spec.label, entry, spec.settings, weights, weights_name, views, source_digest))
+    return planned
+
+
+def try_weights(planned: PlannedModel, device: Device) -> None:
+    """Runs in a worker, so that bad weights are refused before any tuning."""
+    model = registry.load(planned.entry)
+    if model.load is CostModel.load:
+        raise InputError(f"{planned.entry.name} cannot load weights; remove the key")
+    try:
+        planned.create(model, Context(seed=0, device=device, threads=1))
+    except Exception as error:
+        raise InputError(str(error) if isinstance(error, ModelError) else summary(error)) from error
+
+
+def _run_contract(entry: registry.Entry) -> dict[str, str | None]:
+    return contract.check_model(entry.name, registry.load(entry))
+
+
+def known_models(plugins: Sequence[Path], source: Nursery) -> list[registry.Entry]:
+    return registry.installed() + [entry for path in plugins for entry in plugin_entries(path, source)]
+
+
+def check_contract(name: str, plugins: Sequence[Path], source: Nursery) -> dict[str, str | None]:
+    try:
+        entry = registry.find(name, known_models(plugins, source))
+        return source.call(_run_contract, entry, timeout=_CONTRACT_SECONDS)
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    except WorkerFailure as failure:
+        return {"runs to the end": str(failure)}

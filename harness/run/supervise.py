@@ -1,0 +1,62 @@
+"""Runs a cell's process, writes its trials, and ends it if its model hangs."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from harness.run.cell import Done, Watch, run_cell
+from harness.run.plan import Plan, PlannedCell
+from harness.search.tuning import Round
+from harness.store.folder import RunFolder
+from harness.store.records import Outcome, now
+from harness.workers import Nursery, Worker, WorkerCrash, WorkerFailure, WorkerTimeout
+
+
+def supervise(
+    cell: PlannedCell,
+    plan: Plan,
+    folder: RunFolder,
+    nursery: Nursery,
+    on_round: Callable[[int, Round], None],
+    stop_at: float | None,
+) -> Outcome | None:
+    """The cell's outcome, stored; or None if `stop_at`, on the monotonic clock, came first."""
+    key, started = cell.record.key, time.monotonic()
+    watch, trials = Watch(), 0
+    phases: dict[str, float] = {}
+    status: Literal["ok", "failed", "timeout"] = "ok"
+    error = None
+
+    def patience() -> float | None:
+        limits = [watch.seconds, None if stop_at is None else max(stop_at - time.monotonic(), 0)]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    folder.start_cell(key)
+    group, manifest = cell.group, plan.manifest
+    arguments = (manifest.suite, group.tasks, group.record.device, cell.model, cell.record.seed, manifest.machine.cores)
+    try:
+        with Worker(nursery) as worker:
+            for event in worker.stream(run_cell, nursery, *arguments, timeout=patience):
+                if isinstance(event, Watch):
+                    watch = event
+                    continue
+                phases = event.phases
+                if not isinstance(event, Done):
+                    folder.append_trials(key, event.trials)
+                    trials += len(event.trials)
+                    on_round(trials, event)
+    except WorkerTimeout as failure:
+        if stop_at is not None and time.monotonic() >= stop_at:
+            return None
+        status = "timeout"
+        error = f"model {cell.model.label!r} hung in {watch.call}: {failure}; timeouts.model sets the limit"
+    except WorkerCrash as failure:
+        status = "failed"
+        error = f"model {cell.model.label!r} crashed in {watch.call}: {failure}" if watch.call else str(failure)
+    except WorkerFailure as failure:
+        status, error = "failed", str(failure).removeprefix("ModelError: ")
+    outcome = Outcome(
+        status=status, error=error, trials=trials, phases=phases, wall_seconds=time.monotonic() - started, finished=now()
+    )
+    folder.write_outcome(key, outcome)
+    return outcome

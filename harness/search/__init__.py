@@ -1,0 +1,1 @@
+"""The search that every model steers: propose, score, measure, learn."""

@@ -1,0 +1,116 @@
+"""The loop of one cell."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from cost_models import Programs, Task
+from harness.measure.interface import Batch, Measurer
+from harness.search.clock import Clock
+from harness.search.evolution import Evolution, Proposal
+from harness.search.scheduler import TaskScheduler
+from harness.store.records import Trial
+from harness.suite.schema import Budget, SearchSpec
+
+
+class Advisor(Protocol):
+    """The cost model, as the search sees it."""
+
+    def programs(self, task: Task, genomes: np.ndarray) -> Programs: ...
+
+    def predict(self, programs: Programs) -> np.ndarray: ...
+
+    def should_measure(self, programs: Programs, scores: np.ndarray) -> bool: ...
+
+    def update(self, programs: Programs, seconds: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True)
+class Round:
+    trials: list[Trial]
+    estimate: float
+    phases: dict[str, float]
+
+
+class Tuning:
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        advisor: Advisor,
+        measurer: Measurer,
+        search: SearchSpec,
+        budget: Budget,
+        seed: int,
+        clock: Clock,
+    ) -> None:
+        self._tasks, self._advisor, self._measurer = tasks, advisor, measurer
+        self._budget, self._clock = budget, clock
+        self._scheduler = TaskScheduler([task.weight for task in tasks], search.trials_per_round)
+        self._explorers = [Evolution(task, search, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)]
+        self._modules: list[set[str]] = [set() for _ in tasks]
+        self._trials = self._rounds = 0
+
+    def run(self, on_round: Callable[[Round], None]) -> None:
+        with self._clock.phase("proposing"):
+            for index, count in self._turns():
+                self._round(index, count, on_round)
+
+    def _turns(self) -> Iterator[tuple[int, int]]:
+        while not self._out_of_time() and (turn := self._scheduler.next_round(self._trials_left())):
+            yield turn
+
+    def _trials_left(self) -> float:
+        return (self._budget.trials or math.inf) - self._trials
+
+    def _out_of_time(self) -> bool:
+        return self._clock.seconds >= (self._budget.seconds or math.inf)
+
+    def _round(self, index: int, count: int, on_round: Callable[[Round], None]) -> None:
+        task, advisor, progress = self._tasks[index], self._advisor, self._scheduler.tasks[index]
+        explorer = self._explorers[index]
+        proposal = explorer.propose(
+            count, lambda genomes: advisor.predict(advisor.programs(task, genomes)), self._out_of_time
+        )
+        candidates = advisor.programs(task, proposal.genomes)
+        chosen = np.flatnonzero(~np.isnan(proposal.scores))[:count]
+        # A model may not decline a task's first valid program: the network needs one.
+        if progress.is_tuned and len(chosen) and not advisor.should_measure(candidates[chosen], proposal.scores[chosen]):
+            progress.retired = True
+            return
+
+        batch = self._measurer.measure(candidates, count, self._modules[index], progress.best, self._out_of_time)
+        trials = self._records(index, proposal, batch)
+        seconds = np.array([math.inf if trial.seconds is None else trial.seconds for trial in trials])
+        measured = np.array([[t.sketch, *t.decisions] for t in trials], dtype=np.int64).reshape(-1, 1 + task.width)
+        explorer.record(proposal.genomes[: batch.considered], measured, seconds)
+        self._scheduler.record(index, seconds.tolist())
+        if not trials:
+            return
+        self._trials, self._rounds = self._trials + len(trials), self._rounds + 1
+        on_round(Round(trials, self._scheduler.estimate, self._clock.phases))
+        advisor.update(advisor.programs(task, measured), seconds)
+
+    def _records(self, task: int, proposal: Proposal, batch: Batch) -> list[Trial]:
+        clock = self._clock.seconds
+        return [
+            Trial(
+                task=task,
+                round=self._rounds,
+                sketch=proposal.genomes[result.index, 0],
+                decisions=result.decisions.tolist(),
+                module=result.module,
+                seconds=result.seconds,
+                timings=result.timings,
+                error=result.error,
+                score=score if math.isfinite(score := proposal.scores[result.index]) else None,
+                explored=math.isnan(score),
+                disturbed=batch.disturbed,
+                clock=round(clock, 4),
+                build_seconds=round(result.build_seconds, 4),
+                run_seconds=round(result.run_seconds, 4),
+            )
+            for result in batch.measurements
+        ]

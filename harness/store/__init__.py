@@ -1,0 +1,1 @@
+"""Run folders: raw facts, in versioned files. `docs/runs.md` describes them."""

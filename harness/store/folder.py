@@ -1,0 +1,163 @@
+"""Where each record lives in a run folder, and how it is written safely."""
+
+import gzip
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from harness.errors import InputError
+from harness.store.records import RUN_FORMAT, Finish, Manifest, Outcome, TaskFile, Trial, Versioned, now
+
+Record = TypeVar("Record", bound=Versioned)
+_RECORDS = ("run.json", "cells", "finish", "tasks")
+
+
+class DamagedRecord(InputError):
+    """A file of a run cannot be read."""
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Readers find the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write(path: Path, record: Versioned) -> None:
+    data = record.model_dump_json().encode() + b"\n"
+    write_atomically(path, gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+
+
+def _read(path: Path, kind: type[Record]) -> Record:
+    try:
+        raw = path.read_bytes()
+        data = json.loads(gzip.decompress(raw) if path.suffix == ".gz" else raw)
+        if data["format"] > RUN_FORMAT:
+            raise InputError(
+                f"{path} has format {data['format']}, newer than this tunebench reads ({RUN_FORMAT}); upgrade it"
+            )
+        return kind.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DamagedRecord(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
+        raise DamagedRecord(f"{path} is damaged: {type(error).__name__}: {error}") from None
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def is_run(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @property
+    def is_claimed(self) -> bool:
+        """Whether a run has ever started here, even one that ended before it had a plan."""
+        return self.is_run or (self.path / ".lock").exists()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            if self.path.exists() and not self.is_claimed and any(self.path.iterdir()):
+                raise InputError(f"{self.path} holds other files and is not a run folder; choose a new or empty one")
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"another run is using {self.path}; wait for it, or choose another --out") from None
+        except (NotADirectoryError, FileExistsError, FileNotFoundError, PermissionError) as error:
+            raise InputError(f"cannot use {self.path} as a run folder: {error.strerror}") from None
+        with lock:
+            yield
+
+    def manifest(self) -> Manifest:
+        if not self.is_run:
+            reason = "it has no run.json" if self.path.is_dir() else "there is no such folder"
+            raise InputError(f"{self.path} is not a run folder: {reason}")
+        return _read(self.path / "run.json", Manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        _write(self.path / "run.json", manifest)
+
+    def keep_manifest(self) -> Path:
+        """Copy the plan before it is replaced, so that cells which leave it can still be traced."""
+        return shutil.copyfile(self.path / "run.json", self._aside().with_suffix(".json"))
+
+    def set_aside(self) -> Path:
+        """Move the whole run into a subfolder, which is itself a run folder."""
+        destination = self._aside()
+        destination.mkdir()
+        # The manifest goes last: if this is interrupted, the run can still be opened.
+        for name in reversed(_RECORDS):
+            if (self.path / name).exists():
+                (self.path / name).rename(destination / name)
+        return destination
+
+    def tasks(self, group: str) -> TaskFile:
+        return _read(self._tasks(group), TaskFile)
+
+    def write_tasks(self, group: str, tasks: TaskFile) -> None:
+        _write(self._tasks(group), tasks)
+
+    def trials_path(self, cell: str) -> Path:
+        return self.path / "cells" / cell / "trials.jsonl"
+
+    def start_cell(self, cell: str) -> None:
+        log = self.trials_path(cell)
+        self._outcome(cell).unlink(missing_ok=True)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_bytes(b"")
+
+    def append_trials(self, cell: str, trials: Sequence[Trial]) -> None:
+        with self.trials_path(cell).open("a", encoding="utf-8") as log:
+            log.write("".join(trial.model_dump_json() + "\n" for trial in trials))
+
+    def outcome(self, cell: str) -> Outcome | None:
+        return _read(self._outcome(cell), Outcome) if self._outcome(cell).exists() else None
+
+    def write_outcome(self, cell: str, outcome: Outcome) -> None:
+        with self.trials_path(cell).open("a") as log:
+            os.fsync(log.fileno())
+        _write(self._outcome(cell), outcome)
+
+    def finish(self, group: str) -> Finish | None:
+        """The latest set of final timings."""
+        sets = self._finishes(group)
+        return _read(sets[-1], Finish) if sets else None
+
+    def add_finish(self, group: str, finish: Finish) -> None:
+        number = max((int(path.stem) for path in self._finishes(group)), default=0) + 1
+        _write(self.path / "finish" / group / f"{number:04}.json", finish)
+
+    def _finishes(self, group: str) -> list[Path]:
+        return sorted((self.path / "finish" / group).glob("[0-9]" * 4 + ".json"))
+
+    def _tasks(self, group: str) -> Path:
+        return self.path / "tasks" / f"{group}.json.gz"
+
+    def _outcome(self, cell: str) -> Path:
+        return self.path / "cells" / cell / "outcome.json"
+
+    def _aside(self) -> Path:
+        (self.path / "earlier").mkdir(exist_ok=True)
+        return self.path / "earlier" / now().strftime("%Y-%m-%d-%H%M%S-%f")

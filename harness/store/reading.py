@@ -1,0 +1,74 @@
+"""Reads a whole run. A damaged cell is named, and does not hide the others."""
+
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.store.folder import DamagedRecord, RunFolder
+from harness.store.records import Cell, Finish, Group, Manifest, Outcome
+from harness.store.trials import Trials, read_trials
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    plan: Cell
+    outcome: Outcome | None
+    trials: Trials
+    damage: str | None = None
+
+    @property
+    def is_ok(self) -> bool:
+        return self.outcome is not None and self.outcome.status == "ok"
+
+
+@dataclass(frozen=True)
+class StoredGroup:
+    plan: Group
+    cells: list[StoredCell]
+    finish: Finish | None
+    damage: str | None = None
+
+    def is_covered(self, cell: StoredCell) -> bool:
+        """Whether the final timings were made for this attempt at the cell."""
+        return bool(self.finish and cell.outcome and self.finish.covers.get(cell.plan.key) == cell.outcome.finished)
+
+    @property
+    def is_finished(self) -> bool:
+        return all(self.is_covered(cell) for cell in self.cells if cell.is_ok)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    path: Path
+    manifest: Manifest
+    groups: list[StoredGroup] = field(repr=False)
+
+
+def read_cell(folder: RunFolder, group: Group, cell: Cell) -> StoredCell:
+    log = folder.trials_path(cell.key)
+    try:
+        outcome = folder.outcome(cell.key)
+        trials = read_trials(log) if outcome or log.exists() else Trials.none()
+        if outcome and outcome.trials != len(trials):
+            raise ValueError(f"it holds {len(trials)} of {outcome.trials} trials")
+        if ((trials.task < 0) | (trials.task >= len(group.tasks))).any():
+            raise ValueError("a trial belongs to no task")
+    except DamagedRecord as error:
+        return StoredCell(cell, None, Trials.none(), str(error))
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        return StoredCell(cell, None, Trials.none(), f"{log} is damaged: {error}")
+    return StoredCell(cell, outcome, trials)
+
+
+def read_group(folder: RunFolder, manifest: Manifest, group: Group) -> StoredGroup:
+    cells = [read_cell(folder, group, cell) for cell in manifest.cells if cell.group == group.key]
+    try:
+        return StoredGroup(group, cells, folder.finish(group.key))
+    except DamagedRecord as error:
+        return StoredGroup(group, cells, None, str(error))
+
+
+def read_run(path: Path) -> StoredRun:
+    folder = RunFolder(path)
+    manifest = folder.manifest()
+    return StoredRun(path, manifest, [read_group(folder, manifest, group) for group in manifest.groups])

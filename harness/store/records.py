@@ -1,0 +1,126 @@
+"""The records of a run folder."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from cost_models.programs.task import Device, Task
+from harness.machine import Machine
+from harness.suite import Suite
+from harness.suite.schema import LatencyTarget
+
+RUN_FORMAT = 1
+
+
+def digest(*parts: Any) -> str:
+    text = json.dumps(parts, sort_keys=True, default=lambda part: part.model_dump(mode="json"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def now() -> datetime:
+    return datetime.now().astimezone()
+
+
+class Versioned(BaseModel):
+    format: int = RUN_FORMAT
+
+
+class TaskSummary(BaseModel):
+    name: str
+    kind: str
+    weight: int
+
+
+class Group(BaseModel):
+    """One network on one target: the cells that are finished and compared together."""
+
+    key: str
+    network: str
+    target: str
+    network_digest: str
+    device: Device
+    latency_target: LatencyTarget
+    tasks: list[TaskSummary]
+
+
+class TaskFile(Versioned):
+    tasks: list[Task]
+
+
+class Cell(BaseModel):
+    key: str
+    group: str
+    model: str
+    seed: int
+    weights: str | None
+    inputs: dict[str, str]
+    """A digest of each thing that the result depends on. The key is made from these."""
+
+
+class Manifest(Versioned):
+    suite: Suite
+    suite_source: str
+    """The suite as the user named it."""
+    started: datetime
+    machine: Machine
+    versions: dict[str, str]
+    groups: list[Group]
+    cells: list[Cell]
+    closed: bool = False
+    """A deadline ended the run, so it is resumed only when its folder is named."""
+
+
+class Trial(BaseModel):
+    task: int
+    round: int
+    sketch: int
+    decisions: list[int]
+    module: str
+    seconds: float | None
+    """None for a failure."""
+    timings: int
+    error: str | None
+    score: float | None
+    explored: bool
+    """Chosen at random, not by the model."""
+    disturbed: bool
+    clock: float
+    """Search seconds when its round had been measured."""
+    build_seconds: float
+    run_seconds: float
+
+
+class Outcome(Versioned):
+    """Written when a cell ends. A cell without one is pending."""
+
+    status: Literal["ok", "failed", "timeout", "not_applicable"]
+    error: str | None = None
+    trials: int
+    phases: dict[str, float]
+    wall_seconds: float
+    finished: datetime
+
+
+class NetworkTiming(BaseModel):
+    seconds: list[float] = []
+    """The median call in each of several fresh processes."""
+    relative_error: float | None = None
+    status: Literal["ok", "failed", "incorrect"] = "ok"
+    error: str | None = None
+
+
+class Finish(Versioned):
+    """One complete set of final timings for a group."""
+
+    covers: dict[str, datetime]
+    """The cells it was made for, and when each ended."""
+    programs: dict[str, float | None]
+    """Seconds for every program that ever led a task, by module."""
+    networks: dict[str, NetworkTiming]
+    baselines: dict[str, NetworkTiming]
+    disturbed_batches: int
+    wall_seconds: float
+    finished: datetime

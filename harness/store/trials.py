@@ -1,0 +1,94 @@
+"""A cell's trial log, read as columns."""
+
+import gzip
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from harness.store.records import Trial
+
+_SCHEMA = pa.schema(
+    [
+        ("task", pa.int64()),
+        ("round", pa.int64()),
+        ("module", pa.string()),
+        ("seconds", pa.float64()),
+        ("score", pa.float64()),
+        ("explored", pa.bool_()),
+        ("disturbed", pa.bool_()),
+        ("clock", pa.float64()),
+    ]
+)
+_OPTIONAL = ("seconds", "score")
+
+
+@dataclass(frozen=True)
+class Trials:
+    """An entry a trial in each column. `seconds` is NaN for a failure."""
+
+    task: np.ndarray
+    round: np.ndarray
+    module: np.ndarray
+    seconds: np.ndarray
+    score: np.ndarray
+    explored: np.ndarray
+    disturbed: np.ndarray
+    clock: np.ndarray
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Trials":
+        return cls(**{name: table[name].to_numpy() for name in _SCHEMA.names})
+
+    @classmethod
+    def none(cls) -> "Trials":
+        return cls.from_table(_SCHEMA.empty_table())
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    def leaders(self) -> np.ndarray:
+        """The trials that were their task's best when they were measured, in order."""
+        seconds = np.where(np.isnan(self.seconds), np.inf, self.seconds)
+        leads = np.zeros(len(self), dtype=bool)
+        for task in np.unique(self.task):
+            own = np.flatnonzero(self.task == task)
+            leads[own] = seconds[own] < np.minimum.accumulate(np.append(np.inf, seconds[own][:-1]))
+        return np.flatnonzero(leads)
+
+
+def _whole_lines(path: Path) -> bytes:
+    """A line that is still being written, or that a crash tore, is left out."""
+    packed = path.with_name(path.name + ".gz")
+    raw = path.read_bytes() if path.exists() or not packed.exists() else gzip.decompress(packed.read_bytes())
+    end = raw.rfind(b"\n") + 1
+    try:
+        json.loads(raw[end:])
+    except ValueError:
+        return raw[:end]
+    return raw
+
+
+def read_trials(path: Path) -> Trials:
+    raw = _whole_lines(path)
+    if not raw.strip():
+        return Trials.none()
+    table = pyarrow.json.read_json(
+        io.BytesIO(raw),
+        pyarrow.json.ReadOptions(use_threads=False),
+        pyarrow.json.ParseOptions(explicit_schema=_SCHEMA, unexpected_field_behavior="ignore"),
+    )
+    if lacking := [name for name in _SCHEMA.names if name not in _OPTIONAL and table[name].null_count]:
+        raise ValueError(f"a trial has no {lacking[0]}")
+    trials = Trials.from_table(table)
+    if (trials.seconds <= 0).any():
+        raise ValueError("a trial has a time that is not positive")
+    return trials
+
+
+def read_records(path: Path) -> list[Trial]:
+    return [Trial.model_validate_json(line) for line in _whole_lines(path).splitlines() if line.strip()]

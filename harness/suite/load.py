@@ -1,0 +1,97 @@
+"""Finds a suite, checks it, and words its mistakes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.errors import InputError, suggest
+from harness.suite.document import Document, Place, read_document
+from harness.suite.schema import Suite
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the suites inside the package; a checkout has them beside it.
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "suites"
+_MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class SuiteFile:
+    suite: Suite
+    folder: Path
+    document: Document
+
+    def path(self, written: str) -> Path:
+        """Paths in a suite are relative to its file."""
+        return self.folder / Path(written.replace("\\", "/")).expanduser()
+
+    def error(self, place: Place, problem: object) -> InputError:
+        return InputError(f"{self.document.locate(place)}: {problem}")
+
+    @contextmanager
+    def blaming(self, place: Place, *also: type[Exception]) -> Iterator[None]:
+        """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
+        try:
+            yield
+        except (InputError, *also) as error:
+            raise self.error(place, error) from None
+
+
+def problems(error: ValidationError) -> list[tuple[Place, str]]:
+    return [_problem(detail) for detail in error.errors()]
+
+
+def _problem(detail: Any) -> tuple[Place, str]:
+    place, message = detail["loc"], detail["msg"].removeprefix("Value error, ")
+    match detail["type"]:
+        case "key":
+            return (*place, detail["ctx"]["key"]), message
+        case "value_error":
+            return place, message
+        case "missing":
+            return place[:-1], f"the key {place[-1]!r} is missing; add it"
+        case "model_type":
+            message = "expected a mapping of keys to values"
+        case "string_pattern_mismatch":
+            message = "a name cannot hold control characters"
+    return place, f"{message[0].lower()}{message[1:]}; found {detail['input']!r:.60}"
+
+
+def find_suite(name: str | Path) -> Path:
+    path = Path(name).expanduser()
+    bundled = {file.relative_to(BUNDLED).with_suffix("").as_posix(): file for file in BUNDLED.rglob("*.yaml")}
+    short = str(name).removesuffix(".yaml")
+    if short in bundled and not path.is_file():
+        return bundled[short]
+    if not path.exists():
+        raise InputError(f"{name}: no such file or bundled suite; {suggest(short, sorted(bundled))}")
+    return path
+
+
+def load_suite(name: str | Path) -> SuiteFile:
+    path = find_suite(name)
+    document = read_document(path)
+    if not isinstance(document.data, dict):
+        raise InputError(f"{path}: a suite is a mapping with the keys networks, models and budget")
+    named = any(key.lower() == "name" for key in document.data)
+    try:
+        suite = Suite.model_validate(document.data if named else {"name": path.stem} | document.data)
+    except ValidationError as error:
+        lines = [f"{document.locate(place)}: {problem}" for place, problem in problems(error)]
+        raise InputError("\n".join(lines[:_MOST_PROBLEMS])) from None
+    source = SuiteFile(suite, path.absolute().parent, document)
+    _check_paths(source)
+    return source
+
+
+def _check_paths(source: SuiteFile) -> None:
+    suite = source.suite
+    files: list[tuple[Place, str | None]] = [(("plugins", i), plugin) for i, plugin in enumerate(suite.plugins)]
+    for index, network in enumerate(suite.networks):
+        files += [(("networks", index, "onnx"), network.onnx), (("networks", index, "pt2"), network.pt2)]
+    for place, written in files:
+        if written is not None and not source.path(written).is_file():
+            raise source.error(place, f"no such file: {source.path(written)}; paths are relative to the suite")

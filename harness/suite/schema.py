@@ -1,0 +1,261 @@
+"""The keys of a suite. Dumping a `Suite` gives a suite that reads back the same, with every default filled in."""
+
+import re
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from cost_models.registry import canonical
+from harness.errors import suggest
+from harness.suite import networks
+from harness.suite.values import (
+    Count,
+    Label,
+    Milliseconds,
+    Natural,
+    Seconds,
+    Section,
+    as_list,
+    key_error,
+    parse_target_string,
+    snake,
+)
+
+Listed = BeforeValidator(as_list)
+Runtime = Literal["untuned", "torch", "onnxruntime"]
+_RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx_runtime": "onnxruntime"}
+_RUNTIMES: list[Runtime] = ["untuned", "torch", "onnxruntime"]
+
+
+class LatencyTarget(Section):
+    ms: Milliseconds | None = None
+    reference: Label | None = None
+    within: Annotated[float, Field(ge=1)] | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, str) and (match := re.fullmatch(r"\{?\s*(\w+)\s*[:= ]\s*(.+?)\s*\}?", data)):
+            data = {match[1]: match[2]} if match[1] in cls.model_fields else data
+        if isinstance(data, str) and data.endswith(("x", "%")) and data[0].isdigit():
+            data = {"within": data}
+        if not isinstance(data, dict):
+            return data if isinstance(data, cls) else {"ms": data}
+        within = data.get("within")
+        if isinstance(within, str) and (match := re.fullmatch(r"(\d+\.?\d*) ?([%x])", within)):
+            return data | {"within": 1 + float(match[1]) / 100 if match[2] == "%" else match[1]}
+        return data
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of ms, reference and within")
+        return self
+
+    def __str__(self) -> str:
+        if self.ms is not None:
+            return f"{self.ms:g} ms"
+        if self.reference is not None:
+            return f"the median final estimate of {self.reference}"
+        return f"{self.within:g} times the best model's median final estimate"
+
+
+class NetworkSpec(Section):
+    name: Label
+    label: Label
+    onnx: str | None = None
+    pt2: str | None = None
+    python: str | None = None
+    shape: dict[str, Any]
+    latency_target: LatencyTarget | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        data = networks.from_shorthand(data) if isinstance(data, str) else data
+        if not isinstance(data, dict):
+            return data
+        sources = [key for key in networks.SOURCES if data.get(key) is not None]
+        if len(sources) > 1:
+            raise key_error(sources[1], f"give only one of {', '.join(sources)}")
+        name = data.get("name")
+        if sources:
+            name = name or PurePath(str(data[sources[0]]).rpartition(":")[2]).stem
+            keys: type[Section] = networks.FileShape
+        elif isinstance(name, str):
+            name = networks.catalogue_name(name)
+            keys = networks.SHAPES[name]
+        else:
+            raise key_error("name", "a network needs a name, such as resnet18, or onnx:, pt2: or python:")
+        own, shape = _split(data, cls, "shape")
+        for key in shape:
+            if snake(key) not in keys.model_fields:
+                known = [*keys.model_fields, *(field for field in cls.model_fields if field != "shape")]
+                raise key_error(key, f"unknown key {key!r} for {name}; {suggest(key, known)}")
+        shape = keys.model_validate(shape).model_dump()
+        return own | {"name": name, "label": data.get("label") or name, "shape": shape}
+
+    @property
+    def source(self) -> str | None:
+        """Which of onnx, pt2 and python is given; None for a built-in network."""
+        return next((key for key in networks.SOURCES if getattr(self, key) is not None), None)
+
+
+def _split(data: dict[str, Any], section: type[Section], nested: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A section's own keys, and all others together with those already under `nested`."""
+    given = data.get(nested) or {}
+    if not isinstance(given, dict):
+        raise key_error(nested, f"{nested} must be a mapping of keys to values")
+    others = {key: value for key, value in data.items() if key not in section.model_fields}
+    if twice := others.keys() & given.keys():
+        raise key_error(min(twice), f"duplicate key {min(twice)!r}, also given under {nested}; keep one")
+    return {key: value for key, value in data.items() if key not in others}, given | others
+
+
+class TargetSpec(Section):
+    name: Label
+    tvm: dict[str, Any] | None = None
+    """None means this machine's own CPU."""
+    threads: Count | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            data = {"name": "host"} if snake(data) == "host" else {"tvm": data}
+        if not isinstance(data, dict):
+            return data
+        target = data.get("tvm")
+        if isinstance(target, str):
+            target = None if snake(target) == "host" else parse_target_string(target)
+        if isinstance(target, dict):
+            target = {"kind": "llvm"} | target
+            if target["kind"] != "llvm":
+                problem = f"unsupported target {target['kind']!r}; write host, or an llvm target such as"
+                raise key_error("tvm", f"{problem} {{kind: llvm, mcpu: nehalem}}")
+            if isinstance(target.get("mattr"), str):
+                target["mattr"] = target["mattr"].split(",")
+        name = str(target.get("mcpu", "llvm")) if isinstance(target, dict) else "host"
+        return data | {"name": data.get("name") or name, "tvm": target}
+
+
+class ModelSpec(Section):
+    name: Label
+    label: Label
+    weights: str | None = None
+    settings: dict[str, Any]
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        data = {"name": data} if isinstance(data, str) else data
+        if not isinstance(data, dict):
+            return data
+        if not isinstance(data.get("name"), str):
+            raise key_error("name", "a model needs a name, as in {name: xgboost, label: mine}")
+        own, settings = _split(data, cls, "settings")
+        name = canonical(data["name"])
+        return own | {"name": name, "label": data.get("label") or name, "settings": settings}
+
+
+class Budget(Section):
+    trials: Count | None = None
+    seconds: Seconds | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, dict | cls):
+            return data
+        is_duration = isinstance(data, str) and re.search(r"[smhd][a-z]*\s*$", data.lower())
+        return {"seconds" if is_duration else "trials": data}
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.trials is None and self.seconds is None:
+            raise ValueError("a budget needs trials, seconds or both, as in {trials: 512, seconds: 15m}")
+        return self
+
+    def __str__(self) -> str:
+        limits = [self.trials and f"{self.trials} trials", self.seconds and f"{self.seconds:g} s"]
+        return " or ".join(limit for limit in limits if limit)
+
+
+class SearchSpec(Section):
+    name: Annotated[Literal["evolution"], BeforeValidator(snake)] = "evolution"
+    candidates_per_trial: Count | None = None
+    seconds_per_trial: Seconds | None = None
+    trials_per_round: Count = 8
+    exploration: float = Field(0.05, ge=0, le=1)
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.seconds_per_trial is None:
+            self.candidates_per_trial = self.candidates_per_trial or 40
+        elif self.candidates_per_trial is not None:
+            raise ValueError("give candidates_per_trial or seconds_per_trial, not both")
+        return self
+
+    def __str__(self) -> str:
+        if self.seconds_per_trial is not None:
+            return f"{self.name}, {self.seconds_per_trial:g} s a trial"
+        return f"{self.name}, {self.candidates_per_trial} candidates a trial"
+
+
+class Timeouts(Section):
+    build: Seconds = 20
+    run: Seconds = 10
+    model: Seconds = 180
+
+
+def _runtime(name: Any) -> Any:
+    return _RUNTIME_SPELLINGS.get(snake(name), snake(name)) if isinstance(name, str) else name
+
+
+class Suite(Section):
+    name: Label = "suite"
+    plugins: Annotated[list[str], Listed] = Field(default_factory=list)
+    networks: Annotated[list[NetworkSpec], Listed]
+    targets: Annotated[list[TargetSpec], Listed] = Field(default_factory=lambda: [TargetSpec(name="host")])
+    models: Annotated[list[ModelSpec], Listed]
+    budget: Budget
+    seeds: Annotated[list[Annotated[Natural, Field(lt=2**31)]], Listed] = Field(default_factory=lambda: [0])
+    latency_target: LatencyTarget = Field(default_factory=lambda: LatencyTarget(within=1.1))
+    search: SearchSpec = Field(default_factory=SearchSpec)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    baselines: Annotated[list[Annotated[Runtime, BeforeValidator(_runtime)]], Listed] = Field(
+        default_factory=_RUNTIMES.copy
+    )
+
+    @field_validator("networks", "targets", "models", "seeds", "baselines")
+    @classmethod
+    def _distinct(cls, items: list[Any], info: Any) -> list[Any]:
+        if not items and info.field_name != "baselines":
+            raise ValueError("the list is empty; give at least one")
+        key = {"networks": "label", "models": "label", "targets": "name"}.get(info.field_name)
+        seen = set()
+        for name in (getattr(item, key) if key else item for item in items):
+            if name in seen:
+                raise ValueError(f"{name!r} is listed twice; " + (f"give each its own {key}" if key else "keep one"))
+            seen.add(name)
+        return items
+
+    @model_validator(mode="after")
+    def _references_exist(self) -> Self:
+        labels = [model.label for model in self.models]
+        rules = [("latency_target", self.latency_target), *(("networks", n.latency_target) for n in self.networks)]
+        for key, rule in rules:
+            if rule and rule.reference:
+                label = match_label(rule.reference, labels)
+                if label is None:
+                    hint = suggest(rule.reference, labels)
+                    raise key_error(key, f"the reference {rule.reference!r} is not a model of this suite; {hint}")
+                rule.reference = label
+        return self
+
+
+def match_label(word: str, labels: list[str]) -> str | None:
+    """The label that `word` spells: exactly, or else as model names are matched."""
+    if word in labels:
+        return word
+    return next((label for label in labels if canonical(label) == canonical(word)), None)

@@ -1,0 +1,146 @@
+"""The nursery's process: it imports TVM once, then forks a worker for each connection.
+
+A worker lives as long as the connection that asked for it, and the nursery as long as its standard input.
+So when any process dies, by whatever signal, all that it started is killed.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import pickle
+import pkgutil
+import selectors
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+import cloudpickle
+
+from harness.errors import InputError, summary
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _signal_when_orphaned(number: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
+
+
+def _answer(connection: Connection, request: bytes) -> None:
+    try:
+        function, arguments, emits = pickle.loads(request)
+        if emits:
+            arguments = (lambda event: connection.send(("event", event)), *arguments)
+        result = (pkgutil.resolve_name(function) if isinstance(function, str) else function)(*arguments)
+        reply = cloudpickle.dumps(("result", result))
+    except InputError as error:
+        reply = pickle.dumps(("input", str(error)))
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+        reply = pickle.dumps(("error", (summary(error), getattr(error, "errno", None))))
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    connection.send_bytes(reply)
+
+
+def _work(channel: socket.socket) -> NoReturn:
+    try:
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        _signal_when_orphaned(signal.SIGKILL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        connection = Connection(channel.detach())
+        while True:
+            _answer(connection, connection.recv_bytes())
+    finally:
+        os._exit(0)
+
+
+def _kill(pid: int) -> None:
+    # A worker leads a process group, which takes along whatever a plugin started.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+class _Server:
+    def __init__(self, listener: socket.socket, children: dict[int, socket.socket]) -> None:
+        self.listener, self.children = listener, children
+        self.selector = selectors.DefaultSelector()
+        self.woken, self.waker = socket.socketpair()
+        self.waker.setblocking(False)
+        signal.set_wakeup_fd(self.waker.fileno())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for source in (listener, self.woken, sys.stdin):
+            self.selector.register(source, selectors.EVENT_READ)
+
+    def serve(self) -> None:
+        while True:
+            for key, _ in self.selector.select():
+                if key.fileobj is sys.stdin:
+                    return
+                if key.fileobj is self.listener:
+                    self._fork()
+                elif key.fileobj is self.woken:
+                    self.woken.recv(4096)
+                else:
+                    self.selector.unregister(key.fileobj)
+                    _kill(key.data)
+            self._reap()
+
+    def _fork(self) -> None:
+        control, _ = self.listener.accept()
+        theirs, ours = socket.socketpair()
+        pid = os.fork()
+        if pid == 0:
+            for inherited in (self.listener, self.woken, self.waker, control, theirs, *self.children.values()):
+                inherited.close()
+            _work(ours)
+        os.setpgid(pid, pid)
+        self.children[pid] = control
+        self.selector.register(control, selectors.EVENT_READ, pid)
+        with theirs, ours, contextlib.suppress(OSError):
+            socket.send_fds(control, [str(pid).encode()], [theirs.fileno()])
+
+    def _reap(self) -> None:
+        while self.children:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid not in self.children:
+                return
+            _kill(pid)
+            with self.children.pop(pid) as control:
+                with contextlib.suppress(KeyError):
+                    self.selector.unregister(control)
+                with contextlib.suppress(OSError):
+                    control.send(str(os.waitstatus_to_exitcode(status)).encode())
+
+
+def main(descriptor: str, scratch: str, *preload: str) -> None:
+    children: dict[int, socket.socket] = {}
+    try:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        _signal_when_orphaned(signal.SIGTERM)
+        for module in preload:
+            importlib.import_module(module)
+        _Server(socket.socket(fileno=int(descriptor)), children).serve()
+    except Exception:
+        traceback.print_exc()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for pid in children:
+            _kill(pid)
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+        shutil.rmtree(Path(scratch), ignore_errors=True)
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
