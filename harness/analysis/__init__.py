@@ -1,0 +1,1 @@
+"""Pure functions of stored records: curves, times to target, statistics and verdicts."""

@@ -1,0 +1,144 @@
+"""Sorts the cells of several runs into leaderboards. Cells meet only if all but the model was equal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from harness.analysis.cells import (
+    BaselineResult,
+    CellResult,
+    baseline_results,
+    by_model,
+    cell_results,
+    resolve_target,
+)
+from harness.analysis.survival import Times, Unit, horizon, times_to_target
+from harness.store.reading import StoredRun
+from harness.store.records import Group, Manifest, digest
+from harness.suite.schema import LatencyTarget
+
+
+def conditions(manifest: Manifest, group: Group) -> dict[str, str]:
+    """What must be equal for two cells of a network to be compared."""
+    return {
+        "machine": digest(manifest.machine),
+        "target": digest(group.device.target, group.device.threads),
+        "budget": digest(manifest.suite.budget),
+        "search": digest(manifest.suite.search),
+        "versions": digest(manifest.versions),
+    }
+
+
+@dataclass
+class Contest:
+    """The models on one network of a board."""
+
+    title: str
+    group: Group
+    rule: LatencyTarget
+    cells: list[CellResult] = field(default_factory=list)
+    baselines: list[BaselineResult] = field(default_factory=list)
+
+    @cached_property
+    def target_ms(self) -> float | None:
+        return resolve_target(self.rule, self.cells)
+
+    @cached_property
+    def models(self) -> dict[str, list[CellResult]]:
+        return by_model(self.cells)
+
+    @property
+    def ranked(self) -> list[str]:
+        """The models with at least one finished, correct cell."""
+        return [model for model, cells in self.models.items() if any(cell.is_ok for cell in cells)]
+
+    @property
+    def is_provisional(self) -> bool:
+        return any(cell.provisional and cell.is_ok for cell in self.cells)
+
+    def times(self, model: str, unit: Unit) -> Times:
+        return times_to_target(self.models[model], self.target_ms, unit, horizon(self.cells, unit))
+
+    def latencies(self, model: str) -> list[float]:
+        return [cell.latency_ms for cell in self.models[model] if cell.is_ok and cell.latency_ms is not None]
+
+
+@dataclass
+class Board:
+    """One target, under one set of conditions."""
+
+    title: str
+    manifest: Manifest
+    conditions: dict[str, str]
+    contests: list[Contest] = field(default_factory=list)
+
+    @property
+    def target(self) -> str:
+        return self.contests[0].group.target
+
+
+def _labels(runs: Sequence[StoredRun]) -> list[dict[str, str]]:
+    """For each run, its models' labels. One label for two different models would pool them, so it gets a number."""
+    variants: dict[str, list[str]] = {}
+    labels = []
+    for run in runs:
+        own = {}
+        for cell in run.manifest.cells:
+            identity = digest([cell.inputs.get(part) for part in ("model source", "model settings", "weights")])
+            known = variants.setdefault(cell.model, [])
+            if identity not in known:
+                known.append(identity)
+            own[cell.model] = cell.model if identity == known[0] else f"{cell.model} ({known.index(identity) + 1})"
+        labels.append(own)
+    return labels
+
+
+def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[list[Board], list[str]]:
+    """The boards, and notes on what was kept apart or pooled. `rule` replaces the suites' latency targets."""
+    boards: dict[str, Board] = {}
+    contests: dict[tuple[str, str, str], Contest] = {}
+    notes: list[str] = []
+    for run, labels in zip(runs, _labels(runs), strict=True):
+        notes += [
+            f"{old} in {run.path} differs in source, settings or weights from the earlier one, and is shown as {new}."
+            for old, new in labels.items()
+            if old != new
+        ]
+        for group in run.groups:
+            plan, held = group.plan, conditions(run.manifest, group.plan)
+            board_key = digest(plan.target, held)
+            board = boards.setdefault(board_key, Board(plan.target, run.manifest, held))
+            key = (board_key, plan.network, plan.network_digest)
+            if key not in contests:
+                namesakes = sum(other.group.network == plan.network for other in board.contests)
+                title = f"{plan.network} ({namesakes + 1})" if namesakes else plan.network
+                contests[key] = Contest(title, plan, rule or plan.latency_target)
+                board.contests.append(contests[key])
+                if namesakes:
+                    notes.append(f"{plan.network} in {run.path} is another network of that name, shown as {title}.")
+            else:
+                notes.append(
+                    f"{contests[key].title} on {plan.target} pools several runs, whose final timings were taken at "
+                    "different times; the first run's latency target rule applies."
+                )
+            contests[key].cells += [replace(cell, model=labels[cell.model]) for cell in cell_results(run, group)]
+            contests[key].baselines += baseline_results(run, group)
+            notes += [f"{group.damage}; the final timings are left out."] if group.damage else []
+    return list(boards.values()), list(dict.fromkeys(notes + _tell_apart(list(boards.values()))))
+
+
+def _tell_apart(boards: list[Board]) -> list[str]:
+    notes = []
+    first: dict[str, Board] = {}
+    counts: Counter[str] = Counter()
+    for board in boards:
+        counts[board.target] += 1
+        original = first.setdefault(board.target, board)
+        if original is not board:
+            differing = ", ".join(
+                name for name, value in board.conditions.items() if original.conditions[name] != value
+            )
+            board.title = f"{board.target} ({counts[board.target]})"
+            notes.append(f"{board.title} is kept apart from {original.title}, because these differ: {differing}.")
+    return notes

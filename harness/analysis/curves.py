@@ -1,0 +1,67 @@
+"""A cell's estimated latency as its search goes on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.store.records import Leaders
+from harness.store.trials import Trials
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The estimate after each improvement, from the trial at which every task has a valid program."""
+
+    seconds: np.ndarray
+    trials: np.ndarray
+    ms: np.ndarray
+    task_ms: np.ndarray
+    """Each task's final share: its weight times its best program. Infinite if it has none."""
+
+    @property
+    def final_ms(self) -> float | None:
+        return float(self.ms[-1]) if len(self.ms) else None
+
+    def first_at(self, target_ms: float | None) -> tuple[float, int] | None:
+        """The seconds and trials at which the estimate first reached the target."""
+        if target_ms is None:
+            return None
+        # A target taken from a cell's own final estimate must count as reached, whatever the rounding.
+        reached = np.flatnonzero(self.ms <= target_ms * (1 + 1e-9))
+        return (float(self.seconds[reached[0]]), int(self.trials[reached[0]])) if len(reached) else None
+
+
+def estimate_curve(leaders: Leaders, weights: Sequence[int], retimed: Mapping[str, float | None] | None) -> Curve:
+    """With `retimed`, the finish stage's timings replace the search's own."""
+    shares = [math.inf] * len(weights)
+    points = []
+    for trial, task, clock, module, searched in zip(
+        leaders.trial, leaders.task, leaders.clock, leaders.module, leaders.seconds, strict=True
+    ):
+        seconds = searched if retimed is None else retimed.get(module)
+        if seconds is not None and (share := 1e3 * weights[task] * seconds) < shares[task]:
+            shares[task] = share
+            if (total := sum(shares)) < math.inf:
+                points.append((clock, trial + 1, total))
+    seconds_at, trials_at, ms = np.array(points).reshape(-1, 3).T
+    return Curve(seconds_at, trials_at, ms, np.array(shares))
+
+
+def ranking_accuracy(trials: Trials) -> float | None:
+    """The share of pairs within a round that the model's scores put in their measured order; ties count a half.
+
+    Scores of different rounds come from different states of the model, so they are never compared.
+    """
+    usable = np.isfinite(trials.score) & np.isfinite(trials.seconds)
+    rounds, scores, seconds = trials.round[usable], trials.score[usable], trials.seconds[usable]
+    agreement = pairs = 0.0
+    for gap in range(1, len(rounds)):
+        together = rounds[gap:] == rounds[:-gap]
+        if not together.any():
+            break
+        faster = np.sign(seconds[:-gap] - seconds[gap:])[together]
+        agreement += (np.sign(scores[gap:] - scores[:-gap])[together] * faster).sum()
+        pairs += np.count_nonzero(faster)
+    return float(0.5 + agreement / (2 * pairs)) if pairs else None

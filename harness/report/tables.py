@@ -1,0 +1,107 @@
+"""Tables of plain text, and their spelling in each text format. Names from suites stay text in all of them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+NONE = "-"
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a row's \\, these would be read as its options.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+} | {character: "\\" + character for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    text_columns: int = 1
+    """How many leading columns hold words; the rest hold figures, and align right."""
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    """Three significant digits, never in scientific notation."""
+    if value is None or value != value or abs(value) == float("inf"):
+        return NONE
+    decimals = max(2 - int(f"{value:.2e}".partition("e")[2]), 0)
+    return f"{value:,.{decimals}f}{unit}"
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def escape_markdown(text: str) -> str:
+    text = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", r"\\\g<0>", one_line(text))
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # GitHub links addresses and notifies @names even when they are escaped; an invisible joiner stops it.
+    return re.sub(r"(@|:(?=//)|www(?=\.))", r"\1&#8288;", text)
+
+
+def escape_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in one_line(text))
+
+
+def escape_csv(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula; an apostrophe marks it as text."""
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_markdown(table: Table) -> str:
+    def row(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cell if cell == NONE else escape_markdown(cell) for cell in cells) + " |"
+
+    rule = "|" + "".join("---|" if i < table.text_columns else "--:|" for i in range(len(table.columns)))
+    lines = [f"### {escape_markdown(table.title)}", "", row(table.columns), rule, *map(row, table.rows)]
+    return "\n".join([*lines, *(["", escape_markdown(table.caption)] if table.caption else [])]) + "\n"
+
+
+def to_latex(table: Table) -> str:
+    def row(cells: Iterable[str]) -> str:
+        return "    " + " & ".join(map(escape_latex, cells)) + r" \\"
+
+    alignment = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"  \centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"  \caption{{{escape_latex(f'{table.title}. {table.caption}'.strip())}}}",
+            rf"  \begin{{tabular}}{{{alignment}}}",
+            r"    \toprule",
+            row(table.columns),
+            r"    \midrule",
+            *map(row, table.rows),
+            r"    \bottomrule",
+            r"  \end{tabular}",
+            "\\end{table*}\n",
+        ]
+    )
+
+
+def print_table(console: Console, table: Table) -> None:
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, column in enumerate(table.columns):
+        drawn.add_column(Text(column), justify="left" if index < table.text_columns else "right", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(one_line(cell)) for cell in row))
+    console.print(Text("\n" + one_line(table.title), style="bold"), drawn)
+    if table.caption:
+        console.print(Text(one_line(table.caption), style="dim"))

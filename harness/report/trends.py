@@ -1,0 +1,61 @@
+"""The page that `history` draws."""
+
+from matplotlib import dates
+
+from harness.analysis.history import History, Series
+from harness.analysis.nights import METRICS
+from harness.report.html import render_page
+from harness.report.nightly import history_sentence, step_table
+from harness.report.style import GREY, Chart, Look, add_legend, looks, new_axes, plain_log, styled
+from harness.report.tables import figure
+
+_AXIS_LABELS = dict(zip(METRICS, ("Final latency, ms", "Restricted time to target, s"), strict=True))
+
+
+def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
+    trends = [trend for trend in series.trends if trend.metric == metric]
+    if not trends:
+        return None
+    axes, entries = new_axes(legend_entries=len(trends) + 2), {}
+    for trend in trends:
+        every = len(trend.values) // 15 + 1
+        (entries[trend.model],) = axes.plot(
+            trend.started, trend.values, linewidth=1, markevery=every, **look[trend.model].line
+        )
+    for trend in trends:
+        for step in trend.steps:
+            colour = look[trend.model].colour if step.cause == "model" else GREY
+            axes.axvline(step.started, color=colour, linewidth=1.2)
+            value = trend.values[trend.started.index(step.started)]
+            axes.scatter([step.started], [value], s=170, facecolor="none", edgecolor=colour, linewidth=1.5, zorder=3)
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    axes.set(ylabel=_AXIS_LABELS[metric], yscale="log")
+    plain_log(axes.yaxis)
+    add_legend(axes, entries)
+    caption = "Geometric means over seeds. A ring marks a step's first night; a grey one is the machine's."
+    if metric == "time to target":
+        caption += f" The target is the first night's, {figure(series.target_ms, ' ms')}."
+    return Chart(metric, metric.capitalize(), caption, axes.figure)
+
+
+def history_page(history: History) -> str:
+    look = looks(list(dict.fromkeys(trend.model for series in history.series for trend in series.trends)))
+    with styled():
+        sections = [
+            (
+                f"{series.suite}: {series.network} on {series.target}" + " (ended)" * (not series.is_current),
+                [chart for metric in METRICS if (chart := _chart(series, metric, look))],
+            )
+            for series in history.series
+            if series.trends
+        ]
+    return render_page(
+        "history.html",
+        title="tunebench: history",
+        verdict=history_sentence(history),
+        notes=history.notes,
+        looks=look,
+        table=step_table(history),
+        sections=sections,
+    )
