@@ -81,8 +81,8 @@ def installed() -> list[Entry]:
     """The built-in models, then those that installed packages declare."""
     found = list(_BUILT_IN)
     for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
-        summary = point.dist.metadata.get("Summary") if point.dist else None
-        found.append(Entry(canonical(point.name), summary or "", (), point.value, "entry point"))
+        summary = point.dist.metadata.json.get("summary", "") if point.dist else ""
+        found.append(Entry(canonical(point.name), str(summary), (), point.value, "entry point"))
     return found
 
 
@@ -137,7 +137,7 @@ def load(entry: Entry) -> type[CostModel]:
             target = metadata.EntryPoint(entry.name, entry.location, ENTRY_POINT_GROUP).load()
         except Exception as error:
             raise ModelError(f"cannot import model {entry.name!r} from {entry.location}: {error}") from error
-        if inspect.isclass(target):
+        if callable(target):
             register(entry.name)(target)
     if entry.name not in _classes:
         raise ModelError(f"{entry.location} does not register a model named {entry.name!r}")

@@ -14,6 +14,8 @@ _ISSUE_PER_CYCLE = 2
 _FMA_LATENCY = 4
 _BYTES_PER_CYCLE = (32, 12)
 _LLVM_UNROLLS = 8
+# In vector instructions. Longer straight code makes LLVM spill registers.
+_USEFUL_UNROLLING = 128
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,12 @@ def _producer_work(tiles: Tiles, loops: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _traffic(tiles: Tiles, loops: np.ndarray, buffers: list[Access], caches: tuple[int, ...]) -> np.ndarray:
     """(programs, caches): bytes brought into each cache, if it keeps the largest sub-nest that fits."""
     nest = tiles.nest
-    steps = np.ones((*loops.shape, len(nest.extents)))
-    steps[:, np.arange(loops.shape[1]), [axis for _, axis in nest.loops]] = loops
-    sizes = np.cumprod(steps[:, ::-1], axis=1)[:, ::-1]
-    held = np.sum([tiles.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=0)
+    # Programs run along the last dimension here, which makes every step below contiguous.
+    sizes = np.ones((len(nest.extents), loops.shape[1], len(loops)), dtype=np.float32)
+    for place, (_, axis) in enumerate(nest.loops):
+        sizes[axis, : place + 1] *= loops[:, place].astype(np.float32)
+    by_loop = np.moveaxis(sizes, 0, -1)
+    held = np.sum([tiles.touched(buffer, by_loop) * buffer.item_bytes for buffer in buffers], axis=0).T
     trips = np.cumprod(loops, axis=1) / loops
     rows = np.arange(len(loops))
     # The loop around the largest fitting sub-nest streams through the cache without loss.
@@ -118,14 +122,15 @@ def footprint_features(tiles: Tiles, device: Device) -> tuple[np.ndarray, np.nda
     traffic = _traffic(tiles, loops, buffers, (*device.cache_bytes, *_USUAL_CACHES)[:2]) / work
 
     in_registers = (kernel.rows <= np.maximum(unrolled, _LLVM_UNROLLS)) & (kernel.depth > 1)
-    spilled = np.where(
-        in_registers, np.maximum(kernel.accumulators - (device.vector_registers - 2), 0), kernel.accumulators
-    )
+    registers = kernel.accumulators + np.minimum(kernel.rows, kernel.vector_operations) + 1
+    spilled = np.where(in_registers, np.maximum(registers - device.vector_registers, 0), kernel.accumulators)
     issued = np.maximum(kernel.accumulators, kernel.loads + 2 * spilled) / _ISSUE_PER_CYCLE
     step = np.maximum(issued, _FMA_LATENCY) + 0.1 * kernel.loads + 2 * kernel.accumulators / kernel.depth
-    compute = step / (kernel.rows * kernel.vector)
+    code_size = unrolled * kernel.vector_operations
+    bloat = 1 + 0.25 * np.log2(np.maximum(code_size / _USEFUL_UNROLLING, 1))
+    compute = bloat * step / (kernel.rows * kernel.vector)
     guarded = (tiles.placement == INLINE) * compute
-    cycles = (compute + guarded + 0.5 * (traffic / _BYTES_PER_CYCLE).sum(axis=1) + 0.3 * produced / work)
+    cycles = compute + guarded + 0.5 * (traffic / _BYTES_PER_CYCLE).sum(axis=1) + 0.3 * produced / work
     cycles = np.where(tiles.tiled, cycles * imbalance, 1.0)
 
     epilogue = sizes[np.arange(len(sizes)), tiles.epilogue_level + 1] * ~np.array(nest.reduces)
@@ -142,7 +147,7 @@ def footprint_features(tiles: Tiles, device: Device) -> tuple[np.ndarray, np.nda
         tiles.unroll,
         unrolled,
         unrolled / kernel.rows,
-        unrolled * kernel.vector_operations,
+        code_size,
         parallel,
         tiles.parallel_limit,
         imbalance,

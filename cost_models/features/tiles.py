@@ -32,8 +32,12 @@ class Tiles:
 
     def touched(self, access: Access, sizes: np.ndarray) -> np.ndarray:
         """Elements of a buffer that a tile touches. The last dimension of `sizes` runs over the axes."""
-        slopes = np.array(access.slopes).reshape(len(access.shape), sizes.shape[-1])
-        return np.minimum(1 + (sizes - 1) @ slopes.T, access.shape).prod(axis=-1)
+        elements = np.ones(sizes.shape[:-1], dtype=np.float32)
+        # Most slopes are zero, so a loop beats a matrix product.
+        for length, slopes in zip(access.shape, access.slopes, strict=True):
+            if steps := [slope * (sizes[..., axis] - 1) for axis, slope in enumerate(slopes) if slope]:
+                elements *= np.minimum(1 + sum(steps), length)
+        return elements
 
 
 def tile_factors(nest: Nest, sketch: Sketch, decisions: np.ndarray) -> np.ndarray:

@@ -8,9 +8,7 @@ from pydantic import BaseModel, ConfigDict
 INLINE = -2
 ROOT = -1
 
-TaskKind = Literal[
-    "conv", "grouped_conv", "depthwise", "dense", "batch_matmul", "pool", "softmax", "norm", "other"
-]
+TaskKind = Literal["conv", "grouped_conv", "depthwise", "dense", "batch_matmul", "pool", "softmax", "norm", "other"]
 
 
 class _Frozen(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-_TOLERANCE = 1.25
+TOLERANCE = 1.25
 _MEMORY = 64
 
 
@@ -14,8 +14,9 @@ class Sentinel:
         self._read = read
         self._readings = deque((read() for _ in range(3)), maxlen=_MEMORY)
 
-    def is_quiet(self) -> bool:
+    def slowdown(self) -> float:
+        """A new reading, over the usual one."""
         # A low quantile of recent readings, so that a lasting change becomes the new normal.
         usual = float(np.quantile(self._readings, 0.25))
         self._readings.append(self._read())
-        return self._readings[-1] <= _TOLERANCE * usual
+        return self._readings[-1] / usual

@@ -11,14 +11,13 @@ from typing import Self
 import numpy as np
 
 from cost_models import Device, Programs, Task
-from harness.measure.disturbance import Sentinel
+from harness.measure.disturbance import TOLERANCE, Sentinel
 from harness.measure.interface import Batch, Charge, Measurement
 from harness.suite.schema import Timeouts
 from harness.workers import Nursery, Pool, Worker, WorkerCrash, WorkerFailure
 
 _BENCH = "harness.measure.bench:"
-_ATTEMPTS = 3
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.05
 _REFERENCE_SECONDS = 60
 # Long enough for a worker's idle threads to stop spinning.
 _HANDOVER_SECONDS = 0.003
@@ -68,9 +67,7 @@ class LocalMeasurer:
         disturbed = self.time(jobs, best)
         return Batch([job.result for job in jobs], considered, disturbed)
 
-    def build(
-        self, offered: list[Job], count: int, known: set[str], stop: Callable[[], bool]
-    ) -> tuple[list[Job], int]:
+    def build(self, offered: list[Job], count: int, known: set[str], stop: Callable[[], bool]) -> tuple[list[Job], int]:
         """The jobs that became trials, and how many of those offered were used up."""
         lock = threading.Lock()
         trials: list[Job] = []
@@ -101,20 +98,31 @@ class LocalMeasurer:
     def time(self, jobs: list[Job], best: float = math.inf, alone: bool = False) -> bool:
         """Time the built jobs, and again if the machine was disturbed, which is what is returned.
 
-        With `alone`, no job is cut short for being slower than another.
+        The quieter of the two timings is kept. With `alone`, no job is cut short for being slower than another.
         """
-        disturbed = False
-        for attempt in range(_ATTEMPTS if jobs else 0):
-            with self._charge("disturbed" if disturbed else "measuring"):
-                time.sleep(_PAUSE_SECONDS * attempt)
-                quiet, leader = self._sentinel.is_quiet(), best
-                for job in jobs if alone else sorted(jobs, key=lambda job: job.slot):
-                    self._time_one(job, leader)
-                    leader = leader if alone else min(leader, job.result.seconds or leader)
-                if self._sentinel.is_quiet() and quiet:
-                    break
-            disturbed = True
-        return disturbed
+        if not jobs:
+            return False
+        with self._charge("measuring"):
+            slowdown = self._time_all(jobs, best, alone)
+        if slowdown <= TOLERANCE:
+            return False
+        with self._charge("disturbed"):
+            # A clearly slow program stays clearly slow.
+            again = [job for job in jobs if job.result.seconds is not None and job.result.timings > 1]
+            first = [job.result.seconds for job in again]
+            time.sleep(_PAUSE_SECONDS)
+            if self._time_all(again, best, alone) > slowdown:
+                for job, seconds in zip(again, first, strict=True):
+                    job.result.seconds = None if job.result.error else seconds
+        return True
+
+    def _time_all(self, jobs: list[Job], best: float, alone: bool) -> float:
+        """Returns how much slower than usual the reference kernel ran, at worst, before and after."""
+        before = self._sentinel.slowdown()
+        for job in jobs if alone else sorted(jobs, key=lambda job: job.slot):
+            self._time_one(job, best)
+            best = best if alone else min(best, job.result.seconds or best)
+        return max(before, self._sentinel.slowdown())
 
     def _forget(self, slot: int) -> None:
         try:

@@ -16,7 +16,7 @@ from harness.suite.schema import NetworkSpec
 from harness.threads import use_threads
 
 _WARM_UP_SECONDS = 0.1
-_TIMING_SECONDS = 0.4
+_TIMING_SECONDS = 0.25
 _MOST_CALLS = 2000
 
 

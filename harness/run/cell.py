@@ -60,7 +60,13 @@ class _WatchedModel:
     """Puts each call of the model on the clock, and under the supervisor's watch."""
 
     def __init__(
-        self, planned: PlannedModel, context: Context, suite: Suite, pool: Pool, clock: Clock, emit: Callable[[Event], None]
+        self,
+        planned: PlannedModel,
+        context: Context,
+        suite: Suite,
+        pool: Pool,
+        clock: Clock,
+        emit: Callable[[Event], None],
     ) -> None:
         self._name, self._device, self._suite = planned.label, context.device, suite
         self._executor, self._clock, self._emit = _PoolExecutor(pool, clock), clock, emit

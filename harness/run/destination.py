@@ -32,7 +32,7 @@ def _is_unfinished(folder: RunFolder, suite: Suite, models: Collection[str]) -> 
     if not folder.is_run:
         return folder.is_claimed
     try:
-        run = read_run(folder.path)
+        run = read_run(folder.path, brief=True)
     except InputError:
         return False
     # A night that its deadline closed is over: the next night is a run of its own.

@@ -37,7 +37,9 @@ def execute(
     with folder.locked(), Progress() as progress:
         if folder.is_run and not fresh:
             folder.manifest()  # A newer or damaged run is refused before the networks are imported.
-        progress.say(f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}")
+        progress.say(
+            f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}"
+        )
         with nursery(preloads(source.suite), folder.log) as workers:
             try:
                 plan = make_plan(source, str(named), workers, progress.say)

@@ -22,10 +22,10 @@ from harness.workers import Nursery, WorkerFailure
 
 _RUNTIMES = "harness.networks.runtimes:"
 _PROGRAMS_A_BATCH = 32
-_PROGRAM_PASSES = 3
-# Timings of a program this slow already span many interruptions.
-_ONE_PASS_SECONDS = 0.05
-_NETWORK_VISITS = 5
+_PROGRAM_PASSES = 5
+_PASSES_FOR_ALL = 2
+_CONTENTION = 1.6
+_NETWORK_VISITS = 7
 _ONE_VISIT_SECONDS = 2
 _STEP_SECONDS = 3600
 
@@ -66,10 +66,11 @@ class FinishStage:
 
     def run(self, folder: RunFolder, cells: list[StoredCell]) -> Finish:
         started = time.monotonic()
+        columns = {cell.plan.key: cell.trials.leaders() for cell in cells}
         leaders = {}
-        for cell in cells:
-            records = read_records(folder.trials_path(cell.plan.key))
-            leaders[cell.plan.key] = [records[index] for index in cell.trials.leaders()]
+        for key, own in columns.items():
+            records = read_records(folder.trials_path(key))
+            leaders[key] = [records[index] for index in own.trial]
         programs = self._time_programs({trial.module: trial for trials in leaders.values() for trial in trials})
         try:
             tuned = {key: self._tuned(key, _fastest(trials, programs)) for key, trials in leaders.items()}
@@ -79,6 +80,7 @@ class FinishStage:
             shutil.rmtree(self._scratch, ignore_errors=True)
         return Finish(
             covers={cell.plan.key: cell.outcome.finished for cell in cells if cell.outcome},
+            leaders=columns,
             programs=programs,
             networks={key: contender.timing for key, contender in tuned.items()},
             baselines={name: contender.timing for name, contender in baselines.items()},
@@ -90,20 +92,22 @@ class FinishStage:
     def _time_programs(self, leaders: dict[str, Trial]) -> dict[str, float | None]:
         """The least of many noisy timings flatters, so the search's own figures are not kept."""
         self._say(f"timing {len(leaders)} leading programs again")
-        order = self._shuffler.sample(list(leaders), len(leaders))
+        # A task's rivals stay close in time, so that a slow spell of the machine falls on all of them.
+        turns = self._shuffler.sample(range(len(self._group.tasks)), len(self._group.tasks))
+        order = sorted(leaders, key=lambda module: (turns[leaders[module].task], self._shuffler.random()))
         samples: dict[str, list[float]] = {module: [] for module in order}
         with LocalMeasurer(self._nursery, self._device, self._cores, self._plan.manifest.suite.timeouts) as measurer:
             for start in range(0, len(order), _PROGRAMS_A_BATCH):
                 modules = order[start : start + _PROGRAMS_A_BATCH]
                 offered = [self._job(index, leaders[module]) for index, module in enumerate(modules)]
                 jobs, _ = measurer.build(offered, len(offered), set(), stop=lambda: False)
-                for _ in range(_PROGRAM_PASSES):
+                for done in range(1, _PROGRAM_PASSES + 1):
                     self._shuffler.shuffle(jobs)
                     self._disturbed += measurer.time(jobs, alone=True)
                     for job in jobs:
                         if job.result.seconds is not None:
                             samples[modules[job.result.index]].append(job.result.seconds)
-                    jobs = [job for job in jobs if (job.result.seconds or np.inf) < _ONE_PASS_SECONDS]
+                    jobs = jobs if done < _PASSES_FOR_ALL else _in_contention(jobs)
         return {module: float(np.median(times)) if times else None for module, times in samples.items()}
 
     def _job(self, index: int, trial: Trial) -> Job:
@@ -146,6 +150,16 @@ class FinishStage:
                     contender.timing.relative_error = visit.error
                     if visit.mismatch:
                         contender.timing.status, contender.timing.error = "incorrect", visit.mismatch
+
+
+def _in_contention(jobs: list[Job]) -> list[Job]:
+    """A program far behind its task's best decides neither a target nor a network, so it needs less care."""
+    times = [(job, job.result.seconds) for job in jobs if job.result.seconds is not None]
+    return [
+        job
+        for job, seconds in times
+        if all(seconds <= _CONTENTION * rival for other, rival in times if other.task is job.task)
+    ]
 
 
 def _fastest(leaders: list[Trial], seconds: dict[str, float | None]) -> list[Trial]:

@@ -39,7 +39,9 @@ class PlannedCell:
     model: PlannedModel
 
     def __str__(self) -> str:
-        return f"{self.group.record.network} / {self.group.record.target} / {self.model.label} / seed {self.record.seed}"
+        return (
+            f"{self.group.record.network} / {self.group.record.target} / {self.model.label} / seed {self.record.seed}"
+        )
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def preloads(suite: Suite) -> list[str]:
     return modules
 
 
-def interleave(places: Sequence[Place], models: Sequence[Model], seeds: Sequence[int]) -> Iterator[tuple[Place, Model, int]]:
+def interleave(
+    places: Sequence[Place], models: Sequence[Model], seeds: Sequence[int]
+) -> Iterator[tuple[Place, Model, int]]:
     """Every model gets a turn before any gets another, and a different one goes first each time.
 
     So a machine's drift falls on all alike, and a run that stops early has covered them equally.
@@ -79,7 +83,9 @@ def target_threads(spec: TargetSpec, machine: Machine) -> int:
         raise InputError(f"num-cores is {declared!r}, which does not match the threads; set only `threads`")
     threads = spec.threads or declared or machine.cores
     if threads > machine.logical_cores:
-        raise InputError(f"{threads} threads are asked for, but this machine has {machine.logical_cores}; lower threads")
+        raise InputError(
+            f"{threads} threads are asked for, but this machine has {machine.logical_cores}; lower threads"
+        )
     return threads
 
 

@@ -83,7 +83,9 @@ class Runner:
         def on_round(trials: int, latest: Round) -> None:
             nonlocal estimate
             estimate, elapsed = latest.estimate, time.monotonic() - started
-            share = max(trials / (budget.trials or math.inf), sum(latest.phases.values()) / (budget.seconds or math.inf))
+            share = max(
+                trials / (budget.trials or math.inf), sum(latest.phases.values()) / (budget.seconds or math.inf)
+            )
             # The forecast gives way to the cell's own pace as it advances.
             left = max(1 - share, 0) * ((1 - share) * own + elapsed)
             self._progress.cell(title, trials, budget.trials, estimate, left + later)

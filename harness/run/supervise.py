@@ -56,7 +56,12 @@ def supervise(
     except WorkerFailure as failure:
         status, error = "failed", str(failure).removeprefix("ModelError: ")
     outcome = Outcome(
-        status=status, error=error, trials=trials, phases=phases, wall_seconds=time.monotonic() - started, finished=now()
+        status=status,
+        error=error,
+        trials=trials,
+        phases=phases,
+        wall_seconds=time.monotonic() - started,
+        finished=now(),
     )
     folder.write_outcome(key, outcome)
     return outcome

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-PHASES = ("loading", "proposing", "features", "predicting", "updating", "building", "measuring")
+from harness.store.records import PHASES
 
 
 class Clock:

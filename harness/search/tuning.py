@@ -77,7 +77,11 @@ class Tuning:
         candidates = advisor.programs(task, proposal.genomes)
         chosen = np.flatnonzero(~np.isnan(proposal.scores))[:count]
         # A model may not decline a task's first valid program: the network needs one.
-        if progress.is_tuned and len(chosen) and not advisor.should_measure(candidates[chosen], proposal.scores[chosen]):
+        if (
+            progress.is_tuned
+            and len(chosen)
+            and not advisor.should_measure(candidates[chosen], proposal.scores[chosen])
+        ):
             progress.retired = True
             return
 

@@ -44,10 +44,13 @@ class StoredRun:
     groups: list[StoredGroup] = field(repr=False)
 
 
-def read_cell(folder: RunFolder, group: Group, cell: Cell) -> StoredCell:
+def read_cell(folder: RunFolder, group: Group, cell: Cell, summary: Finish | None = None) -> StoredCell:
+    """The trials of a cell that `summary` covers are left unread."""
     log = folder.trials_path(cell.key)
     try:
         outcome = folder.outcome(cell.key)
+        if summary and outcome and summary.covers.get(cell.key) == outcome.finished:
+            return StoredCell(cell, outcome, Trials.none())
         trials = read_trials(log) if outcome or log.exists() else Trials.none()
         if outcome and outcome.trials != len(trials):
             raise ValueError(f"it holds {len(trials)} of {outcome.trials} trials")
@@ -60,15 +63,20 @@ def read_cell(folder: RunFolder, group: Group, cell: Cell) -> StoredCell:
     return StoredCell(cell, outcome, trials)
 
 
-def read_group(folder: RunFolder, manifest: Manifest, group: Group) -> StoredGroup:
-    cells = [read_cell(folder, group, cell) for cell in manifest.cells if cell.group == group.key]
+def read_group(folder: RunFolder, manifest: Manifest, group: Group, brief: bool = False) -> StoredGroup:
+    finish = damage = None
     try:
-        return StoredGroup(group, cells, folder.finish(group.key))
+        finish = folder.finish(group.key)
     except DamagedRecord as error:
-        return StoredGroup(group, cells, None, str(error))
+        damage = str(error)
+    own = [cell for cell in manifest.cells if cell.group == group.key]
+    return StoredGroup(
+        group, [read_cell(folder, group, cell, finish if brief else None) for cell in own], finish, damage
+    )
 
 
-def read_run(path: Path) -> StoredRun:
+def read_run(path: Path, brief: bool = False) -> StoredRun:
+    """`brief` skips the trial logs of finished cells, whose curves follow from the final timings alone."""
     folder = RunFolder(path)
     manifest = folder.manifest()
-    return StoredRun(path, manifest, [read_group(folder, manifest, group) for group in manifest.groups])
+    return StoredRun(path, manifest, [read_group(folder, manifest, group, brief) for group in manifest.groups])

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from cost_models.programs.task import Device, Task
 from harness.machine import Machine
@@ -13,6 +13,7 @@ from harness.suite import Suite
 from harness.suite.schema import LatencyTarget
 
 RUN_FORMAT = 1
+PHASES = ("loading", "proposing", "features", "predicting", "updating", "building", "measuring")
 
 
 def digest(*parts: Any) -> str:
@@ -104,6 +105,16 @@ class Outcome(Versioned):
     finished: datetime
 
 
+class Leaders(BaseModel):
+    """The trials of a cell that were their task's best when they were measured, as columns."""
+
+    trial: list[int]
+    task: list[int]
+    clock: list[float]
+    module: list[str]
+    seconds: list[float]
+
+
 class NetworkTiming(BaseModel):
     seconds: list[float] = []
     """The median call in each of several fresh processes."""
@@ -117,6 +128,7 @@ class Finish(Versioned):
 
     covers: dict[str, datetime]
     """The cells it was made for, and when each ended."""
+    leaders: dict[str, Leaders]
     programs: dict[str, float | None]
     """Seconds for every program that ever led a task, by module."""
     networks: dict[str, NetworkTiming]
@@ -124,3 +136,9 @@ class Finish(Versioned):
     disturbed_batches: int
     wall_seconds: float
     finished: datetime
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.covers.keys() == self.leaders.keys() == self.networks.keys():
+            raise ValueError("it lacks the timings of some of its cells")
+        return self

@@ -4,13 +4,14 @@ import gzip
 import io
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from harness.store.records import Trial
+from harness.store.records import Leaders, Trial
 
 _SCHEMA = pa.schema(
     [
@@ -45,20 +46,21 @@ class Trials:
         return cls(**{name: table[name].to_numpy() for name in _SCHEMA.names})
 
     @classmethod
+    @cache
     def none(cls) -> "Trials":
         return cls.from_table(_SCHEMA.empty_table())
 
     def __len__(self) -> int:
         return len(self.task)
 
-    def leaders(self) -> np.ndarray:
-        """The trials that were their task's best when they were measured, in order."""
+    def leaders(self) -> Leaders:
         seconds = np.where(np.isnan(self.seconds), np.inf, self.seconds)
         leads = np.zeros(len(self), dtype=bool)
         for task in np.unique(self.task):
             own = np.flatnonzero(self.task == task)
             leads[own] = seconds[own] < np.minimum.accumulate(np.append(np.inf, seconds[own][:-1]))
-        return np.flatnonzero(leads)
+        columns = {name: getattr(self, name)[leads].tolist() for name in ("task", "clock", "module", "seconds")}
+        return Leaders(trial=np.flatnonzero(leads).tolist(), **columns)
 
 
 def _whole_lines(path: Path) -> bytes:

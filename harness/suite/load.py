@@ -34,9 +34,10 @@ class SuiteFile:
     @contextmanager
     def blaming(self, place: Place, *also: type[Exception]) -> Iterator[None]:
         """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
+        blamed = (InputError, *also)
         try:
             yield
-        except (InputError, *also) as error:
+        except blamed as error:
             raise self.error(place, error) from None
 
 

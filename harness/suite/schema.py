@@ -182,7 +182,7 @@ class SearchSpec(Section):
     candidates_per_trial: Count | None = None
     seconds_per_trial: Seconds | None = None
     trials_per_round: Count = 8
-    exploration: float = Field(0.05, ge=0, le=1)
+    exploration: float = Field(default=0.05, ge=0, le=1)
 
     @classmethod
     def expand(cls, data: Any) -> Any:

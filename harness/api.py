@@ -1,0 +1,60 @@
+"""Running a suite from Python. Imports wait until they are needed, which keeps the command line quick."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Usable wherever a path is expected, as the run's folder."""
+
+    folder: Path
+    page: Path
+    """The HTML report."""
+    report: dict[str, Any]
+    """What `tunebench report --format json` prints."""
+    ok: bool
+    """False if any cell failed, hung or gave a wrong output."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def run_suite(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    only: str | Sequence[str] | None = None,
+    fresh: bool = False,
+    deadline: str | float | None = None,
+) -> RunResult:
+    """Run a suite, given as a path or a bundled name, as `tunebench run` does. Bad input raises `InputError`.
+
+    `deadline` is a number of seconds, a duration such as "8h", or a time of day such as "06:30".
+    """
+    started = time.monotonic()
+    import json
+
+    from harness.analysis.cells import FAILURES
+    from harness.analysis.study import make_study
+    from harness.run.deadline import seconds_until
+    from harness.run.execute import execute
+    from harness.store.folder import write_atomically
+    from harness.store.reading import read_run
+
+    if isinstance(only, str):
+        only = [word.strip() for word in only.split(",") if word.strip()]
+    stop_at = None if deadline is None else started + seconds_until(deadline)
+    folder = execute(os.fspath(path), None if out is None else Path(out).expanduser(), only, fresh, stop_at)
+
+    from harness.report.data import json_report
+    from harness.report.html import html_report
+
+    study = make_study([read_run(folder)])
+    report = json.loads(json_report(study, []))
+    write_atomically(folder / "report.html", html_report(study, []).encode())
+    return RunResult(folder, folder / "report.html", report, not any(c["status"] in FAILURES for c in report["cells"]))

@@ -1,0 +1,53 @@
+"""The `tunebench` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+import errno
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from harness.cli import models, reports, suites
+from harness.cli.output import Exit, complain
+from harness.errors import InputError
+
+app = typer.Typer(
+    help="Compare the learned cost models that steer tensor-program tuning, on real Apache TVM.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (suites.run, suites.check, reports.report, reports.compare, reports.history):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tunebench {version('tunebench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="tunebench")
+    except InputError as error:
+        complain(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT)
+    except OSError as error:
+        where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = "; free some space there and in the temporary folder, and the same command carries on" * is_full
+        complain(f"error: {error.strerror or error}{where}{advice}")
+        sys.exit(Exit.FAILED)

@@ -1,0 +1,44 @@
+"""Results go to stdout, everything else to stderr."""
+
+import sys
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_PIPED_WIDTH = 200
+
+
+class Exit(IntEnum):
+    FAILED = 1
+    BAD_INPUT = 2
+    REGRESSION = 3
+    INTERRUPTED = 130
+
+
+def complain(message: str) -> None:
+    with suppress(OSError):
+        print("".join(c if c.isprintable() or c == "\n" else " " for c in message), file=sys.stderr)
+
+
+def results_console() -> "Console":
+    from rich.console import Console
+
+    return Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, markup=False, emoji=False, highlight=False)
+
+
+def save(path: Path, data: bytes) -> None:
+    from harness.store.folder import write_atomically
+
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A pipe or a device must not be replaced.
+        else:
+            write_atomically(path.resolve(), data)
+    except (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; choose another path with --out") from None

@@ -1,0 +1,180 @@
+"""`report`, `compare` and `history`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.output import Exit, complain, results_console, save
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.analysis.study import Study
+    from harness.report.evaluation import Accuracy
+    from harness.store.reading import StoredRun
+    from harness.suite.schema import LatencyTarget
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Format(StrEnum):
+    html = "html"
+    md = "md"
+    latex = "latex"
+    json = "json"
+    csv = "csv"
+
+
+def _latency_target(text: str) -> "LatencyTarget":
+    from pydantic import ValidationError
+
+    from harness.suite.schema import LatencyTarget
+
+    try:
+        return LatencyTarget.model_validate(text)
+    except ValidationError:
+        raise InputError(
+            f"--latency-target: cannot use {text!r}; write 30ms, within=1.1 (at least 1) or reference=MODEL"
+        ) from None
+
+
+def _render(kind: Format, study: "Study", accuracies: list["Accuracy"]) -> str:
+    from harness.report import data, text
+
+    if kind is Format.html:
+        from harness.report.html import html_report
+
+        return html_report(study, accuracies)
+    if kind is Format.csv:
+        return data.csv_report(study)
+    writers = {Format.md: text.markdown_report, Format.latex: text.latex_report, Format.json: data.json_report}
+    return writers[kind](study, accuracies)
+
+
+def _save_figures(folder: Path, study: "Study", accuracies: list["Accuracy"]) -> None:
+    from harness.report.figures import board_charts
+
+    for board in study.boards:
+        for chart in board_charts(study, board, accuracies):
+            for extension in ("svg", "pdf"):
+                save(folder / f"{chart.name}.{extension}", chart.render(extension))
+    complain(f"Figures: {folder}")
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders.")],
+    kind: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="Default: a table here, and the HTML page.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to this file.")] = None,
+    latency_target: Annotated[
+        str | None, typer.Option(metavar="T", help="30ms, within=1.1 or reference=MODEL, in place of the suite's.")
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The model that others are compared with.")
+    ] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write each figure as SVG and PDF.")] = None,
+    evaluation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Offline accuracy to include, as JSON.")
+    ] = None,
+) -> None:
+    """Report on one or more runs, finished or not, without tuning again."""
+    from harness.analysis.study import make_study
+    from harness.report.evaluation import read_evaluation
+    from harness.report.text import print_report
+    from harness.store.reading import read_run
+
+    rule = None if latency_target is None else _latency_target(latency_target)
+    accuracies = read_evaluation(evaluation) if evaluation else []
+    runs = [read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
+    for damage in (cell.damage for run in runs for group in run.groups for cell in group.cells if cell.damage):
+        complain(f"warning: {damage}")
+    study = make_study(runs, rule, reference)
+    if figures:
+        _save_figures(figures, study, accuracies)
+    if kind is None and out is None:
+        print_report(results_console(), study, accuracies)
+    suffixes = {f".{known}": known for known in Format} | {".tex": Format.latex}
+    kind = kind or suffixes.get(out.suffix.lower() if out else "", Format.html)
+    if out is None and kind is not Format.html:
+        sys.stdout.write(_render(kind, study, accuracies))
+        return
+    out = out or (runs[0].path if len(runs) == 1 else Path())
+    if out.is_dir():
+        out /= f"report.{'tex' if kind is Format.latex else kind}"
+    save(out, _render(kind, study, accuracies).encode())
+    print(f"Report: {out}")
+
+
+def compare(
+    base: Annotated[Path, typer.Argument(metavar="BASE", help="The run to hold the other to.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    as_json: AsJson = False,
+) -> None:
+    """Tell what changed between two runs. Exits with 3 on a regression."""
+    from harness.analysis.changes import REGRESSIONS, compare_runs
+    from harness.report.data import to_json
+    from harness.report.nightly import change_sentence, change_table
+    from harness.report.tables import print_table
+    from harness.store.reading import read_run
+
+    changes = compare_runs(read_run(base), read_run(new))
+    regression = any(change.status in REGRESSIONS for change in changes)
+    if as_json:
+        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=[asdict(c) for c in changes]))
+    else:
+        print_table(results_console(), change_table(changes))
+        print(f"\n{change_sentence(changes)}")
+    if regression:
+        raise typer.Exit(Exit.REGRESSION)
+
+
+def _nightly_runs(folder: Path, notes: list[str]) -> Iterator["StoredRun"]:
+    """One at a time, so that a year of them need not fit in memory. A damaged one goes into `notes`."""
+    from harness.store.folder import DamagedRecord, RunFolder
+    from harness.store.reading import read_run
+
+    if not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder")
+    # A link such as `latest` is not another night.
+    paths = list(dict.fromkeys(path.resolve() for path in sorted(folder.iterdir()) if RunFolder(path).is_run))
+    if not paths:
+        hint = "it is one run; name the folder that holds it" if RunFolder(folder).is_run else "none has a run.json"
+        raise InputError(f"{folder} holds no run folders: {hint}")
+    for path in paths:
+        try:
+            yield read_run(path, brief=True)
+        except DamagedRecord as error:
+            notes.append(f"{error}; that night is left out.")
+
+
+def history(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of nightly runs.")],
+    out: Annotated[Path | None, typer.Option(metavar="PATH", help="The page. Default: history.html in DIR.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression."""
+    from harness.analysis.history import make_history
+    from harness.report.data import to_json
+    from harness.report.nightly import history_sentence, step_table
+    from harness.report.tables import print_table
+    from harness.report.trends import history_page
+
+    notes: list[str] = []
+    found = make_history(_nightly_runs(folder, notes), notes)
+    if not found.nights:
+        raise InputError(f"no run in {folder} can be read: {notes[0]}")
+    page = out or folder / "history.html"
+    save(page, history_page(found).encode())
+    if as_json:
+        sys.stdout.write(to_json(regression=found.is_regressed, page=page, **asdict(found)))
+    else:
+        if table := step_table(found):
+            print_table(results_console(), table)
+        print(*found.notes, history_sentence(found), f"History: {page}", sep="\n")
+    if found.is_regressed:
+        raise typer.Exit(Exit.REGRESSION)

@@ -1,0 +1,75 @@
+"""`run` and `check`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.output import Exit, complain, results_console
+
+SuiteName = Annotated[str, typer.Argument(metavar="SUITE", help="A YAML file, or a bundled name such as quick.")]
+
+
+def run(
+    suite: SuiteName,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a dated one under results/runs.")
+    ] = None,
+    only: Annotated[str | None, typer.Option(metavar="MODEL,...", help="Run only these models' cells.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start again; earlier results are set aside.")] = False,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="End cleanly by then: 8h, 06:30 or an ISO date and time.")
+    ] = None,
+) -> None:
+    """Run a suite, or carry on with its unfinished run."""
+    from harness.api import run_suite
+
+    try:
+        result = run_suite(suite, out, only=only, fresh=fresh, deadline=deadline)
+    except KeyboardInterrupt:
+        again = "the same command, without --fresh," if fresh else "the same command"
+        complain(f"Interrupted. Finished cells are kept, and {again} carries on.")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+
+    from harness.analysis.study import make_study
+    from harness.report.text import print_report
+    from harness.store.reading import read_run
+
+    print_report(results_console(), make_study([read_run(result.folder, brief=True)]), [])
+    print(f"Report: {result.page}")
+    if not result.ok:
+        raise typer.Exit(Exit.FAILED)
+
+
+def check(
+    suite: SuiteName,
+    deep: Annotated[bool, typer.Option("--deep", help="Also import the networks and try the targets.")] = False,
+) -> None:
+    """Validate a suite, and print its plan and about how long it will take."""
+    from harness.run.duration import spell
+    from harness.run.preview import preview
+
+    found = preview(suite, deep, complain)
+    plan = found.suite
+    sizes = [len(plan.networks), len(plan.targets), len(plan.models), len(plan.seeds)]
+    cells, product = math.prod(sizes), " x ".join(map(str, sizes))
+    print(f"{plan.name}: {cells} cell{'s' * (cells > 1)} (networks x targets x models x seeds = {product})")
+    for network in plan.networks:
+        facts = [f"{key} {value}" for key, value in network.shape.items() if value not in (None, {})]
+        facts += [f"{network.source} {getattr(network, network.source)}"] if network.source else []
+        facts += [f"tasks {found.tasks[network.label]}"] if deep else []
+        facts += [f"latency target {network.latency_target}"] if network.latency_target else []
+        print(f"  network    {network.label}: {', '.join(facts)}")
+    for target, threads in zip(plan.targets, found.threads, strict=True):
+        options = [f"{key} {value}" for key, value in (target.tvm or {}).items()] or ["this machine's CPU"]
+        print(f"  target     {target.name}: {', '.join(options)}, threads {threads}")
+    for model in found.models:
+        facts = [f"{model.entry.name} ({model.entry.origin})", f"weights {model.weights_name or 'none'}"]
+        print(f"  model      {model.label}: {', '.join([*facts, *(f'{k} {v}' for k, v in model.settings.items())])}")
+    print(f"  seeds      {', '.join(map(str, plan.seeds))}")
+    print(f"  budget     {plan.budget}")
+    print(f"  search     {plan.search}")
+    print(f"  reach      {plan.latency_target}")
+    print(f"  baselines  {', '.join(plan.baselines) or 'none'}")
+    print(f"Estimated duration: about {spell(found.seconds)} on this machine")
