@@ -1,0 +1,70 @@
+"""Scoring speed, start-up time, and memory over many cells."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.store.reading import read_run
+from tests.support.commands import write
+
+
+def test_scoring(benchmark, record):
+    """Candidates a second, features included, in one process with two threads, after 256 examples."""
+    from tvm import IRModule, te, topi
+
+    from cost_models import Context, Programs, registry
+    from cost_models.programs.examples import GENERIC_CPU
+    from cost_models.programs.sketching import make_task
+    from cost_models.programs.space import Space
+
+    image, weights = te.placeholder((1, 28, 28, 128)), te.placeholder((3, 3, 128, 128))
+    kernel = te.create_prim_func([image, weights, topi.nn.conv2d_nhwc(image, weights, 1, 1, 1)])
+    task, rng = make_task(IRModule({"main": kernel}), "conv2d", 1, GENERIC_CPU), np.random.default_rng(0)
+
+    def rate(name, size, batches):
+        kind = registry.load(registry.find(name, registry.installed()))
+        model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=2))
+        # Only the size of the trees matters here, and random labels make them grow in full.
+        model.update(Programs(task, GENERIC_CPU, *Space(task).sample(256, rng)), rng.uniform(1e-3, 1e-2, 256))
+        drawn = [Space(task).sample(size, rng) for _ in range(batches)]
+        started = time.perf_counter()
+        scores = [model.predict(Programs(task, GENERIC_CPU, *batch)) for batch in drawn]
+        seconds = time.perf_counter() - started
+        assert all(len(set(batch)) > size // 2 for batch in scores)
+        return size * batches / seconds
+
+    ours = benchmark.pedantic(rate, ("footprint", 800, 250), rounds=1)
+    peer = rate("xgboost", 64, 4)
+    record(footprint_per_second=ours, xgboost_per_second=peer, ratio=ours / peer)
+
+
+@pytest.mark.parametrize("argument", ["--help", "models"])
+def test_start_up(benchmark, record, argument):
+    def seconds(*command):
+        started = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - started
+
+    script = Path(sys.executable).with_name("tunebench")
+    ours = benchmark.pedantic(lambda: statistics.median(seconds(script, argument) for _ in range(9)), rounds=1)
+    peer = seconds(sys.executable, "-c", "import tvm")
+    record(seconds=ours, import_tvm_seconds=peer, ratio=ours / peer)
+
+
+def test_memory_over_twenty_cells(benchmark, record, watched, tmp_path):
+    suite = f"{{networks: dense, models: footprint, budget: 16, seeds: {list(range(20))}, baselines: []}}"
+    arguments = ("run", write(tmp_path / "many.yaml", suite), "--out", tmp_path / "run")
+    memory = benchmark.pedantic(watched, arguments, {"interval": 0.25}, rounds=1)
+    (group,) = read_run(tmp_path / "run").groups
+    peaks = []
+    for cell in group.cells:
+        end = cell.outcome.finished.timestamp()
+        peaks.append(max(size for at, size in memory if end - cell.outcome.wall_seconds <= at <= end) / 1e9)
+    assert len(peaks) == 20
+    first, last = statistics.median(peaks[:5]), statistics.median(peaks[-5:])
+    record(first_five_cells_gb=first, last_five_cells_gb=last, ratio=last / first)

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from cost_models import Context, CostModel, Programs, registry
+from cost_models.contract import check_model
+from cost_models.interface import ModelError, checked_scores
+from cost_models.programs.examples import GENERIC_CPU
+from cost_models.programs.space import Space
+
+BUILT_IN = {entry.name: entry for entry in registry.installed() if entry.origin == "built-in"}
+
+
+def create(name, **settings):
+    kind = registry.load(BUILT_IN[name])
+    return kind(kind.Settings(**settings), Context(seed=0, device=GENERIC_CPU, threads=1))
+
+
+@pytest.fixture(scope="module")
+def lessons(tasks):
+    """Made-up times that favour unrolling and deep reduction tiles, on two batches."""
+    batches = [
+        Programs(tasks["dense"], GENERIC_CPU, *Space(tasks["dense"]).sample(n, np.random.default_rng(n)))
+        for n in (160, 60)
+    ]
+    return [(p, 1 / ((16 + p.tiles.unroll) * p.tiles.factors[:, 4].prod(axis=1)) ** 0.5) for p in batches]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_models_keep_the_contract(name):
+    model = registry.load(BUILT_IN[name])
+    assert set(check_model(name, model).values()) == {None}
+    assert tuple(model.views) == BUILT_IN[name].views
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "footprint"])
+def test_tree_models_learn_and_keep_loaded_weights(name, lessons, tmp_path):
+    (train, train_seconds), (test, test_seconds) = lessons
+    model = create(name)
+    model.update(train, train_seconds)
+    assert stats.kendalltau(model.predict(test), -test_seconds).statistic > 0.5
+
+    model.save(tmp_path)
+    resumed = create(name)
+    resumed.load(tmp_path)
+    resumed.update(train[:4], train_seconds[:4])
+    assert stats.kendalltau(resumed.predict(test), -test_seconds).statistic > 0.4
+
+    (trees,) = tmp_path.glob("trees-0.*")
+    trees.write_bytes(trees.read_bytes()[:200])
+    with pytest.raises(ModelError, match=trees.name):
+        create(name).load(tmp_path)
+
+
+def test_weights_of_another_model_are_refused(tmp_path):
+    create("footprint").save(tmp_path)
+    with pytest.raises(ModelError, match="saved by Footprint"):
+        create("lightgbm").load(tmp_path)
+
+
+def test_xgboost_guesses_through_its_warm_up_without_reading_features(lessons):
+    (train, seconds), (test, _) = lessons
+    model, unread = create("xgboost"), test[:]
+    model.update(train[:99], seconds[:99])
+    assert (model.predict(unread) != model.predict(unread)).all()
+    assert "statements" not in vars(unread)
+    model.update(train[99], seconds[99:100])
+    assert (model.predict(test) == model.predict(test)).all()
+
+
+def answering(answer):
+    class Fixed(CostModel):
+        def predict(self, programs):
+            return answer
+
+    return Fixed(None, None)
+
+
+@pytest.mark.parametrize("answer", [[1, np.nan, 3], [1, 2], np.zeros((3, 2)), None, "fast", 1.0])
+def test_scores_that_order_nothing_are_refused_by_name(answer, lessons):
+    with pytest.raises(ModelError, match="'mine'"):
+        checked_scores(answering(answer), "mine", lessons[0][0][:3])
+
+
+def test_negative_scores_pass_unchanged(lessons):
+    assert checked_scores(answering([[-3], [-1], [-np.inf]]), "mine", lessons[0][0][:3]).tolist() == [-3, -1, -np.inf]
+
+
+class Zeros(CostModel):
+    def predict(self, programs):
+        return np.zeros(len(programs))
+
+
+class Unseeded(CostModel):
+    def predict(self, programs):
+        return np.random.default_rng().random(len(programs))
+
+
+class Forgetful(Zeros):
+    bias = 0
+
+    def predict(self, programs):
+        return super().predict(programs) + self.bias
+
+    def update(self, programs, seconds):
+        self.bias += 1
+
+    def save(self, folder):
+        (folder / "nothing").touch()
+
+
+class NeedsASuccess(Zeros):
+    def update(self, programs, seconds):
+        if len(programs):
+            seconds[np.isfinite(seconds)].min()
+
+
+class NeedsStatements(CostModel):
+    def predict(self, programs):
+        return np.array([programs.statements[index].max() for index in range(len(programs))])
+
+
+class NeedsAProgram(CostModel):
+    def predict(self, programs):
+        return programs.knobs[:, 0] - programs.knobs.max()
+
+
+@pytest.mark.parametrize(
+    ("model", "broken"),
+    [
+        (Zeros, []),
+        (Unseeded, ["one seed, one result"]),
+        (Forgetful, ["save and load"]),
+        (NeedsASuccess, ["all-failed batch"]),
+        (NeedsStatements, ["featureless batch"]),
+        (NeedsAProgram, ["empty batch"]),
+    ],
+)
+def test_each_check_catches_its_own_fault(model, broken):
+    assert [title for title, failure in check_model("mine", model).items() if failure] == broken

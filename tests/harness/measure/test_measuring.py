@@ -1,0 +1,122 @@
+import math
+import os
+import platform
+import time
+
+import numpy as np
+import pytest
+
+from cost_models import Programs
+from cost_models.programs.space import Space
+from harness import InputError
+from harness.machine import this_machine
+from harness.measure.disturbance import TOLERANCE, Sentinel
+from harness.measure.local import LocalMeasurer
+from harness.suite.schema import TargetSpec, Timeouts
+from harness.workers import WorkerFailure
+
+
+@pytest.fixture
+def measurer(workers, host):
+    with LocalMeasurer(workers, host, 2, Timeouts(build=5, run=1)) as local:
+        yield local
+
+
+@pytest.fixture
+def programs(tasks, host):
+    return Programs(tasks["dense"], host, *Space(tasks["dense"]).sample(4, np.random.default_rng(1)))
+
+
+def measure(measurer, programs, known=None, best=math.inf):
+    return measurer.measure(programs, len(programs), set() if known is None else known, best, lambda: False)
+
+
+def test_a_repeated_module_costs_no_trial(measurer, programs):
+    known = set()
+    batch = measure(measurer, programs[[0, 0, 1]], known)
+    assert len(batch.measurements) == len(known) == 2 and batch.considered == 3
+    assert all(0 < result.seconds < 0.1 and result.timings >= 3 for result in batch.measurements)
+    assert [result.index for result in measurer.measure(programs, 1, known, math.inf, lambda: False).measurements] == [
+        2
+    ]
+
+
+def sabotage(step, victim, harm):
+    """Runs in a worker: the real step goes on for every module but one."""
+    from harness.measure import bench
+
+    real = getattr(bench, step)
+    setattr(bench, step, lambda key, *rest: harm() if key == victim else real(key, *rest))
+
+
+@pytest.mark.parametrize(
+    ("step", "harm", "message"),
+    [
+        ("build", os.abort, "build: the process died of SIGABRT"),
+        ("build", lambda: time.sleep(60), "build: no answer within 5 s"),
+        ("time_program", os.abort, "run: the process died of SIGABRT"),
+        ("time_program", lambda: time.sleep(60), "run: no answer within 1 s"),
+    ],
+)
+def test_a_hang_or_crash_costs_one_trial(measurer, programs, step, harm, message):
+    victim = measure(measurer, programs[2]).measurements[0].module
+    for slot in range(2):
+        measurer.pool.worker(slot).call(sabotage, step, victim, harm)
+    results = measure(measurer, programs).measurements
+    assert [result.error for result in results] == [None, None, message, None]
+    assert [result.seconds is None for result in results] == [False, False, True, False]
+
+
+def test_a_clearly_slow_program_gets_one_timing(measurer, programs):
+    # A best time below zero makes any program clearly slow.
+    assert {result.timings for result in measure(measurer, programs, best=-1).measurements} == {1}
+
+
+@pytest.mark.parametrize(("readings", "disturbed"), [([1, 1], False), ([1, 3, 1, 1], True), ([3, 1, 1, 1], True)])
+def test_a_disturbed_batch_is_timed_again(measurer, programs, readings, disturbed):
+    script = iter([1, 1, 1, *readings])
+    measurer._sentinel = Sentinel(lambda: next(script))
+    batch = measure(measurer, programs[:2])
+    assert batch.disturbed is disturbed and next(script, None) is None
+
+
+def test_a_lasting_change_becomes_the_new_normal():
+    script = iter([1] * 3 + [2] * 40)
+    sentinel = Sentinel(lambda: next(script))
+    slowdowns = [sentinel.slowdown() for _ in range(40)]
+    assert slowdowns[0] > TOLERANCE and slowdowns[-1] == 1
+
+
+def test_the_thread_count_is_verified(workers):
+    def change_too_late():
+        from harness.threads import use_threads
+
+        use_threads(1)
+        use_threads(2)
+
+    with pytest.raises(WorkerFailure, match="has 1 threads, but the target asks for 2"):
+        workers.call(change_too_late)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
+class TestTargets:
+    def device(self, workers, tvm):
+        return workers.call("harness.measure.devices:make_device", TargetSpec(name="t", tvm=tvm), 1, this_machine())
+
+    def test_an_older_cpu_is_accepted(self, workers):
+        device = self.device(workers, "llvm -mcpu=nehalem")
+        assert (device.vector_bytes, device.target["num-cores"]) == (16, 1)
+
+    @pytest.mark.parametrize(
+        ("tvm", "message"),
+        [
+            # No CPU has both AMD's XOP and AVX-512.
+            ({"mcpu": "bdver2", "mattr": ["+avx512f"]}, "cannot execute the target, as it lacks"),
+            ({"mtriple": "aarch64-linux-gnu"}, "cannot execute aarch64"),
+            ({"mcpu": "nehalam"}, "did you mean 'nehalem'"),
+            ({"mcpus": "nehalem"}, "TVM refuses the target"),
+        ],
+    )
+    def test_what_cannot_run_is_refused(self, workers, tvm, message):
+        with pytest.raises(InputError, match=message):
+            self.device(workers, tvm)

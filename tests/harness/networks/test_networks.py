@@ -1,0 +1,177 @@
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from harness import InputError
+from harness.networks.dimensions import fix_dimensions
+from harness.networks.imported import TOLERANCE, compare_outputs
+from harness.suite import load_suite
+from tests.support.commands import write
+
+RUNTIMES = "harness.networks.runtimes:"
+
+
+@pytest.fixture
+def imported(workers, host, tmp_path):
+    def _imported(network):
+        suite = load_suite(write(tmp_path / "s.yaml", f"{{networks: [{network}], models: random, budget: 99}}"))
+        arguments = (suite.suite.networks[0], suite, [host], tmp_path / "network")
+        files, (tasks,) = workers.call("harness.networks.importing:import_network", *arguments)
+        return files, tasks
+
+    return _imported
+
+
+@pytest.fixture
+def visit(workers, host, tmp_path):
+    def _visit(network, choices=()):
+        workers.call(RUNTIMES + "build_library", network, choices, host, tmp_path / "network.so")
+        return workers.call(RUNTIMES + "time_library", network, tmp_path / "network.so", host.threads)
+
+    return _visit
+
+
+@pytest.mark.parametrize(
+    ("network", "kind"),
+    [
+        ("{name: conv2d, size: 8, channels: 4, filters: 6, stride: 2}", "conv"),
+        ("{name: conv2d, size: 8, channels: 8, filters: 8, groups: 2}", "grouped_conv"),
+        ("{name: depthwise, size: 8, channels: 4}", "depthwise"),
+        ("{name: dense, m: 4, n: 6, k: 8}", "dense"),
+        ("{name: batch_matmul, batch: 2, m: 4, n: 6, k: 8}", "batch_matmul"),
+    ],
+)
+def test_an_operator_is_one_task_and_correct_when_tuned(imported, visit, network, kind):
+    from cost_models.programs.space import Space
+
+    files, (task,) = imported(network)
+    assert task.kind == kind
+    (sketch,), (decisions,) = Space(task).sample(1, np.random.default_rng(0))
+    assert visit(files, [(task, sketch, decisions.tolist())]).mismatch is None
+
+
+@pytest.mark.parametrize(
+    "network", ["{name: resnet18, size: 32}", "{name: bert_tiny, batch: 2, sequence: 8}", "{name: vit_tiny, size: 32}"]
+)
+def test_built_in_networks_match_pytorch_at_a_small_size(imported, visit, network):
+    assert visit(imported(network)[0]).error < TOLERANCE
+
+
+def test_built_in_networks_have_their_published_sizes_and_live_activations(workers):
+    def describe():
+        import torch
+
+        from harness.networks.builtin import BUILDERS
+
+        found = {}
+        for name in ("resnet18", "resnet50", "resnext50", "mobilenet_v2"):
+            module, inputs = BUILDERS[name](batch=1, size=64)
+            with torch.no_grad():
+                found[name] = sum(p.numel() for p in module.parameters()), float(module(*inputs).std())
+        return found
+
+    found = workers.call(describe)
+    assert [count for count, _ in found.values()] == [11_689_512, 25_557_032, 25_028_904, 3_504_872]
+    assert all(0.05 < spread < 20 for _, spread in found.values())
+
+
+def test_a_corrupted_kernel_is_caught(imported, visit, workers):
+    files, _ = imported("{name: conv2d, size: 8, channels: 4, filters: 4}")
+
+    def pad_with_ones():
+        import tvm
+
+        module = tvm.ir.load_json(files.module.read_text())
+        ((name, kernel),) = [item for item in module.functions_items() if isinstance(item[1], tvm.tirx.PrimFunc)]
+        script = kernel.script()
+        assert "T.float32(0.0))" in script
+        module[name] = tvm.script.from_source(script.replace("T.float32(0.0))", "T.float32(1.0))"))
+        files.module.write_text(tvm.ir.save_json(module))
+
+    assert visit(files).mismatch is None
+    workers.call(pad_with_ones)
+    assert "the output is off by" in visit(files).mismatch
+
+
+def save_onnx(path, operator="Relu"):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["h"]), helper.make_node(operator, ["h"], ["y"])]
+    graph = helper.make_graph(
+        nodes,
+        "tiny",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", 4])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(np.arange(16, dtype=np.float32).reshape(4, 4), "w")],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), path)
+
+
+def test_onnx_with_a_dynamic_dimension(imported, visit, tmp_path):
+    save_onnx(tmp_path / "m.onnx")
+    with pytest.raises(InputError, match=r"dynamic dimensions: rows \(x\[0\]\)"):
+        imported("m.onnx")
+    files, tasks = imported("{onnx: m.onnx, dims: {rows: 3}}")
+    assert tasks[0].nest.extents == (3, 4, 4) and visit(files).mismatch is None
+
+
+def test_an_unsupported_operator_is_named(imported, tmp_path):
+    save_onnx(tmp_path / "m.onnx", "Det")
+    with pytest.raises(InputError, match="Det"):
+        imported("{onnx: m.onnx, batch: 4}")
+    write(
+        tmp_path / "odd.py",
+        """
+    import torch
+    class Odd(torch.nn.Module):
+        def forward(self, x):
+            return torch.lgamma(x)
+    def make():
+        return Odd(), torch.rand(4)
+    """,
+    )
+    with pytest.raises(InputError, match="lgamma"):
+        imported("{python: 'odd:make'}")
+
+
+def test_pt2_with_a_dynamic_batch_and_two_outputs(imported, visit, workers, tmp_path):
+    def save():
+        import torch
+
+        class Pair(torch.nn.Linear):
+            def forward(self, x):
+                return {"scores": torch.nn.functional.linear(x, self.weight), "gate": x.sigmoid()}
+
+        program = torch.export.export(Pair(4, 6), (torch.randn(2, 4),), dynamic_shapes=[{0: torch.export.Dim("n")}])
+        torch.export.save(program, tmp_path / "m.pt2")
+
+    workers.call(save)
+    with pytest.raises(InputError, match=r"x\[0\]"):
+        imported("m.pt2")
+    files, tasks = imported("{pt2: m.pt2, batch: 5}")
+    assert tasks[0].nest.extents == (5, 6, 4) and visit(files).mismatch is None
+
+
+def test_dimensions_that_share_a_name_share_a_size():
+    inputs = {"ids": ["n", "length"], "mask": ["n", None, 3]}
+    assert fix_dimensions(inputs, {"batch": 2, "dims": {"ids[1]": 7, "mask[1]": 5}}) == {
+        "ids": [2, 7],
+        "mask": [2, 5, 3],
+    }
+    with pytest.raises(InputError, match="did you mean 'length'"):
+        fix_dimensions(inputs, {"batch": 2, "dims": {"lenght": 7}})
+    with pytest.raises(InputError, match="batch size is fixed"):
+        fix_dimensions({"x": [1, 3]}, {"batch": 2, "dims": {}})
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "is_wrong"),
+    [
+        ([1.0, 2.0001], [1.0, 2.0], False),
+        ([0.0, 0.0], [1e-22, 2e-22], True),
+        ([np.nan, 2.0], [1.0, 2.0], True),
+        ([-np.inf, 2.0], [-np.inf, 2.0], False),
+        ([[1.0, 2.0]], [1.0, 2.0], True),
+    ],
+)
+def test_outputs_are_compared_relatively(got, want, is_wrong):
+    assert (compare_outputs([np.array(got)], [np.array(want)])[1] is not None) is is_wrong

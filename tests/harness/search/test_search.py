@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.search.clock import Clock
+from harness.search.evolution import Evolution
+from harness.search.scheduler import TaskScheduler
+from harness.suite.schema import SearchSpec
+
+
+def closeness(genomes):
+    return -np.abs(np.log2(genomes[:, 1:11].clip(1)) - np.log2([1, 1, 3, 4, 1, 1, 3, 8, 2, 8])).sum(axis=1)
+
+
+def explorer(task, **settings):
+    return Evolution(task, SearchSpec(**{"exploration": 0} | settings), np.random.default_rng(0))
+
+
+def test_only_the_order_of_scores_matters(tasks):
+    plain = explorer(tasks["dense"]).propose(8, closeness, lambda: False)
+    shifted = explorer(tasks["dense"]).propose(8, lambda g: 2.0**40 * (closeness(g).round(9) - 1024), lambda: False)
+    rounded = explorer(tasks["dense"]).propose(8, lambda g: closeness(g).round(9) + 1024, lambda: False)
+    assert shifted.genomes.tolist() == rounded.genomes.tolist()
+    assert plain.scores[0] == np.nanmax(plain.scores) <= 0
+
+
+def test_evolution_finds_the_optimum_of_its_model(tasks):
+    proposal = explorer(tasks["dense"], candidates_per_trial=200).propose(8, closeness, lambda: False)
+    assert proposal.scores[0] == 0
+
+
+@pytest.mark.parametrize("effort", [1, 40, 333])
+def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, effort):
+    scored = []
+    explorer(tasks["conv"], candidates_per_trial=effort).propose(
+        8, lambda genomes: scored.extend(map(tuple, genomes)) or closeness(genomes), lambda: False
+    )
+    assert len(set(scored)) == len(scored) == 8 * effort
+
+
+def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
+    def candidates(seconds_each):
+        scored = []
+        monkeypatch.setattr("harness.search.evolution.time.perf_counter", lambda: seconds_each * sum(scored))
+        explorer(tasks["conv"], seconds_per_trial=1).propose(
+            8, lambda g: scored.append(len(g)) or closeness(g), lambda: False
+        )
+        return sum(scored)
+
+    assert (candidates(1 / 8), candidates(1 / 128)) == (64, 1024)
+
+
+def test_what_was_tried_is_not_proposed_again(tasks):
+    search, tried = explorer(tasks["dense"], exploration=0.5), set()
+    for _ in range(6):
+        proposal = search.propose(8, closeness, lambda: False)
+        picked = proposal.genomes[:8]
+        assert not tried & set(map(tuple, proposal.genomes))
+        tried |= set(map(tuple, picked))
+        search.record(picked, picked, 1 - closeness(picked))
+    assert np.isnan(proposal.scores[:8]).any() and not np.isnan(proposal.scores[:8]).all()
+
+
+def spend(scheduler, budget, seconds):
+    while turn := scheduler.next_round(budget):
+        index, count = turn
+        scheduler.record(index, [seconds(index)] * count)
+        budget -= count
+    return [task.trials for task in scheduler.tasks]
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=30), st.integers(0, 200))
+def test_any_sufficient_budget_reaches_every_task_and_is_spent(weights, extra):
+    scheduler = TaskScheduler(weights, 8)
+    trials = spend(scheduler, len(weights) + extra, lambda index: 1.0)
+    assert min(trials) >= 1 and sum(trials) == len(weights) + extra
+    assert scheduler.estimate == sum(weights)
+
+
+def test_trials_follow_weighted_latency():
+    trials = spend(TaskScheduler([4, 1, 1], 8), 400, lambda index: [1.0, 1.0, 0.001][index])
+    assert trials[0] / trials[1] == pytest.approx(4, rel=0.15) and trials[2] == 2
+
+
+def test_a_task_that_never_runs_does_not_eat_the_budget():
+    scheduler = TaskScheduler([1, 1], 8)
+    assert spend(scheduler, 100, lambda index: [math.inf, 1.0][index]) == [16, 84]
+    assert scheduler.estimate == math.inf
+
+
+def test_an_exhausted_space_ends_the_search():
+    scheduler = TaskScheduler([1], 8)
+    for _ in range(3):
+        assert scheduler.next_round(100)
+        scheduler.record(0, [])
+    assert scheduler.next_round(100) is None
+
+
+def test_the_clock_charges_the_innermost_phase_and_stands_still_outside(monkeypatch):
+    now = [0]
+    monkeypatch.setattr("harness.search.clock.time.perf_counter", lambda: now[0])
+    clock = Clock()
+    now[0] += 100
+    with clock.phase("predicting"):
+        now[0] += 1
+        with clock.phase("features"):
+            now[0] += 2
+        with clock.phase("disturbed"):
+            now[0] += 50
+        now[0] += 4
+        assert clock.seconds == 7
+    assert (clock.phases["predicting"], clock.phases["features"]) == (5, 2)

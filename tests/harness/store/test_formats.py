@@ -1,0 +1,104 @@
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import InputError
+from harness.analysis.study import make_study
+from harness.report.data import cell_rows
+from harness.store.folder import RunFolder
+from harness.store.reading import read_run
+from harness.store.trials import read_records, read_trials
+from tests.support.synthetic import Story, make_run
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+SAMPLE = SAMPLES / "run-format-1"
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    expected = json.loads((SAMPLES / "run-format-1.json").read_text())
+    rows = cell_rows(make_study([read_run(SAMPLE)]))
+    assert [{key: row[key] for key in expected[0]} for row in rows] == [pytest.approx(cell) for cell in expected]
+
+
+def test_its_programs_still_replay_to_their_modules():
+    from cost_models.programs.replay import Replayer
+    from cost_models.programs.sketching import module_key
+
+    folder = RunFolder(SAMPLE)
+    manifest = folder.manifest()
+    tasks = folder.tasks(manifest.groups[0].key).tasks
+    for trial in read_records(folder.trials_path(manifest.cells[0].key)):
+        schedule = Replayer(tasks[trial.task], manifest.groups[0].device).schedule(
+            trial.sketch, np.array(trial.decisions)
+        )
+        assert module_key(schedule.mod) == trial.module
+
+
+def test_stored_weights_of_format_1_give_their_scores(tasks):
+    from cost_models import Context, Programs, registry
+    from cost_models.programs.examples import GENERIC_CPU
+
+    expected = json.loads((SAMPLES / "weights-format-1/scores.json").read_text())
+    programs = Programs(tasks["dense"], GENERIC_CPU, expected["sketches"], expected["decisions"])
+    for name, scores in expected["scores"].items():
+        kind = registry.load(registry.find(name, registry.installed()))
+        model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=1))
+        model.load(SAMPLES / "weights-format-1" / name)
+        assert model.predict(programs) == pytest.approx(scores, rel=1e-4)
+
+
+@given(st.integers(0, 3000))
+def test_a_log_cut_anywhere_keeps_its_whole_lines(tmp_path_factory, cut):
+    raw = min(SAMPLE.glob("cells/*/trials.jsonl")).read_bytes()
+    path = tmp_path_factory.getbasetemp() / "cut.jsonl"
+    path.write_bytes(raw[:cut])
+    assert len(read_trials(path)) == raw[: cut + 1].count(b"\n")
+
+
+def test_compressed_logs_read_the_same(tmp_path):
+    run = shutil.copytree(SAMPLE, tmp_path / "run")
+    before = cell_rows(make_study([read_run(run)]))
+    for log in run.glob("cells/*/trials.jsonl"):
+        log.with_suffix(".jsonl.gz").write_bytes(gzip.compress(log.read_bytes()))
+        log.unlink()
+    assert cell_rows(make_study([read_run(run)])) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    [
+        ("trials.jsonl", lambda text: text.replace('"round"', "rubbish", 1)),
+        ("trials.jsonl", lambda text: text.replace('"task":0', '"task":9', 1)),
+        ("trials.jsonl", lambda text: text.replace('"task":0,', "", 1)),
+        ("trials.jsonl", lambda text: text.split("\n", 1)[1]),
+        ("outcome.json", lambda text: text[:20]),
+        ("outcome.json", lambda text: "[]"),
+    ],
+)
+def test_a_damaged_cell_is_named_and_the_rest_reported(tmp_path, name, harm):
+    run = make_run(tmp_path, {"a": [Story()], "b": [Story()]})
+    path = run / "cells" / RunFolder(run).manifest().cells[0].key / name
+    path.write_text(harm(path.read_text()))
+    damaged, whole = cell_rows(make_study([read_run(run)]))
+    assert damaged["status"] == "failed" and str(path) in damaged["error"]
+    assert (whole["status"], whole["seconds_to_target"]) == ("ok", 10)
+
+
+def test_damaged_final_timings_leave_the_figures_provisional(tmp_path):
+    run = make_run(tmp_path, {"a": [Story()]})
+    (path,) = run.glob("finish/*/0001.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"leaders": {}}))
+    study = make_study([read_run(run)])
+    assert cell_rows(study)[0]["provisional"] and "0001.json is damaged" in study.notes[0]
+
+
+def test_a_newer_format_is_refused_with_the_reason(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="format 2, newer than this tunebench reads"):
+        read_run(tmp_path)

@@ -1,0 +1,144 @@
+"""Run folders with made-up timings, for testing what reads them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from cost_models.programs.task import Device
+from harness.machine import Machine
+from harness.store.folder import RunFolder
+from harness.store.records import (
+    Cell,
+    Finish,
+    Group,
+    Manifest,
+    NetworkTiming,
+    Outcome,
+    TaskSummary,
+    Trial,
+    digest,
+)
+from harness.store.trials import read_trials
+from harness.suite import Suite
+
+FIRST_NIGHT = datetime(2026, 1, 1, 22, tzinfo=UTC)
+DEVICE = Device(name="host", target={"kind": "llvm"}, threads=2, vector_bytes=32, vector_registers=16)
+BASELINES = {"untuned": 0.5, "torch": 0.02, "onnxruntime": 0.01}
+
+
+@dataclass
+class Story:
+    """A cell whose estimate starts at 100 ms, and falls to `final_ms` at second `at`."""
+
+    at: float = 10
+    final_ms: float = 10
+    seconds: float = 100
+    status: str = "ok"
+    trials: int = 20
+
+
+def _trials(story, tasks, rng):
+    """All tasks lead in the first round, and again in the round that ends at `story.at`."""
+    before = int(np.clip(story.trials * story.at / story.seconds, tasks, story.trials - tasks))
+    after = story.trials - before - tasks
+    clocks = [*np.linspace(0, story.at, before + 1)[1:] * 0.99, *[story.at] * tasks]
+    clocks += np.linspace(story.at, story.seconds, after + 1)[1:].tolist()
+    best = [100] * before + [story.final_ms] * (tasks + after)
+    for number, (clock, ms) in enumerate(zip(clocks, best, strict=True)):
+        leads = number < tasks or before <= number < before + tasks
+        yield Trial(
+            task=number % tasks,
+            round=number // 8,
+            sketch=0,
+            decisions=rng.integers(1, 64, 25).tolist(),
+            module=f"{rng.integers(2**63):016x}",
+            seconds=ms / 1e3 / tasks * (1 if leads else 1.01 + rng.random()),
+            timings=7,
+            error=None,
+            score=rng.random(),
+            explored=False,
+            disturbed=False,
+            clock=clock,
+            build_seconds=0.2,
+            run_seconds=0.01,
+        )
+
+
+def make_run(
+    path, stories, *, networks=("net",), tasks=2, night=0, slowdown=1.0, cpu="test CPU", finished=True, **keys
+):
+    """`stories` maps each model to a story a seed. Baselines are `slowdown` times slower than usual."""
+    rng, started = np.random.default_rng(night), FIRST_NIGHT + timedelta(days=night)
+    suite = Suite.model_validate(
+        {
+            "name": "made-up",
+            "networks": [{"name": "dense", "label": network} for network in networks],
+            "models": [{"name": "random", "label": model} for model in stories],
+            "budget": {"seconds": 100},
+            "seeds": list(range(max(map(len, stories.values())))),
+        }
+        | keys
+    )
+    folder, groups, cells = RunFolder(path), [], []
+    for network in networks:
+        group = Group(
+            key=digest(network),
+            network=network,
+            target="host",
+            network_digest=digest(network),
+            device=DEVICE,
+            latency_target=suite.latency_target,
+            tasks=[TaskSummary(name=f"kernel{n}", kind="dense", weight=1) for n in range(tasks)],
+        )
+        finish = Finish(
+            covers={},
+            leaders={},
+            programs={},
+            networks={},
+            baselines={name: NetworkTiming(seconds=[slowdown * s]) for name, s in BASELINES.items()},
+            disturbed_batches=0,
+            wall_seconds=1,
+            finished=started,
+        )
+        for model, own in stories.items():
+            for seed, story in enumerate(own):
+                key = digest(network, model, seed)
+                cells.append(Cell(key=key, group=group.key, model=model, seed=seed, weights=None, inputs={}))
+                _write_cell(folder, key, story, list(_trials(story, tasks, rng)), finish)
+        groups.append(group)
+        if finished:
+            folder.add_finish(group.key, finish)
+    machine = Machine(cpu=cpu, architecture="x86_64", system="Linux", cores=2, logical_cores=2, cache_bytes=())
+    folder.write_manifest(
+        Manifest(
+            suite=suite,
+            suite_source="made-up.yaml",
+            started=started,
+            machine=machine,
+            versions={},
+            groups=groups,
+            cells=cells,
+        )
+    )
+    return path
+
+
+def _write_cell(folder, key, story, trials, finish):
+    folder.start_cell(key)
+    folder.append_trials(key, trials)
+    if story.status == "pending":
+        return
+    status = "ok" if story.status == "incorrect" else story.status
+    error = None if story.status == "ok" else f"made-up {story.status}"
+    phases = {"building": 0.75 * story.seconds, "predicting": 0.25 * story.seconds}
+    outcome = Outcome(
+        status=status, error=None if status == "ok" else error, trials=len(trials), phases=phases,
+        wall_seconds=story.seconds, finished=finish.finished,
+    )  # fmt: skip
+    folder.write_outcome(key, outcome)
+    if status == "ok":
+        leaders = finish.leaders[key] = read_trials(folder.trials_path(key)).leaders()
+        finish.covers[key] = outcome.finished
+        finish.programs.update(zip(leaders.module, leaders.seconds, strict=True))
+        finish.networks[key] = NetworkTiming(seconds=[1.05 * story.final_ms / 1e3], status=story.status, error=error)
