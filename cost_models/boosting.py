@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -14,6 +14,7 @@ from cost_models.programs.batch import Programs
 
 WEIGHTS_FORMAT = 1
 _FEATURELESS_SCORE = -1e9
+_LEAST_SCALE = 0.1
 
 
 class Trees(Protocol):
@@ -139,6 +140,18 @@ def _total(stack: list[Trees], rows: Rows) -> np.ndarray:
     for trees in stack if len(rows.values) else ():
         scores += rows.sum(trees.predict(rows.values))
     return scores
+
+
+def on_scale_of_base(examples: Examples) -> Examples:
+    """Scale each task's throughputs to agree with loaded trees that predict throughput.
+
+    The best of a few measurements is far from a task's best, and calling it 1 would teach that the trees are wrong.
+    """
+    if not examples.base.any():
+        return examples
+    tasks, throughput = examples.tasks, examples.throughput
+    scales = np.bincount(tasks, examples.base * throughput) / np.maximum(np.bincount(tasks, throughput**2), 1)
+    return replace(examples, throughput=throughput * np.clip(scales, _LEAST_SCALE, 1)[tasks])
 
 
 def pack_sum_errors(examples: Examples, row_scores: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cost_models import Context, Programs, register
-from cost_models.boosting import BoostedModel, Examples, pack_sum_errors
+from cost_models.boosting import BoostedModel, Examples, on_scale_of_base, pack_sum_errors
 from cost_models.features.rows import Rows
 from cost_models.programs.task import TaskKind
 
@@ -70,6 +70,7 @@ class LightGBMModel(LightGBMBase):
         return Rows(np.hstack([rows.values, flags]), rows.counts), np.zeros(len(programs))
 
     def train(self, examples: Examples) -> LightGBMTrees:
+        examples = on_scale_of_base(examples)
         values = examples.rows.values
         parameters = self.settings.model_dump(exclude={"rounds", "patience"}) | repeatable(self.context)
         parameters |= {"min_data_in_leaf": 1, "objective": "none"}

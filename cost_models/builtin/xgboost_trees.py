@@ -8,7 +8,7 @@ import xgboost
 from pydantic import BaseModel, Field
 
 from cost_models import Programs, register
-from cost_models.boosting import BoostedModel, Examples, pack_sum_errors
+from cost_models.boosting import BoostedModel, Examples, on_scale_of_base, pack_sum_errors
 from cost_models.features.rows import Rows
 
 
@@ -44,6 +44,7 @@ class XGBoostModel(BoostedModel):
         return super().is_guessing() or (not self.loaded and self.examples_seen < self.settings.warmup)
 
     def train(self, examples: Examples) -> XGBoostTrees:
+        examples = on_scale_of_base(examples)
         # Weighting by throughput spends the trees on telling fast programs apart.
         weights = examples.throughput[examples.rows.owners]
         data = xgboost.DMatrix(examples.rows.values, label=weights, nthread=self.context.threads)

@@ -32,11 +32,13 @@ class Trend:
 
     model: str
     metric: str
-    nights: list[str]
-    started: list[datetime]
-    values: list[float]
-    corrected: list[float]
+    nights: list[str] = field(default_factory=list)
+    started: list[datetime] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    corrected: list[float] = field(default_factory=list)
     """With the machine's drift since the first night taken out."""
+    errors: list[tuple[float, float]] = field(default_factory=list)
+    """The standard errors of the logarithms of both, over seeds."""
     steps: list[Step] = field(default_factory=list)
 
     @property
@@ -76,8 +78,12 @@ class History:
         return any(series.is_regressed for series in self.series)
 
 
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+
+
 def _trend(nights: list[Night], slowdowns: list[float], model: str, metric: str, target_ms: float | None) -> Trend:
-    trend, limit = Trend(model, metric, [], [], [], []), max(night.horizon for night in nights)
+    trend, limit = Trend(model, metric), max(night.horizon for night in nights)
     for night, slowdown in zip(nights, slowdowns, strict=True):
         raw, corrected = (night.log_values(model, metric, target_ms, limit, factor) for factor in (1, slowdown))
         if len(raw):
@@ -85,12 +91,14 @@ def _trend(nights: list[Night], slowdowns: list[float], model: str, metric: str,
             trend.started.append(night.manifest.started)
             trend.values.append(math.exp(raw.mean()))
             trend.corrected.append(math.exp(corrected.mean()))
+            trend.errors.append((_standard_error(raw), _standard_error(corrected)))
     return trend
 
 
 def _mark_steps(trend: Trend, level: float) -> None:
     raw, corrected = np.log(trend.values), np.log(trend.corrected)
-    found = dict(find_steps(raw, level))
+    raw_errors, corrected_errors = np.transpose(trend.errors)
+    found = dict(find_steps(raw, raw_errors, level))
     edges = [0, *found, len(raw)]
 
     def across(values: np.ndarray, index: int) -> float:
@@ -104,7 +112,7 @@ def _mark_steps(trend: Trend, level: float) -> None:
         own = size - across(raw - corrected, index)
         steps[index] = (own, "model") if own * np.sign(size) >= max(abs(size) / 2, LEAST_STEP) else (size, "machine")
     # A model that got worse just as the machine got faster shows only in the corrected series.
-    for index, size in find_steps(corrected, level):
+    for index, size in find_steps(corrected, corrected_errors, level):
         if not any(abs(index - other) <= 1 and cause == "model" for other, (_, cause) in steps.items()):
             steps[index] = (size, "model")
     trend.steps = [

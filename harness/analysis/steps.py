@@ -40,8 +40,11 @@ def _partition(values: np.ndarray, penalty: float) -> list[int]:
     return edges[::-1]
 
 
-def find_steps(values: np.ndarray, level: float) -> list[tuple[int, float]]:
-    """Where each step begins, and its size. `level` is the chance of a false step in a flat series."""
+def find_steps(values: np.ndarray, errors: np.ndarray, level: float) -> list[tuple[int, float]]:
+    """Where each step begins, and its size.
+
+    `errors` are the values' standard errors, or 0. `level` is the chance of a false step in a flat series.
+    """
     if len(values) < 2 * _LEAST_NIGHTS:
         return []
     noise = _noise(values)
@@ -52,7 +55,9 @@ def find_steps(values: np.ndarray, level: float) -> list[tuple[int, float]]:
         sizes, lengths = np.diff([piece.mean() for piece in pieces]), np.diff(edges)
         freedom = len(values) - len(pieces)
         spread = max(math.sqrt(sum(piece.var() * len(piece) for piece in pieces) / freedom), _LEAST_NOISE)
-        strengths = np.abs(sizes) / (spread * np.sqrt(1 / lengths[:-1] + 1 / lengths[1:]))
+        # Nights whose seeds disagree, as when some just miss the target, say less than the usual night.
+        variances = np.maximum(spread**2, np.add.reduceat(errors**2, edges[:-1]) / lengths) / lengths
+        strengths = np.abs(sizes) / np.sqrt(variances[:-1] + variances[1:])
         # Every night was a candidate, so the level is shared among them.
         weak = (strengths < stats.t.isf(level / (2 * len(values)), freedom)) | (np.abs(sizes) < LEAST_STEP)
         if not weak.any():

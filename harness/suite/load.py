@@ -34,7 +34,7 @@ class SuiteFile:
     @contextmanager
     def blaming(self, place: Place, *also: type[Exception]) -> Iterator[None]:
         """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
-        blamed = (InputError, *also)
+        blamed: tuple[type[Exception], ...] = (InputError, *also)
         try:
             yield
         except blamed as error:

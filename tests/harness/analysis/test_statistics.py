@@ -106,11 +106,15 @@ def test_a_twofold_difference_is_usually_found():
     assert verdict_rate(ratio=2) >= 0.70
 
 
+def step_nights(values, errors=0.0):
+    return [night for night, _ in find_steps(values, errors + np.zeros(len(values)), 0.001)]
+
+
 def test_steps_are_found_on_their_night_and_noise_stays_quiet():
     rng = np.random.default_rng(0)
     step = np.log(1.15) * (np.arange(30) >= 18)
-    exact = sum([night for night, _ in find_steps(step + rng.normal(0, 0.03, 30), 0.001)] == [18] for _ in range(200))
-    alarms = sum(bool(find_steps(rng.normal(0, spread, 60), 0.001)) for spread in (0.03, 0.1, 0.3) for _ in range(100))
+    exact = sum(step_nights(step + rng.normal(0, 0.03, 30)) == [18] for _ in range(200))
+    alarms = sum(bool(step_nights(rng.normal(0, spread, 60))) for spread in (0.03, 0.1, 0.3) for _ in range(100))
     assert exact >= 190 and alarms <= 1
 
 
@@ -118,4 +122,10 @@ def test_steps_are_found_on_their_night_and_noise_stays_quiet():
 def test_one_odd_night_is_no_step(night):
     values = np.random.default_rng(0).normal(0, 0.02, 20)
     values[night] += 0.7
-    assert find_steps(values, 0.001) == []
+    assert step_nights(values) == []
+
+
+def test_nights_whose_seeds_disagree_make_no_step():
+    dip = np.isin(np.arange(20), [9, 10])
+    values = np.random.default_rng(0).normal(0, 0.02, 20) - 0.7 * dip
+    assert step_nights(values) == [9, 11] and step_nights(values, errors=0.7 * dip) == []
