@@ -1,4 +1,4 @@
-"""What the boosted-tree models share: their history, when they retrain, and their files."""
+"""What the boosted-tree models share: when they retrain, and their files."""
 
 import json
 from abc import abstractmethod
@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from pydantic import BaseModel
 
-from cost_models.features.rows import Rows
-from cost_models.interface import Context, CostModel, Measured, ModelError
+from cost_models.features.rows import FEATURELESS_SCORE, Rows
+from cost_models.history import History, task_name
+from cost_models.interface import Context, CostModel, Measured
 from cost_models.programs.batch import Programs
+from cost_models.weight_files import describe, reading, verify
 
-WEIGHTS_FORMAT = 1
-_FEATURELESS_SCORE = -1e9
 _LEAST_SCALE = 0.1
 
 
@@ -21,6 +22,14 @@ class Trees(Protocol):
     def predict(self, values: np.ndarray) -> np.ndarray: ...
 
     def save(self, path: Path) -> None: ...
+
+
+class TreeSettings(BaseModel):
+    frozen: bool = False
+
+    def library_parameters(self, *own: str) -> dict[str, Any]:
+        """The settings that go straight to the tree library: all but `own`."""
+        return self.model_dump(exclude={"frozen", *own})
 
 
 @dataclass(frozen=True)
@@ -39,24 +48,23 @@ class BoostedModel(CostModel):
     """Loaded trees stay as they are, and trees trained on the cell's own measurements are added to them."""
 
     suffix: ClassVar[str]
+    features_version: ClassVar[int] = 1
+    """Raise it when the meaning of a feature changes, so that older weights are refused."""
     retrain_growth: ClassVar[float] = 0.2
     """Retrain once the history has grown by this share, as TVM does, so that training stays linear."""
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self.rng = np.random.default_rng(context.seed)
-        self.loaded: list[Trees] = []
-        self.learnt: list[Trees] = []
-        self.examples_seen = 0
-        self._trained_on = 0
-        self._history: list[tuple[str, Rows, np.ndarray, np.ndarray]] = []
+        self._start_from([])
 
     @abstractmethod
     def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
         """Feature rows, and each program's score before any tree."""
 
     @abstractmethod
-    def train(self, examples: Examples) -> Trees: ...
+    def train(self, examples: Examples, validation: Examples | None) -> Trees:
+        """Only `fit` has `validation`, which then chooses the number of trees."""
 
     @abstractmethod
     def read_trees(self, path: Path) -> Trees: ...
@@ -64,75 +72,69 @@ class BoostedModel(CostModel):
     def is_guessing(self) -> bool:
         return not (self.loaded or self.learnt)
 
+    def trust(self, examples: int) -> float:
+        """The weight of the loaded trees on a task with so many measurements of its own."""
+        return 1.0
+
     def predict(self, programs: Programs) -> np.ndarray:
         if self.is_guessing() or not len(programs):
             return self.rng.random(len(programs))
         rows, prior = self.features(programs)
-        return np.where(rows.counts > 0, prior + _total(self.loaded + self.learnt, rows), _FEATURELESS_SCORE)
+        scores = prior + self._trusted.get(task_name(programs), 1) * _total(self.loaded, rows)
+        return np.where(rows.counts > 0, scores + _total(self.learnt, rows), FEATURELESS_SCORE)
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
-        self._remember(programs, seconds)
-        if self.examples_seen - self._trained_on >= max(self._trained_on * self.retrain_growth, 1):
-            self._retrain()
+        if self.settings.frozen:
+            return
+        self._remember(self.history, [(programs, seconds)])
+        if len(self.history) - self._trained_on >= max(self._trained_on * self.retrain_growth, 1):
+            self._retrain(None)
 
     def fit(self, train: Measured, validation: Measured) -> None:
-        for programs, seconds in train:
-            self._remember(programs, seconds)
-        self._retrain()
+        checks = History()
+        self._remember(self.history, train)
+        self._remember(checks, validation)
+        base = checks.prior + checks.loaded
+        self._retrain(Examples(checks.rows, checks.tasks, checks.throughput, base) if checks.can_teach else None)
         self._start_from(self.loaded + self.learnt)
 
     def save(self, folder: Path) -> None:
         stack = [] if self.is_guessing() else self.loaded + self.learnt
         for number, trees in enumerate(stack):
             trees.save(Path(folder) / f"trees-{number}{self.suffix}")
-        index = {"format": WEIGHTS_FORMAT, "model": type(self).__name__, "files": len(stack)}
+        index = describe(self, self.features_version) | {"files": len(stack)}
         (Path(folder) / "trees.json").write_text(json.dumps(index))
 
     def load(self, folder: Path) -> None:
-        path = Path(folder) / "trees.json"
-        try:
+        with reading(path := Path(folder) / "trees.json"):
             index = json.loads(path.read_text())
-            if index["format"] != WEIGHTS_FORMAT:
-                raise ValueError(f"format {index['format']} needs another release of tunebench")
-            if index["model"] != type(self).__name__:
-                raise ValueError(f"they were saved by {index['model']}, not {type(self).__name__}")
-            stack = []
-            for number in range(index["files"]):
-                path = Path(folder) / f"trees-{number}{self.suffix}"
+            verify(index, self, self.features_version)
+            paths = [Path(folder) / f"trees-{number}{self.suffix}" for number in range(index["files"])]
+        stack = []
+        for path in paths:
+            with reading(path):
                 stack.append(self.read_trees(path))
-        except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise ModelError(f"cannot load weights from {path}: {cause}") from error
         self._start_from(stack)
 
     def _start_from(self, stack: list[Trees]) -> None:
-        self.loaded, self.learnt, self._history = stack, [], []
-        self.examples_seen = self._trained_on = 0
+        self.loaded, self.history, self._trained_on = stack, History(), 0
+        self.learnt: list[Trees] = []
+        self._trusted: dict[str, float] = {}
 
-    def _remember(self, programs: Programs, seconds: np.ndarray) -> None:
-        if not len(programs):
-            return
-        rows, prior = self.features(programs)
-        kept = rows.counts > 0
-        base = prior + _total(self.loaded, rows)
-        task = f"{programs.task.key} {programs.device.name}"
-        self._history.append((task, Rows(rows.values, rows.counts[kept]), np.asarray(seconds)[kept], base[kept]))
-        self.examples_seen += int(kept.sum())
+    def _remember(self, history: History, measured: Measured) -> None:
+        for programs, seconds in measured:
+            if len(programs):
+                rows, prior = self.features(programs)
+                history.add(programs, rows, seconds, prior, _total(self.loaded, rows))
 
-    def _retrain(self) -> None:
-        if not self.examples_seen:
+    def _retrain(self, validation: Examples | None) -> None:
+        history = self.history
+        if not history.can_teach:
             return
-        names, rows, times, bases = zip(*self._history, strict=True)
-        tasks = np.repeat(np.unique(names, return_inverse=True)[1], [len(part) for part in rows])
-        seconds = np.concatenate(times)
-        valid = np.isfinite(seconds)
-        if not valid.any():
-            return
-        least = np.full(tasks.max() + 1, np.inf)
-        np.minimum.at(least, tasks, seconds)
-        throughput = np.divide(least[tasks], seconds, out=np.zeros(len(seconds)), where=valid)
-        self.learnt = [self.train(Examples(Rows.join(rows), tasks, throughput, np.concatenate(bases)))]
-        self._trained_on = self.examples_seen
+        trust = np.array([self.trust(n) for n in np.bincount(history.tasks, minlength=len(history.task_numbers))])
+        base = history.prior + trust[history.tasks] * history.loaded
+        self.learnt = [self.train(Examples(history.rows, history.tasks, history.throughput, base), validation)]
+        self._trusted, self._trained_on = dict(zip(history.task_numbers, trust.tolist(), strict=True)), len(history)
 
 
 def _total(stack: list[Trees], rows: Rows) -> np.ndarray:
@@ -158,3 +160,7 @@ def pack_sum_errors(examples: Examples, row_scores: np.ndarray) -> np.ndarray:
     """For each row, the error of its program, whose score is the sum over its rows."""
     errors = examples.base + examples.rows.sum(row_scores) - examples.throughput
     return errors[examples.rows.owners]
+
+
+def pack_sum_rmse(examples: Examples, row_scores: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(pack_sum_errors(examples, row_scores) ** 2)))

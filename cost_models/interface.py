@@ -58,6 +58,10 @@ class CostModel(ABC):
     def load(self, folder: Path) -> None:  # noqa: B027
         """Read what `save` wrote."""
 
+    def predict_seconds(self, programs: Programs) -> np.ndarray | None:
+        """Latencies, from a model that predicts them; `evaluate` then reports their error."""
+        return None
+
     def should_measure(self, programs: Programs, scores: np.ndarray) -> bool:
         """Return False to decline these programs, and all further measuring of their task."""
         return True

@@ -39,6 +39,12 @@ _BUILT_IN = (
     _built_in("random", "random_scores", "", "Random scores: the floor that every model must beat"),
     _built_in("xgboost", "xgboost_trees", "statements", "Pack-sum XGBoost, as in TVM's MetaSchedule"),
     _built_in("lightgbm", "lightgbm_trees", "statements", "Pack-sum LightGBM, as in TenSet"),
+    _built_in("autotvm", "autotvm", "loops", "AutoTVM's XGBoost on loop context and relation features"),
+    _built_in("treegru", "treegru", "loops", "AutoTVM's neural model: a GRU over the loop tree"),
+    _built_in("tenset-mlp", "tenset_mlp", "statements", "TenSet's MLP on statement features"),
+    _built_in("tlp", "tlp", "primitives", "TLP: self-attention over schedule primitives"),
+    _built_in("gnn", "gnn", "graph", "GraphSAGE over the kernel's dataflow graph, after Kaufman et al."),
+    _built_in("analytical", "analytical", "tiles", "No learning: the larger of compute time and memory time"),
     _built_in("footprint", "footprint", "tiles knobs", "Boosted trees on closed-form tile footprints"),
 )
 _classes: dict[str, type[CostModel]] = {}

@@ -8,6 +8,10 @@ class InputError(Exception):
     """Something the user gave is wrong. The message names the place and the likely fix."""
 
 
+class ModelFailure(Exception):
+    """A model raised, crashed or hung, in a command that cannot go on without it."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     options = list(known)
     close = difflib.get_close_matches(word.lower(), options, n=1)

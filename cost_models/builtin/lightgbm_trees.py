@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import lightgbm
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cost_models import Context, Programs, register
-from cost_models.boosting import BoostedModel, Examples, on_scale_of_base, pack_sum_errors
+from cost_models.boosting import BoostedModel, Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
+from cost_models.features.operator_flags import flagged_statements
 from cost_models.features.rows import Rows
-from cost_models.programs.task import TaskKind
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def repeatable(context: Context) -> dict[str, Any]:
 class LightGBMModel(LightGBMBase):
     views = ("statements",)
 
-    class Settings(BaseModel):
+    class Settings(TreeSettings):
         num_leaves: int = Field(72, ge=2)
         learning_rate: float = Field(0.163, gt=0)
         feature_fraction: float = Field(0.844, gt=0, le=1)
@@ -65,27 +65,29 @@ class LightGBMModel(LightGBMBase):
         patience: int = Field(100, ge=1)
 
     def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        rows = programs.statements
-        flags = np.tile([kind == programs.task.kind for kind in get_args(TaskKind)], (len(rows.values), 1))
-        return Rows(np.hstack([rows.values, flags]), rows.counts), np.zeros(len(programs))
+        return flagged_statements(programs.statements, programs.task), np.zeros(len(programs))
 
-    def train(self, examples: Examples) -> LightGBMTrees:
+    def train(self, examples: Examples, validation: Examples | None) -> LightGBMTrees:
         examples = on_scale_of_base(examples)
         values = examples.rows.values
-        parameters = self.settings.model_dump(exclude={"rounds", "patience"}) | repeatable(self.context)
+        parameters = self.settings.library_parameters("rounds", "patience") | repeatable(self.context)
         parameters |= {"min_data_in_leaf": 1, "objective": "none"}
         if len(values) * self.settings.bagging_fraction < 1:
             parameters["bagging_freq"] = 0
         booster = lightgbm.Booster(parameters, lightgbm.Dataset(values, params=parameters))
         errors: list[float] = []
+        checked = np.zeros(len(validation.rows.values) if validation else 0)
 
         def objective(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-            gradient = pack_sum_errors(examples, scores)
-            errors.append(round(float(np.sqrt(np.mean(gradient**2))), 4))
-            return gradient, np.ones(len(gradient))
+            # A search has no records to spare for validation, so there patience applies to the training error.
+            errors.append(round(pack_sum_rmse(*((validation, checked) if validation else (examples, scores))), 4))
+            return pack_sum_errors(examples, scores), np.ones(len(scores))
 
-        # A search has no records to spare for validation, so patience applies to the training error.
         for done in range(self.settings.rounds if np.ptp(values, axis=0).any() else 0):
             if booster.update(fobj=objective) or done - np.argmin(errors) >= self.settings.patience:
                 break
+            if validation:
+                checked += booster.predict(validation.rows.values, done, 1, num_threads=self.context.threads)
+        if validation and errors:
+            booster = lightgbm.Booster(model_str=booster.model_to_string(max(int(np.argmin(errors)), 1)))
         return LightGBMTrees(booster, self.context.threads)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import xgboost
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.boosting import BoostedModel, Examples, on_scale_of_base, pack_sum_errors
+from cost_models.boosting import BoostedModel, Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
 from cost_models.features.rows import Rows
 
 
@@ -23,12 +23,18 @@ class XGBoostTrees:
         self.booster.save_model(path)
 
 
-@register("xgboost")
-class XGBoostModel(BoostedModel):
-    views = ("statements",)
+class XGBoostBase(BoostedModel):
     suffix = ".ubj"
 
-    class Settings(BaseModel):
+    def read_trees(self, path: Path) -> XGBoostTrees:
+        return XGBoostTrees(xgboost.Booster({"nthread": self.context.threads}, model_file=path))
+
+
+@register("xgboost")
+class XGBoostModel(XGBoostBase):
+    views = ("statements",)
+
+    class Settings(TreeSettings):
         max_depth: int = Field(10, ge=1)
         gamma: float = Field(0.001, ge=0)
         min_child_weight: float = Field(0, ge=0)
@@ -41,14 +47,15 @@ class XGBoostModel(BoostedModel):
         return programs.statements, np.zeros(len(programs))
 
     def is_guessing(self) -> bool:
-        return super().is_guessing() or (not self.loaded and self.examples_seen < self.settings.warmup)
+        return super().is_guessing() or (not self.loaded and len(self.history) < self.settings.warmup)
 
-    def train(self, examples: Examples) -> XGBoostTrees:
+    def train(self, examples: Examples, validation: Examples | None) -> XGBoostTrees:
         examples = on_scale_of_base(examples)
         # Weighting by throughput spends the trees on telling fast programs apart.
         weights = examples.throughput[examples.rows.owners]
         data = xgboost.DMatrix(examples.rows.values, label=weights, nthread=self.context.threads)
-        parameters = self.settings.model_dump(exclude={"rounds", "patience", "warmup"}) | {
+        checks = xgboost.DMatrix(validation.rows.values, nthread=self.context.threads) if validation else data
+        parameters = self.settings.library_parameters("rounds", "patience", "warmup") | {
             "seed": self.context.seed,
             "nthread": self.context.threads,
             "base_score": 0 if self.loaded else 0.5,
@@ -59,12 +66,9 @@ class XGBoostModel(BoostedModel):
             data,
             self.settings.rounds,
             obj=lambda scores, _: (pack_sum_errors(examples, scores) * weights, weights),
-            custom_metric=lambda scores, _: ("rmse", np.sqrt(np.mean(pack_sum_errors(examples, scores) ** 2))),
-            evals=[(data, "train")],
+            custom_metric=lambda scores, _: ("rmse", pack_sum_rmse(validation or examples, scores)),
+            evals=[(checks, "checks")],
             early_stopping_rounds=self.settings.patience,
             verbose_eval=False,
         )
-        return XGBoostTrees(booster)
-
-    def read_trees(self, path: Path) -> XGBoostTrees:
-        return XGBoostTrees(xgboost.Booster({"nthread": self.context.threads}, model_file=path))
+        return XGBoostTrees(booster[: booster.best_iteration + 1] if validation else booster)

@@ -1,9 +1,18 @@
 """Features with a varying number of rows a program."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+STATEMENT_WIDTH = 164
+FEATURELESS_SCORE = -1e9
+"""For a program without rows, which TVM rejects."""
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log2(1 + np.abs(values))
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,15 @@ class Rows:
         """The program that each row belongs to."""
         return np.repeat(np.arange(len(self)), self.counts)
 
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def take(self, programs: np.ndarray) -> "Rows":
+        counts = self.counts[programs]
+        shifts = self.starts[programs] - (np.cumsum(counts) - counts)
+        return Rows(self.values[np.repeat(shifts, counts) + np.arange(counts.sum())], counts)
+
     def sum(self, row_values: np.ndarray) -> np.ndarray:
         """Add one number a row up to one number a program."""
         return np.bincount(self.owners, weights=row_values, minlength=len(self)).astype(np.float64)
@@ -35,5 +53,7 @@ class Rows:
         return len(self.counts)
 
     def __getitem__(self, program: int) -> np.ndarray:
-        count, start = self.counts[program], self.counts[:program].sum()
-        return self.values[start : start + count]
+        return self.values[self.starts[program] : self.starts[program] + self.counts[program]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[program] for program in range(len(self)))

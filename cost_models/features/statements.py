@@ -3,10 +3,9 @@
 import numpy as np
 from tvm.s_tir import meta_schedule as ms
 
+from cost_models.features.rows import STATEMENT_WIDTH
 from cost_models.programs.replay import replayer
 from cost_models.programs.task import Device, Task
-
-WIDTH = 164
 
 
 def extract(task: Task, device: Device, sketches: np.ndarray, decisions: np.ndarray) -> list[np.ndarray]:
@@ -18,9 +17,9 @@ def extract(task: Task, device: Device, sketches: np.ndarray, decisions: np.ndar
         if schedule is not None:
             try:
                 (features,) = extractor.extract_from(replay.context, [ms.MeasureCandidate(schedule, [])])
-                return features.numpy().astype(np.float32).reshape(-1, WIDTH)
+                return features.numpy().astype(np.float32).reshape(-1, STATEMENT_WIDTH)
             except (RuntimeError, ValueError):
                 pass  # TVM cannot lower it, so it has no stores to describe.
-        return np.empty((0, WIDTH), dtype=np.float32)
+        return np.empty((0, STATEMENT_WIDTH), dtype=np.float32)
 
     return [rows(sketch, vector) for sketch, vector in zip(sketches, decisions, strict=True)]

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from cost_models.features.rows import Rows
+from cost_models.features import loops
+from cost_models.features.graph import Graph, configurations
+from cost_models.features.primitives import make_primitives
+from cost_models.features.rows import STATEMENT_WIDTH, Rows
 from cost_models.features.tiles import Tiles, make_tiles
 from cost_models.programs.task import Device, Task
 
-VIEWS = ("knobs", "tiles", "statements", "schedules")
+VIEWS = ("knobs", "tiles", "primitives", "graph", "loops", "statements", "schedules")
 # These replay every candidate in TVM, which takes thousands of times longer than the other views.
-COSTLY_VIEWS = frozenset({"statements", "schedules"})
+COSTLY_VIEWS = frozenset({"loops", "statements", "schedules"})
 _PROGRAMS_PER_JOB = 8
 
 
@@ -26,6 +29,10 @@ class Executor:
     def computing_view(self) -> AbstractContextManager[None]:
         """Entered while a view is computed, so that its time can be told from the model's."""
         return nullcontext()
+
+    def costly_view(self, name: str, programs: "Programs", compute: Callable[["Programs"], Rows]) -> Rows:
+        """Offline, this is where a cache steps in. A search must never have one."""
+        return compute(programs)
 
 
 class Programs:
@@ -69,11 +76,34 @@ class Programs:
             return make_tiles(self.task, self.sketches, self.decisions)
 
     @cached_property
+    def primitives(self) -> Rows:
+        """A row for each step of the trace: its kind's number, then its arguments. Nothing is replayed."""
+        with self._executor.computing_view():
+            return make_primitives(self.task, self.sketches, self.decisions)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The kernel's dataflow graph, and a row of tile sizes and other decisions for each program."""
+        from cost_models.programs.dataflow import read_graph
+
+        with self._executor.computing_view():
+            return Graph(*read_graph(self.task.definition), configurations(self.tiles, self.knobs))
+
+    @cached_property
+    def loops(self) -> Rows:
+        """A row for each loop of the loop tree, with its context. A program that TVM rejects has no rows."""
+        from cost_models.programs.loop_trees import extract
+
+        return self._executor.costly_view("loops", self, lambda p: Rows.pack(p._in_workers(extract), loops.WIDTH))
+
+    @cached_property
     def statements(self) -> Rows:
         """TVM's 164 values for each store. A program that TVM rejects has no rows."""
-        from cost_models.features.statements import WIDTH, extract
+        from cost_models.features.statements import extract
 
-        return Rows.pack(self._in_workers(extract), WIDTH)
+        return self._executor.costly_view(
+            "statements", self, lambda p: Rows.pack(p._in_workers(extract), STATEMENT_WIDTH)
+        )
 
     @cached_property
     def schedules(self) -> list[Any]:

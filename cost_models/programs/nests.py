@@ -1,36 +1,36 @@
 """Reads the loops and buffers of a task's main block out of TVM's IR."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import tvm
 from tvm.s_tir import Schedule
 
+from cost_models.programs import blocks
 from cost_models.programs.task import Access, Nest, TaskKind
 
-_REDUCTION_AXIS = 2
+REDUCTION_AXIS = 2
 
 
-def _blocks(schedule: Schedule) -> Iterator[Any]:
-    for block in schedule.get_child_blocks(schedule.get_sblock("root")):
-        yield schedule.get(block)
+def top_blocks(module: tvm.IRModule) -> list[Any]:
+    """In program order."""
+    if not isinstance(module["main"].body, tvm.s_tir.SBlockRealize):
+        return []
+    schedule = Schedule(module)
+    return [schedule.get(block) for block in schedule.get_child_blocks(schedule.get_sblock("root"))]
 
 
 def _extents(block: Any) -> tuple[int, ...]:
-    # An axis whose extent depends on the data counts as one step.
-    return tuple(int(getattr(axis.dom.extent, "value", 1)) for axis in block.iter_vars)
+    return tuple(blocks.extent(axis.dom) for axis in block.iter_vars)
 
 
 def main_block(module: tvm.IRModule, name: str | None) -> Any:
     """The block called `name`, or else the one with the most iterations, a reduction if there is one."""
-    if not isinstance(module["main"].body, tvm.s_tir.SBlockRealize):
-        return None
-    schedule = Schedule(module)
     if name is not None:
+        schedule = Schedule(module)
         return schedule.get(schedule.get_sblock(name))
     return max(
-        _blocks(schedule),
+        top_blocks(module),
         key=lambda block: (block.init is not None, math.prod(_extents(block))),
         default=None,
     )
@@ -58,7 +58,7 @@ def describe_nest(block: Any, levels: str) -> Nest:
         return Nest(extents=(1,), reduces=(False,), levels=levels, reads=(), write=scalar)
     return Nest(
         extents=_extents(block),
-        reduces=tuple(axis.iter_type == _REDUCTION_AXIS for axis in block.iter_vars),
+        reduces=tuple(axis.iter_type == REDUCTION_AXIS for axis in block.iter_vars),
         levels=levels,
         reads=tuple(_access(region, block) for region in block.reads),
         write=_access(block.writes[0], block),

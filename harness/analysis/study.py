@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.boards import Board, make_boards
+from harness.analysis.boards import Board, Contest, make_boards
 from harness.analysis.comparisons import Comparison, compare_models
 from harness.errors import InputError, suggest
 from harness.store.reading import StoredRun
@@ -26,6 +26,18 @@ def _label(word: str, labels: list[str], option: str) -> str:
     return label
 
 
+def _pretraining_notes(contest: Contest, place: str) -> list[str]:
+    notes = []
+    for model, cells in contest.models.items():
+        past = cells[0].plan.pretraining
+        if past and past.seen_tasks:
+            share = f"{past.seen_tasks} of the {len(contest.group.tasks)} tasks of {contest.title}"
+            notes.append(f"{model} has an advantage: its training data held {share}.")
+        if past and past.other_device:
+            notes.append(f"{model} was trained on another device than {place}.")
+    return notes
+
+
 def make_study(runs: Sequence[StoredRun], rule: LatencyTarget | None = None, reference: str | None = None) -> Study:
     """The reference is the one given, or else the latency target's, or else the first model with a result."""
     if rule and rule.reference:
@@ -41,6 +53,7 @@ def make_study(runs: Sequence[StoredRun], rule: LatencyTarget | None = None, ref
     for board in boards:
         for contest in board.contests:
             place = f"{contest.title} on {board.title}"
+            notes += [note for note in _pretraining_notes(contest, board.title) if note not in notes]
             if contest.is_provisional:
                 notes.append(f"{place} is provisional: its final timings are missing, and a search's own flatter it.")
             if contest.ranked and contest.target_ms is None:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import models, reports, suites
+from harness.cli import data, models, reports, suites
 from harness.cli.output import Exit, complain
-from harness.errors import InputError
+from harness.errors import InputError, ModelFailure
 
 app = typer.Typer(
     help="Compare the learned cost models that steer tensor-program tuning, on real Apache TVM.",
@@ -19,7 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (suites.run, suites.check, reports.report, reports.compare, reports.history):
+for command in (
+    suites.run,
+    suites.check,
+    reports.report,
+    reports.compare,
+    reports.history,
+    data.collect,
+    data.train,
+    data.evaluate,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 
@@ -45,6 +54,9 @@ def main() -> None:
     except InputError as error:
         complain(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+    except ModelFailure as error:
+        complain(f"error: {error}")
+        sys.exit(Exit.FAILED)
     except OSError as error:
         where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

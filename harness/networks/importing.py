@@ -52,20 +52,37 @@ def _from_onnx(path: Path, spec: NetworkSpec) -> Converted:
     return module, list(inputs.values()), open_session(path, threads=1).run(None, inputs)
 
 
-def import_network(
-    spec: NetworkSpec, suite: SuiteFile, devices: list[Device], folder: Path
-) -> tuple[ImportedNetwork, list[list[Task]]]:
-    """The network's files, and its tasks on each device."""
-    module, inputs, expected = _from_onnx(suite.path(spec.onnx), spec) if spec.onnx else _from_torch(spec, suite)
+def _convert(spec: NetworkSpec, suite: SuiteFile) -> Converted:
+    return _from_onnx(suite.path(spec.onnx), spec) if spec.onnx else _from_torch(spec, suite)
+
+
+def _tasks(module: tvm.IRModule, devices: list[Device]) -> tuple[tvm.IRModule, list[list[Task]]]:
     try:
         module = graph.fuse(module)
-        # What cannot be compiled must be refused now, and not after hours of tuning.
-        graph.compile_module(module, {"kind": "llvm", "opt-level": 0})
         tasks = [graph.extract_tasks(module, device) for device in devices]
     except Exception as error:
         raise _refusal(error) from error
     if not tasks[0]:
         raise InputError("the network has no kernel to tune; does its output depend on its input?")
+    return module, tasks
+
+
+def find_tasks(spec: NetworkSpec, suite: SuiteFile, devices: list[Device]) -> list[list[Task]]:
+    """The tasks on each device, for a caller that will not run the whole network."""
+    return _tasks(_convert(spec, suite)[0], devices)[1]
+
+
+def import_network(
+    spec: NetworkSpec, suite: SuiteFile, devices: list[Device], folder: Path
+) -> tuple[ImportedNetwork, list[list[Task]]]:
+    """The network's files, and its tasks on each device."""
+    module, inputs, expected = _convert(spec, suite)
+    module, tasks = _tasks(module, devices)
+    try:
+        # What cannot be compiled must be refused now, and not after hours of tuning.
+        graph.compile_module(module, {"kind": "llvm", "opt-level": 0})
+    except Exception as error:
+        raise _refusal(error) from error
     folder.mkdir(parents=True)
     # Computed weights may differ in their last bit from run to run, so a built-in is known by its shape.
     identity = f"{spec.name} {spec.shape}" if spec.source is None else module_key(module)

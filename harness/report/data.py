@@ -32,6 +32,7 @@ def _cell(contest: Contest, cell: CellResult, board: Board) -> dict[str, Any]:
         "seed": cell.plan.seed,
         "mode": "live",
         "weights": cell.plan.weights,
+        "pretraining": cell.plan.pretraining and cell.plan.pretraining.model_dump(),
         "status": cell.status,
         "error": cell.error,
         "trials": cell.trials,
@@ -104,6 +105,8 @@ def csv_report(study: Study) -> str:
     rows = cell_rows(study)
     for row in rows:
         row.update({f"{phase}_seconds": seconds for phase, seconds in row.pop("phases").items()})
+        pretraining = row.pop("pretraining") or {}
+        row.update({f"pretraining_{key}": " ".join(v) if isinstance(v, list) else v for key, v in pretraining.items()})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
     writer.writeheader()

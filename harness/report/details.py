@@ -11,6 +11,7 @@ from harness.analysis.study import Study
 from harness.report.leaderboard import RUNTIME_NAMES
 from harness.report.tables import NONE, Table, figure
 from harness.store.reading import StoredRun
+from harness.store.records import Cell
 
 _TASKS_SHOWN = 12
 
@@ -53,6 +54,12 @@ def _task_table(study: Study, board: Board, contest: Contest) -> Table | None:
     )
 
 
+def _weights(cell: Cell) -> str:
+    if (past := cell.pretraining) is None:
+        return cell.weights or "none"
+    return f"{cell.weights}: {past.records:,} records of {', '.join(past.data)}, {figure(past.seconds, ' s')}"
+
+
 def _effort_table(board: Board, contest: Contest) -> Table:
     rows = []
     for model, cells in contest.models.items():
@@ -61,7 +68,7 @@ def _effort_table(board: Board, contest: Contest) -> Table:
         rows.append(
             [
                 model,
-                cells[0].plan.weights or "none",
+                _weights(cells[0].plan),
                 " to ".join(f"{n:,}" for n in sorted({min(trials), max(trials)})) if trials else NONE,
                 figure(float(np.median([cell.search_seconds for cell in started])), " s") if started else NONE,
                 f"{sum(cell.failed_trials for cell in cells):,}",
@@ -72,8 +79,8 @@ def _effort_table(board: Board, contest: Contest) -> Table:
         f"Searches of {contest.title} on {board.title}",
         ["Model", "Pretrained weights", "Trials a cell", "Median search", "Failed trials", "Disturbed batches"],
         rows,
-        "A model without weights trains only on its own cell's trials. Failed trials and disturbed batches, which "
-        "were timed again, are totals over seeds.",
+        "Pretraining is off the clock. A model without weights trains only on its own cell's trials. Failed trials "
+        "and disturbed batches, which were timed again, are totals over seeds.",
         text_columns=2,
     )
 

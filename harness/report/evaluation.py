@@ -1,4 +1,4 @@
-"""Offline accuracy, as `evaluate --json` gives it, for showing beside the search outcome."""
+"""Offline accuracy: what `evaluate` prints, and what a report shows beside the search outcome."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,26 +10,51 @@ from harness.report.tables import Table, figure
 
 EVALUATION_FORMAT = 1
 Share = Annotated[float, Field(ge=0, le=1)] | None
+_COLUMNS = {
+    "top1": "Top-1",
+    "top5": "Top-5",
+    "top1_slowdown": "Top-1 slowdown",
+    "pairwise_accuracy": "Pairwise accuracy",
+    "kendall_tau": "Kendall's tau",
+    "mape": "MAPE",
+    "programs_per_second": "Programs a second",
+}
 
 
-class Accuracy(BaseModel):
-    model: str
-    status: str = "ok"
+class Ranking(BaseModel):
     top1: Share = None
     top5: Share = None
+    top1_slowdown: float | None = None
+    top5_slowdown: float | None = None
     pairwise_accuracy: Share = None
     kendall_tau: float | None = None
+
+
+class Accuracy(Ranking):
+    model: str
+    status: str = "ok"
+    error: str | None = None
+    mape: float | None = None
     programs_per_second: float | None = None
+    seen_tasks: int = 0
+    """Test tasks that the model was trained on."""
+    networks: dict[str, Ranking] = {}
 
 
-class _Evaluation(BaseModel):
-    format: int = Field(le=EVALUATION_FORMAT)
+class Evaluation(BaseModel):
+    format: int = Field(default=EVALUATION_FORMAT, le=EVALUATION_FORMAT)
     models: list[Accuracy]
+    split: str | None = None
+    tasks: int | None = None
+    programs: int | None = None
+    repeats: int = 0
+    agreement: Share = None
+    """The pairwise accuracy of a second timing: about the most that a model can reach."""
 
 
 def read_evaluation(path: Path) -> list[Accuracy]:
     try:
-        return _Evaluation.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf")).models
+        return Evaluation.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf")).models
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except ValidationError as error:
@@ -39,9 +64,9 @@ def read_evaluation(path: Path) -> list[Accuracy]:
 
 
 def evaluation_table(accuracies: list[Accuracy]) -> Table | None:
-    rows = [
-        [a.model, a.status, *map(figure, (a.top1, a.top5, a.pairwise_accuracy, a.kendall_tau, a.programs_per_second))]
-        for a in accuracies
-    ]
-    columns = ["Model", "Status", "Top-1", "Top-5", "Pairwise accuracy", "Kendall's tau", "Programs a second"]
-    return Table("Offline accuracy", columns, rows, text_columns=2) if rows else None
+    shown = [name for name in _COLUMNS if any(getattr(a, name) is not None for a in accuracies)]
+    rows = [[a.model, a.status, *(figure(getattr(a, name)) for name in shown)] for a in accuracies]
+    remarks = [f"{a.model}: {a.error}." for a in accuracies if a.error]
+    remarks += [f"{a.model} was trained on {a.seen_tasks} of these tasks." for a in accuracies if a.seen_tasks]
+    columns = ["Model", "Status", *(_COLUMNS[name] for name in shown)]
+    return Table("Offline accuracy", columns, rows, " ".join(remarks), text_columns=2) if rows else None

@@ -22,9 +22,10 @@ from harness.workers import Nursery, WorkerFailure
 
 _RUNTIMES = "harness.networks.runtimes:"
 _PROGRAMS_A_BATCH = 32
-_PROGRAM_PASSES = 5
+_PROGRAM_PASSES = 7
 _PASSES_FOR_ALL = 2
-_CONTENTION = 1.6
+# A busy host can halve a program's speed for seconds, so one is far behind only beyond that.
+_CONTENTION = 2.5
 _NETWORK_VISITS = 7
 _ONE_VISIT_SECONDS = 2
 _STEP_SECONDS = 3600
@@ -107,8 +108,8 @@ class FinishStage:
                     for job in jobs:
                         if job.result.seconds is not None:
                             samples[modules[job.result.index]].append(job.result.seconds)
-                    jobs = jobs if done < _PASSES_FOR_ALL else _in_contention(jobs)
-        return {module: float(np.median(times)) if times else None for module, times in samples.items()}
+                    jobs = jobs if done < _PASSES_FOR_ALL else _in_contention(jobs, [samples[m] for m in modules])
+        return {module: undisturbed(times) for module, times in samples.items()}
 
     def _job(self, index: int, trial: Trial) -> Job:
         decisions = np.array(trial.decisions, dtype=np.int64)
@@ -152,9 +153,14 @@ class FinishStage:
                         contender.timing.status, contender.timing.error = "incorrect", visit.mismatch
 
 
-def _in_contention(jobs: list[Job]) -> list[Job]:
+def undisturbed(times: list[float]) -> float | None:
+    """The lower quartile. Disturbances only add time, and on a shared machine they hit half of all timings."""
+    return float(np.quantile(times, 0.25, method="lower")) if times else None
+
+
+def _in_contention(jobs: list[Job], samples: list[list[float]]) -> list[Job]:
     """A program far behind its task's best decides neither a target nor a network, so it needs less care."""
-    times = [(job, job.result.seconds) for job in jobs if job.result.seconds is not None]
+    times = [(job, min(samples[job.result.index])) for job in jobs if job.result.seconds is not None]
     return [
         job
         for job, seconds in times

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from pydantic import ValidationError
 
 from cost_models import Context, CostModel, Device, contract, registry
 from cost_models.interface import ModelError
+from cost_models.weight_files import DamagedWeights
 from harness.errors import InputError, suggest, summary
 from harness.store.records import digest
+from harness.store.weights import TrainingCard, read_card
 from harness.suite import SuiteFile
 from harness.suite.document import Place
 from harness.suite.load import problems
@@ -33,6 +36,18 @@ class PlannedModel:
     weights_name: str | None
     views: tuple[str, ...]
     source_digest: str
+    card: TrainingCard | None = None
+    unusable: str | None = None
+    """Why its cells are not applicable."""
+
+    def load_class(self) -> type[CostModel]:
+        """Only in a worker."""
+        model = registry.load(self.entry)
+        # So that a plugin's own functions can travel to other workers.
+        for name, module in list(sys.modules.items()):
+            if name.startswith(registry.PLUGIN_PREFIX):
+                cloudpickle.register_pickle_by_value(module)
+        return model
 
     @property
     def weights_digest(self) -> str:
@@ -82,8 +97,19 @@ def _own_files(model: type[CostModel], imported: Iterable[str]) -> set[Path]:
     return {file for file in files if file}
 
 
-def _inspect(entry: registry.Entry, settings: dict[str, Any]) -> tuple[list[tuple[Place, str]], tuple[str, ...], str]:
-    """The mistakes in the settings, the model's views, and a digest of its source."""
+@dataclass(frozen=True)
+class Inspection:
+    mistakes: list[tuple[Place, str]]
+    """In the settings."""
+    views: tuple[str, ...]
+    source_digest: str = ""
+    keys: tuple[str, ...] = ()
+    can_train: bool = False
+    can_store: bool = False
+
+
+def inspect_model(entry: registry.Entry, settings: dict[str, Any]) -> Inspection:
+    """Runs in a worker."""
     before = set(sys.modules)
     try:
         model = registry.load(entry)
@@ -99,7 +125,21 @@ def _inspect(entry: registry.Entry, settings: dict[str, Any]) -> tuple[list[tupl
         model.Settings.model_validate(settings)
     except ValidationError as error:
         mistakes += problems(error)
-    return mistakes, tuple(model.views), _content_digest(_own_files(model, set(sys.modules) - before))
+    return Inspection(
+        mistakes,
+        tuple(model.views),
+        _content_digest(_own_files(model, set(sys.modules) - before)),
+        tuple(known),
+        can_train=model.fit is not CostModel.fit,
+        can_store=model.save is not CostModel.save and model.load is not CostModel.load,
+    )
+
+
+def card_of(weights: Path | None, entry: registry.Entry) -> TrainingCard | None:
+    card = read_card(weights) if weights else None
+    if card and card.model != entry.name:
+        raise InputError(f"the weights in {weights} were trained for {card.model}, not {entry.name}")
+    return card
 
 
 def _weights(spec: ModelSpec, suite: SuiteFile) -> Path | None:
@@ -124,26 +164,33 @@ def plan_models(suite: SuiteFile, source: Nursery, deep: bool) -> list[PlannedMo
         with suite.blaming(("models", index), ModelError, WorkerFailure):
             entry = registry.find(spec.name, entries)
             weights = _weights(spec, suite)
-            mistakes: list[tuple[Place, str]] = []
-            views, source_digest = entry.views, ""
+            card = card_of(weights, entry)
+            # Weights only fit the settings that they were trained with, so those are the defaults.
+            settings = (card.settings if card else {}) | spec.settings
+            found = Inspection([], entry.views)
             if deep or spec.settings or entry.origin != "built-in":
-                mistakes, views, source_digest = source.call(_inspect, entry, spec.settings, timeout=IMPORT_SECONDS)
-        for place, problem in mistakes:
+                found = source.call(inspect_model, entry, settings, timeout=IMPORT_SECONDS)
+        for place, problem in found.mistakes:
             raise suite.error(("models", index, *place), problem)
         weights_name = spec.weights if weights else None
-        planned.append(PlannedModel(spec.label, entry, spec.settings, weights, weights_name, views, source_digest))
+        planned.append(
+            PlannedModel(spec.label, entry, settings, weights, weights_name, found.views, found.source_digest, card)
+        )
     return planned
 
 
-def try_weights(planned: PlannedModel, device: Device) -> None:
-    """Runs in a worker, so that bad weights are refused before any tuning."""
+def try_weights(planned: PlannedModel, device: Device) -> str | None:
+    """Runs in a worker. Wrong weights are refused; for damaged ones, the damage is returned."""
     model = registry.load(planned.entry)
     if model.load is CostModel.load:
         raise InputError(f"{planned.entry.name} cannot load weights; remove the key")
     try:
         planned.create(model, Context(seed=0, device=device, threads=1))
+    except DamagedWeights as error:
+        return str(error)
     except Exception as error:
         raise InputError(str(error) if isinstance(error, ModelError) else summary(error)) from error
+    return None
 
 
 def _run_contract(entry: registry.Entry) -> dict[str, str | None]:

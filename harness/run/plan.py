@@ -3,15 +3,16 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from cost_models import Device, Task
+from harness.datasets.catalogue import device_name, operator_shapes
 from harness.errors import InputError
 from harness.machine import Machine, this_machine, versions
 from harness.networks.imported import ImportedNetwork
 from harness.run.models import IMPORT_SECONDS, PlannedModel, plan_models, try_weights
-from harness.store.records import Cell, Group, Manifest, TaskSummary, digest, now
+from harness.store.records import Cell, Group, Manifest, Pretraining, TaskSummary, digest, now
 from harness.suite import SuiteFile
 from harness.suite.networks import BUILT_IN
 from harness.suite.schema import NetworkSpec, Suite, TargetSpec
@@ -94,7 +95,7 @@ def _require_linker() -> None:
         raise InputError("TVM needs a C compiler to link a tuned network, and none is on PATH; install gcc or clang")
 
 
-def _devices(source: SuiteFile, machine: Machine, nursery: Nursery) -> list[Device]:
+def make_devices(source: SuiteFile, machine: Machine, nursery: Nursery) -> list[Device]:
     devices = []
     for index, spec in enumerate(source.suite.targets):
         with source.blaming(("targets", index), WorkerFailure):
@@ -112,16 +113,45 @@ def _check_budget(source: SuiteFile, network: str, tasks: int) -> None:
         raise source.error(("budget", "seconds"), f"{problem}; raise seconds to about {2 * tasks} or more")
 
 
-def _groups(source: SuiteFile, index: int, devices: list[Device], nursery: Nursery) -> Iterator[PlannedGroup]:
+def checked_weights(
+    source: SuiteFile, models: list[PlannedModel], device: Device, nursery: Nursery, say: Callable[[str], None]
+) -> list[PlannedModel]:
+    checked, labels = [], [spec.label for spec in source.suite.models]
+    for model in models:
+        with source.blaming(("models", labels.index(model.label), "weights"), WorkerFailure):
+            damage = nursery.call(try_weights, model, device, timeout=IMPORT_SECONDS) if model.weights else None
+        if damage:
+            say(f"warning: {model.label} is not applicable: {damage}")
+        checked.append(replace(model, unusable=damage))
+    return checked
+
+
+def load_network(function: str, source: SuiteFile, index: int, nursery: Nursery, *arguments: Any) -> Any:
+    """Call a function of `harness.networks.importing` on one of the suite's networks."""
     spec = source.suite.networks[index]
     with source.blaming(("networks", index)):
         try:
-            arguments = (spec, source, devices, nursery.scratch / f"network-{index}")
-            network, all_tasks = nursery.call(
-                "harness.networks.importing:import_network", *arguments, timeout=_NETWORK_SECONDS
-            )
+            location = f"harness.networks.importing:{function}"
+            return nursery.call(location, spec, source, *arguments, timeout=_NETWORK_SECONDS)
         except WorkerFailure as failure:
             raise InputError(f"cannot load {spec.onnx or spec.pt2 or spec.python or spec.name}: {failure}") from None
+
+
+def _pretraining(model: PlannedModel, group: PlannedGroup, machine: Machine) -> Pretraining | None:
+    if (card := model.card) is None:
+        return None
+    return Pretraining(
+        data=card.data,
+        records=card.records,
+        seconds=card.seconds,
+        seen_tasks=sum(operator_shapes(task) in card.operators for task in group.tasks),
+        other_device=device_name(group.record.device, machine) not in card.devices,
+    )
+
+
+def _groups(source: SuiteFile, index: int, devices: list[Device], nursery: Nursery) -> Iterator[PlannedGroup]:
+    spec, folder = source.suite.networks[index], nursery.scratch / f"network-{index}"
+    network, all_tasks = load_network("import_network", source, index, nursery, devices, folder)
     for device, tasks in zip(devices, all_tasks, strict=True):
         _check_budget(source, spec.label, len(tasks))
         network_digest = digest(network.digest, [(task.key, task.weight) for task in tasks])
@@ -141,11 +171,8 @@ def make_plan(source: SuiteFile, named: str, nursery: Nursery, say: Callable[[st
     suite, machine, installed = source.suite, this_machine(), versions()
     _require_linker()
     models = plan_models(source, nursery, deep=True)
-    devices = _devices(source, machine, nursery)
-    for index, model in enumerate(models):
-        if model.weights:
-            with source.blaming(("models", index, "weights"), WorkerFailure):
-                nursery.call(try_weights, model, devices[0], timeout=IMPORT_SECONDS)
+    devices = make_devices(source, machine, nursery)
+    models = checked_weights(source, models, devices[0], nursery, say)
     groups: list[PlannedGroup] = []
     for index, spec in enumerate(suite.networks):
         say(f"Importing {spec.label}")
@@ -173,6 +200,7 @@ def make_plan(source: SuiteFile, named: str, nursery: Nursery, say: Callable[[st
             model=model.label,
             seed=seed,
             weights=model.weights_name,
+            pretraining=_pretraining(model, group, machine),
             inputs=inputs,
         )
         cells.append(PlannedCell(record, group, model))

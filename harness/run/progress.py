@@ -43,10 +43,13 @@ class Progress:
     def cell(self, title: str, trials: int, budget: int | None, estimate: float, seconds_left: float) -> None:
         best = f"best {estimate * 1e3:.4g} ms" if math.isfinite(estimate) else "no estimate yet"
         count = f"{trials}/{budget}" if budget else trials
-        line = f"{title}: {count} trials, {best}, about {spell(seconds_left)} left"
+        self.update(f"{title}: {count} trials, {best}, about {spell(seconds_left)} left", is_first=not trials)
+
+    def update(self, line: str, is_first: bool = False) -> None:
+        """A line that the next one replaces; where that cannot be done, only some are shown."""
         if self._is_live:
             self._show(line)
-        elif not trials or time.monotonic() - self._last_plain >= _PLAIN_INTERVAL:
+        elif is_first or time.monotonic() - self._last_plain >= _PLAIN_INTERVAL:
             self.say(line)
 
     def _show(self, line: str) -> None:

@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from harness.run.cell import Done, Watch, run_cell
+from harness.run.cell import Done, run_cell
 from harness.run.plan import Plan, PlannedCell
+from harness.run.watched import Watch, blame
 from harness.search.tuning import Round
 from harness.store.folder import RunFolder
 from harness.store.records import Outcome, now
-from harness.workers import Nursery, Worker, WorkerCrash, WorkerFailure, WorkerTimeout
+from harness.workers import Nursery, Worker, WorkerFailure, WorkerTimeout
 
 
 def supervise(
@@ -32,6 +33,12 @@ def supervise(
         return min((limit for limit in limits if limit is not None), default=None)
 
     folder.start_cell(key)
+    if cell.model.unusable:
+        outcome = Outcome(
+            status="not_applicable", error=cell.model.unusable, trials=0, phases={}, wall_seconds=0, finished=now()
+        )
+        folder.write_outcome(key, outcome)
+        return outcome
     group, manifest = cell.group, plan.manifest
     arguments = (manifest.suite, group.tasks, group.record.device, cell.model, cell.record.seed, manifest.machine.cores)
     try:
@@ -45,16 +52,11 @@ def supervise(
                     folder.append_trials(key, event.trials)
                     trials += len(event.trials)
                     on_round(trials, event)
-    except WorkerTimeout as failure:
-        if stop_at is not None and time.monotonic() >= stop_at:
-            return None
-        status = "timeout"
-        error = f"model {cell.model.label!r} hung in {watch.call}: {failure}; timeouts.model sets the limit"
-    except WorkerCrash as failure:
-        status = "failed"
-        error = f"model {cell.model.label!r} crashed in {watch.call}: {failure}" if watch.call else str(failure)
     except WorkerFailure as failure:
-        status, error = "failed", str(failure).removeprefix("ModelError: ")
+        is_hang = isinstance(failure, WorkerTimeout)
+        if is_hang and stop_at is not None and time.monotonic() >= stop_at:
+            return None
+        status, error = "timeout" if is_hang else "failed", blame(failure, watch)
     outcome = Outcome(
         status=status,
         error=error,

@@ -10,7 +10,8 @@ import numpy as np
 from cost_models import Programs, Task
 from harness.measure.interface import Batch, Measurer
 from harness.search.clock import Clock
-from harness.search.evolution import Evolution, Proposal
+from harness.search.explorer import Proposal
+from harness.search.explorers import make_explorer
 from harness.search.scheduler import TaskScheduler
 from harness.store.records import Trial
 from harness.suite.schema import Budget, SearchSpec
@@ -49,7 +50,9 @@ class Tuning:
         self._tasks, self._advisor, self._measurer = tasks, advisor, measurer
         self._budget, self._clock = budget, clock
         self._scheduler = TaskScheduler([task.weight for task in tasks], search.trials_per_round)
-        self._explorers = [Evolution(task, search, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)]
+        self._explorers = [
+            make_explorer(task, search, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)
+        ]
         self._modules: list[set[str]] = [set() for _ in tasks]
         self._trials = self._rounds = 0
 

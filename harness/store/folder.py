@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,14 +15,14 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from harness.errors import InputError
-from harness.store.records import RUN_FORMAT, Finish, Manifest, Outcome, TaskFile, Trial, Versioned, now
+from harness.store.records import Finish, Manifest, Outcome, TaskFile, Trial, Versioned, now
 
 Record = TypeVar("Record", bound=Versioned)
 _RECORDS = ("run.json", "cells", "finish", "tasks")
 
 
 class DamagedRecord(InputError):
-    """A file of a run cannot be read."""
+    """A stored file cannot be read."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -38,24 +39,24 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _write(path: Path, record: Versioned) -> None:
+def write_record(path: Path, record: Versioned) -> None:
     data = record.model_dump_json().encode() + b"\n"
     write_atomically(path, gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
 
 
-def _read(path: Path, kind: type[Record]) -> Record:
+def read_record(path: Path, kind: type[Record]) -> Record:
     try:
         raw = path.read_bytes()
         data = json.loads(gzip.decompress(raw) if path.suffix == ".gz" else raw)
-        if data["format"] > RUN_FORMAT:
+        if data["format"] > (newest := kind.model_fields["format"].default):
             raise InputError(
-                f"{path} has format {data['format']}, newer than this tunebench reads ({RUN_FORMAT}); upgrade it"
+                f"{path} has format {data['format']}, newer than this tunebench reads ({newest}); upgrade it"
             )
         return kind.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise DamagedRecord(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error) as error:
         raise DamagedRecord(f"{path} is damaged: {type(error).__name__}: {error}") from None
 
 
@@ -94,10 +95,10 @@ class RunFolder:
         if not self.is_run:
             reason = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a run folder: {reason}")
-        return _read(self.path / "run.json", Manifest)
+        return read_record(self.path / "run.json", Manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        _write(self.path / "run.json", manifest)
+        write_record(self.path / "run.json", manifest)
 
     def keep_manifest(self) -> Path:
         """Copy the plan before it is replaced, so that cells which leave it can still be traced."""
@@ -114,10 +115,10 @@ class RunFolder:
         return destination
 
     def tasks(self, group: str) -> TaskFile:
-        return _read(self._tasks(group), TaskFile)
+        return read_record(self._tasks(group), TaskFile)
 
     def write_tasks(self, group: str, tasks: TaskFile) -> None:
-        _write(self._tasks(group), tasks)
+        write_record(self._tasks(group), tasks)
 
     def trials_path(self, cell: str) -> Path:
         return self.path / "cells" / cell / "trials.jsonl"
@@ -133,21 +134,21 @@ class RunFolder:
             log.write("".join(trial.model_dump_json() + "\n" for trial in trials))
 
     def outcome(self, cell: str) -> Outcome | None:
-        return _read(self._outcome(cell), Outcome) if self._outcome(cell).exists() else None
+        return read_record(self._outcome(cell), Outcome) if self._outcome(cell).exists() else None
 
     def write_outcome(self, cell: str, outcome: Outcome) -> None:
         with self.trials_path(cell).open("a") as log:
             os.fsync(log.fileno())
-        _write(self._outcome(cell), outcome)
+        write_record(self._outcome(cell), outcome)
 
     def finish(self, group: str) -> Finish | None:
         """The latest set of final timings."""
         sets = self._finishes(group)
-        return _read(sets[-1], Finish) if sets else None
+        return read_record(sets[-1], Finish) if sets else None
 
     def add_finish(self, group: str, finish: Finish) -> None:
         number = max((int(path.stem) for path in self._finishes(group)), default=0) + 1
-        _write(self.path / "finish" / group / f"{number:04}.json", finish)
+        write_record(self.path / "finish" / group / f"{number:04}.json", finish)
 
     def _finishes(self, group: str) -> list[Path]:
         return sorted((self.path / "finish" / group).glob("[0-9]" * 4 + ".json"))

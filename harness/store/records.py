@@ -51,12 +51,24 @@ class TaskFile(Versioned):
     tasks: list[Task]
 
 
+class Pretraining(BaseModel):
+    """What a cell's model had learnt from before the clock started."""
+
+    data: list[str]
+    records: int
+    seconds: float
+    seen_tasks: int
+    """How many of this network's tasks share their main operator's shapes with a training task."""
+    other_device: bool
+
+
 class Cell(BaseModel):
     key: str
     group: str
     model: str
     seed: int
     weights: str | None
+    pretraining: Pretraining | None = None
     inputs: dict[str, str]
     """A digest of each thing that the result depends on. The key is made from these."""
 

@@ -178,11 +178,13 @@ class Budget(Section):
 
 
 class SearchSpec(Section):
-    name: Annotated[Literal["evolution"], BeforeValidator(snake)] = "evolution"
+    name: Annotated[Literal["evolution", "annealing"], BeforeValidator(snake)] = "evolution"
     candidates_per_trial: Count | None = None
     seconds_per_trial: Seconds | None = None
     trials_per_round: Count = 8
     exploration: float = Field(default=0.05, ge=0, le=1)
+    diversity: Annotated[float, Field(ge=1, le=64)] | None = None
+    """For annealing: choose a round from this many times as many candidates, to cover the most knob values."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -190,6 +192,8 @@ class SearchSpec(Section):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
+        if self.diversity is not None and self.name != "annealing":
+            raise key_error("diversity", "diversity is a setting of the annealing search; add name: annealing")
         if self.seconds_per_trial is None:
             self.candidates_per_trial = self.candidates_per_trial or 40
         elif self.candidates_per_trial is not None:
@@ -197,15 +201,25 @@ class SearchSpec(Section):
         return self
 
     def __str__(self) -> str:
+        name = f"{self.name} with diversity {self.diversity:g}" if self.diversity else self.name
         if self.seconds_per_trial is not None:
-            return f"{self.name}, {self.seconds_per_trial:g} s a trial"
-        return f"{self.name}, {self.candidates_per_trial} candidates a trial"
+            return f"{name}, {self.seconds_per_trial:g} s a trial"
+        return f"{name}, {self.candidates_per_trial} candidates a trial"
 
 
 class Timeouts(Section):
     build: Seconds = 20
     run: Seconds = 10
     model: Seconds = 180
+
+
+class CollectSpec(Section):
+    held_out: Annotated[list[Label], Listed] = Field(default_factory=list)
+    held_out_tasks: Count | None = None
+    """Of each held-out network, only so many of the heaviest."""
+    held_out_share: float = Field(default=0.3, gt=0, lt=1)
+    random_share: float = Field(default=0.5, ge=0, le=1)
+    repeat_share: float = Field(default=0.03, ge=0, le=1)
 
 
 def _runtime(name: Any) -> Any:
@@ -223,6 +237,7 @@ class Suite(Section):
     latency_target: LatencyTarget = Field(default_factory=lambda: LatencyTarget(within=1.1))
     search: SearchSpec = Field(default_factory=SearchSpec)
     timeouts: Timeouts = Field(default_factory=Timeouts)
+    collect: CollectSpec = Field(default_factory=CollectSpec)
     baselines: Annotated[list[Annotated[Runtime, BeforeValidator(_runtime)]], Listed] = Field(
         default_factory=_RUNTIMES.copy
     )
@@ -251,6 +266,17 @@ class Suite(Section):
                     hint = suggest(rule.reference, labels)
                     raise key_error(key, f"the reference {rule.reference!r} is not a model of this suite; {hint}")
                 rule.reference = label
+        return self
+
+    @model_validator(mode="after")
+    def _held_out_exist(self) -> Self:
+        labels = [network.label for network in self.networks]
+        for index, word in enumerate(self.collect.held_out):
+            if (label := match_label(word, labels)) is None:
+                raise key_error(
+                    "collect", f"the held-out {word!r} is not a network of this suite; {suggest(word, labels)}"
+                )
+            self.collect.held_out[index] = label
         return self
 
 

@@ -20,7 +20,7 @@ networks: {{name: conv2d, size: 28, channels: 128, filters: 128, kernel: 3}}
 models: footprint
 budget: {{trials: {TRIALS}}}
 search: {{candidates_per_trial: 500}}
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
 baselines: []
 """
 
@@ -46,7 +46,7 @@ def test_convolution(benchmark, record, tmp_path):
     stock = json.loads((work / "result.json").read_text())
 
     folder, (group,) = RunFolder(run), read_run(run).groups
-    assert [cell.outcome.trials for cell in group.cells] == [TRIALS] * 3
+    assert [cell.outcome.trials for cell in group.cells] == [TRIALS] * 5
     assert stock["trials"] == TRIALS and stock["valid"] > 0.9 * TRIALS
     best = []
     for cell in group.cells:

@@ -7,6 +7,7 @@ from cost_models.contract import check_model
 from cost_models.interface import ModelError, checked_scores
 from cost_models.programs.examples import GENERIC_CPU
 from cost_models.programs.space import Space
+from cost_models.weight_files import WrongWeights
 
 BUILT_IN = {entry.name: entry for entry in registry.installed() if entry.origin == "built-in"}
 
@@ -33,7 +34,7 @@ def test_built_in_models_keep_the_contract(name):
     assert tuple(model.views) == BUILT_IN[name].views
 
 
-@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "footprint"])
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "footprint", "autotvm"])
 def test_tree_models_learn_and_keep_loaded_weights(name, lessons, tmp_path):
     (train, train_seconds), (test, test_seconds) = lessons
     model = create(name)
@@ -50,6 +51,60 @@ def test_tree_models_learn_and_keep_loaded_weights(name, lessons, tmp_path):
     trees.write_bytes(trees.read_bytes()[:200])
     with pytest.raises(ModelError, match=trees.name):
         create(name).load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {}) for name in ("xgboost", "lightgbm", "footprint")),
+        ("autotvm", {"loss": "regression"}),
+        ("tenset-mlp", {}),
+        ("tenset-mlp", {"loss": "mse"}),
+        ("tlp", {}),
+        ("treegru", {}),
+        ("gnn", {"width": 32}),
+        ("gnn", {"width": 32, "reduction": "column-wise", "loss": "log-latency"}),
+        ("gnn", {"width": 32, "reduction": "transformer", "loss": "hinge"}),
+    ],
+)
+def test_models_learn_offline_and_can_be_frozen(name, settings, lessons):
+    (train, train_seconds), (test, test_seconds) = lessons
+    is_neural = name in ("tenset-mlp", "tlp", "treegru", "gnn")
+    model = create(name, **settings, **({"epochs": 20, "batch_size": 32} if is_neural else {}))
+    model.fit([(train, train_seconds)], [(train, train_seconds)])
+    before = model.predict(test)
+    assert stats.kendalltau(before, -test_seconds).statistic > 0.4
+    for frozen in (True, False):
+        model.settings.frozen = frozen
+        model.update(test, 1 / test_seconds)
+        assert np.array_equal(model.predict(test), before) is frozen
+
+
+def test_autotvm_forgets_its_global_model_as_local_records_come():
+    assert [create("autotvm").trust(n) for n in (0, 64, 256, 320)] == [1, 0.5, 0.0625, 0]
+
+
+@pytest.mark.parametrize("name", ["tlp", "gnn", "footprint", "analytical"])
+def test_the_cheap_models_never_replay_a_schedule(name, lessons, monkeypatch):
+    monkeypatch.delattr("cost_models.programs.replay.Replayer.schedule")
+    model, (programs, seconds) = create(name), lessons[1]
+    model.update(programs[:], seconds)
+    assert len(set(model.predict(programs[:]))) > 10
+
+
+@pytest.mark.parametrize("name", ["footprint", "treegru"])
+def test_weights_for_another_version_of_the_features_are_refused(name, tmp_path, monkeypatch):
+    model = create(name)
+    model.save(tmp_path)
+    monkeypatch.setattr(type(model), "features_version", 99)
+    with pytest.raises(WrongWeights, match="version 1 of the features, not 99"):
+        model.load(tmp_path)
+
+
+def test_weights_for_other_settings_are_refused(tmp_path):
+    create("treegru", width=8).save(tmp_path)
+    with pytest.raises(WrongWeights, match="other settings"):
+        create("treegru").load(tmp_path)
 
 
 def test_weights_of_another_model_are_refused(tmp_path):

@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cost_models import Programs
 from cost_models.features.footprints import footprint_features
+from cost_models.features.graph import OPCODES
+from cost_models.features.loops import Column
+from cost_models.features.primitives import KINDS
+from cost_models.features.relations import relation
+from cost_models.features.rows import Rows
 from cost_models.programs.examples import GENERIC_CPU
 from cost_models.programs.space import Space
 
@@ -75,3 +82,56 @@ def test_a_rejected_program_has_no_statements_and_no_schedule(tasks):
 
 def test_kinds(tasks):
     assert {name: task.kind for name, task in tasks.items()} == {name: name for name in tasks}
+
+
+def test_primitives_hold_the_decisions_where_they_are_used(tasks):
+    rows = tiled(tasks["dense"], [[3, 1, 1, 4], [2, 1, 1, 12], [1, 16]], unroll=2).primitives[0]
+    splits = rows[rows[:, 0] == KINDS.index("Split")]
+    assert splits[:, 2:7].tolist() == [[12, 3, 1, 1, 4], [24, 2, 1, 1, 12], [16, 1, 16, 1, 0]]
+    assert rows[rows[:, 0] == KINDS.index("Annotate")][-3:, 2].tolist() == [32, 64, 64]
+
+
+def test_primitives_tell_all_programs_apart_and_do_not_depend_on_the_batch(tasks):
+    for task in tasks.values():
+        programs = sampled(task, 40)
+        assert len({rows.tobytes() for rows in programs.primitives}) == len(np.unique(programs.knobs, axis=0))
+        np.testing.assert_array_equal(programs.primitives[7], programs[7].primitives[0])
+
+
+def test_the_graph_of_a_padded_convolution(tasks):
+    graph = sampled(tasks["conv"]).graph
+    assert [OPCODES[code] for code in graph.opcodes] == ["parameter", "pad", "parameter", "conv"]
+    assert graph.operands[:, :2].tolist() == [[-1, -1], [0, -1], [-1, -1], [1, 2]]
+    assert graph.features[3].tolist() == [0, 0, 1, 6, 6, 8, 21, 288, 0, 3, 3, 4, 10, 36, 1, 1, 0, 0, 0]
+
+
+def test_the_loop_context_of_a_matrix_product_worked_on_paper(tasks):
+    # C[12, 24] += A[12, 16] * B[16, 24], as 6 parallel tiles, each 16 steps over 4 rows of a 12-wide vector.
+    loops = tiled(tasks["dense"], [[3, 1, 1, 4], [2, 1, 1, 12], [1, 16]], unroll=1).loops[0]
+    main = loops[loops[:, Column.STORE] == 0]
+    assert main[:, Column.EXTENT].tolist() == [6, 16, 4, 12]
+    assert main[:, Column.TOP_DOWN].tolist() == [6, 96, 384, 4608]
+    assert main[:, Column.BOTTOM_UP].tolist() == [4608, 768, 48, 12]
+    assert main[:, Column.ANNOTATION : Column.OPERATIONS].argmax(axis=1).tolist() == [1, 0, 0, 2]
+    assert main[-1, Column.UNROLL_LIMIT] == 16 and main[-1, Column.OPERATIONS : Column.ACCESSES].tolist() == [
+        1,
+        1,
+        0,
+        0,
+        0,
+    ]
+    # The reduction loop: stride, wrapping, count and reuse for C, A and B, whose tiles are laid out anew.
+    assert main[1, Column.ACCESSES :].tolist() == [0, 0, 48, 16, 1, 0, 64, 12, 12, 0, 192, 4]
+    assert loops[loops[:, Column.STORE] == 1, Column.PARENT][0] == 0
+
+
+def test_a_relation_worked_on_paper():
+    y, gap = relation(np.array([2, 16]), np.array([8, 64])).reshape(2, -1)
+    assert y[:6].tolist() == [0, 3, 3, 3, 6, 6] and gap[:6].tolist() == [0, 0, 1, 2, 0, 1]
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=8), st.data())
+def test_taking_rows_keeps_each_programs_own(counts, data):
+    rows = Rows.pack([np.full((count, 2), number) for number, count in enumerate(counts)], 2)
+    chosen = data.draw(st.lists(st.integers(0, len(counts) - 1)))
+    assert [own.tolist() for own in rows.take(np.array(chosen, dtype=int))] == [rows[n].tolist() for n in chosen]

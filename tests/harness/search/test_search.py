@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.search.annealing import widest_cover_first
 from harness.search.clock import Clock
-from harness.search.evolution import Evolution
+from harness.search.explorers import make_explorer
 from harness.search.scheduler import TaskScheduler
 from harness.suite.schema import SearchSpec
+
+SEARCHES = ["evolution", "annealing"]
 
 
 def closeness(genomes):
@@ -16,7 +19,7 @@ def closeness(genomes):
 
 
 def explorer(task, **settings):
-    return Evolution(task, SearchSpec(**{"exploration": 0} | settings), np.random.default_rng(0))
+    return make_explorer(task, SearchSpec(**{"exploration": 0} | settings), np.random.default_rng(0))
 
 
 def test_only_the_order_of_scores_matters(tasks):
@@ -27,15 +30,17 @@ def test_only_the_order_of_scores_matters(tasks):
     assert plain.scores[0] == np.nanmax(plain.scores) <= 0
 
 
-def test_evolution_finds_the_optimum_of_its_model(tasks):
-    proposal = explorer(tasks["dense"], candidates_per_trial=200).propose(8, closeness, lambda: False)
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_search_finds_the_optimum_of_its_model(tasks, name):
+    proposal = explorer(tasks["dense"], name=name, candidates_per_trial=200).propose(8, closeness, lambda: False)
     assert proposal.scores[0] == 0
 
 
 @pytest.mark.parametrize("effort", [1, 40, 333])
-def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, effort):
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, name, effort):
     scored = []
-    explorer(tasks["conv"], candidates_per_trial=effort).propose(
+    explorer(tasks["conv"], name=name, candidates_per_trial=effort).propose(
         8, lambda genomes: scored.extend(map(tuple, genomes)) or closeness(genomes), lambda: False
     )
     assert len(set(scored)) == len(scored) == 8 * effort
@@ -44,7 +49,7 @@ def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, effort):
 def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
     def candidates(seconds_each):
         scored = []
-        monkeypatch.setattr("harness.search.evolution.time.perf_counter", lambda: seconds_each * sum(scored))
+        monkeypatch.setattr("harness.search.explorer.time.perf_counter", lambda: seconds_each * sum(scored))
         explorer(tasks["conv"], seconds_per_trial=1).propose(
             8, lambda g: scored.append(len(g)) or closeness(g), lambda: False
         )
@@ -53,8 +58,25 @@ def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
     assert (candidates(1 / 8), candidates(1 / 128)) == (64, 1024)
 
 
-def test_what_was_tried_is_not_proposed_again(tasks):
-    search, tried = explorer(tasks["dense"], exploration=0.5), set()
+def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
+    search = explorer(tasks["dense"])
+
+    def one_family(genomes):
+        return closeness(genomes) + 100 * (genomes[:, [4, 8]] == [4, 8]).all(axis=1)
+
+    for _ in range(3):
+        picked = search.propose(8, one_family, lambda: False).genomes[:8]
+        search.record(picked, picked, 200 - one_family(picked))
+    assert (one_family(picked) > 50).sum() == 6 and len(np.unique(picked[:, [4, 8]], axis=0)) == 3
+
+
+def test_diversity_prefers_new_knob_values():
+    assert widest_cover_first(np.array([[1, 1], [1, 2], [3, 3], [4, 1]]), 2).tolist() == [0, 2, 1, 3]
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_what_was_tried_is_not_proposed_again(tasks, name):
+    search, tried = explorer(tasks["dense"], name=name, exploration=0.5), set()
     for _ in range(6):
         proposal = search.propose(8, closeness, lambda: False)
         picked = proposal.genomes[:8]

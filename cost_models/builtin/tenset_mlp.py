@@ -1,0 +1,36 @@
+"""TenSet's MLP (Zheng et al. 2021): statement features, summed over a program's stores."""
+
+from typing import Literal
+
+import torch
+from torch import nn
+
+from cost_models import Programs, register
+from cost_models.features.operator_flags import FLAGGED_WIDTH, flagged_statements
+from cost_models.features.rows import Rows
+from cost_models.neural.layers import ColumnScale, Residual, perceptron, segment_sum
+from cost_models.neural.model import NeuralModel, NeuralSettings
+
+
+class SegmentSumNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(ColumnScale(FLAGGED_WIDTH), perceptron(FLAGGED_WIDTH, 256, 256))
+        self.head = nn.Sequential(Residual(256), Residual(256), nn.Linear(256, 1))
+
+    def forward(self, values: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+        return self.head(segment_sum(self.encoder(values), counts))[:, 0]
+
+
+@register("tenset-mlp")
+class TenSetMLP(NeuralModel):
+    views = ("statements",)
+
+    class Settings(NeuralSettings):
+        loss: Literal["lambdarank", "mse"] = "lambdarank"
+
+    def build(self) -> nn.Module:
+        return SegmentSumNetwork()
+
+    def features(self, programs: Programs) -> Rows:
+        return flagged_statements(programs.statements, programs.task)

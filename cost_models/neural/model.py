@@ -1,0 +1,128 @@
+"""The base of the neural models: when they learn, and their files."""
+
+import json
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import safetensors.torch
+import torch
+from pydantic import BaseModel, Field
+from torch import nn
+
+from cost_models.features.rows import FEATURELESS_SCORE, Rows
+from cost_models.history import History
+from cost_models.interface import Context, CostModel, Measured
+from cost_models.neural.training import Lessons, Trainer, observe_columns, scores_of
+from cost_models.programs.batch import Programs
+from cost_models.weight_files import WrongWeights, describe, reading, verify
+
+_FILE = "network.safetensors"
+_ONLINE_BATCH = 128
+# Loaded weights are only nudged: a cell's few measurements would otherwise overwrite them.
+_FINE_TUNING_RATE = 0.2
+
+
+class NeuralSettings(BaseModel):
+    frozen: bool | None = None
+    """By default a model learns during a search only if it starts without weights."""
+    epochs: int = Field(50, ge=1)
+    batch_size: int = Field(128, ge=2)
+    learning_rate: float = Field(7e-4, gt=0)
+    steps_per_round: int = Field(8, ge=1)
+
+
+class NeuralModel(CostModel):
+    """Its settings extend `NeuralSettings`, and have a `loss` that `LOSSES` knows."""
+
+    features_version: ClassVar[int] = 1
+    """Raise it when the meaning of a feature changes, so that older weights are refused."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        torch.set_num_threads(context.threads)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(context.seed)
+            self.network = self.build()
+        self._rng = np.random.default_rng(context.seed)
+        self._is_pretrained = self._has_learnt = False
+        self._history, self._online = History(), self._trainer(1, _ONLINE_BATCH)
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """A network from (all rows, rows a program) to one score a program."""
+
+    @abstractmethod
+    def features(self, programs: Programs) -> Rows: ...
+
+    def predict(self, programs: Programs) -> np.ndarray:
+        if not self._has_learnt or not len(programs):
+            return self._rng.random(len(programs))
+        rows = self.features(programs)
+        scores, described = np.full(len(rows), FEATURELESS_SCORE), np.flatnonzero(rows.counts)
+        if len(described):
+            scores[described] = scores_of(self.network, rows.take(described))
+        return scores
+
+    def predict_seconds(self, programs: Programs) -> np.ndarray | None:
+        if self.settings.loss != "log-latency":
+            return None
+        return np.exp(-np.maximum(self.predict(programs), -50)) / 1e3
+
+    def update(self, programs: Programs, seconds: np.ndarray) -> None:
+        is_frozen = self._is_pretrained if self.settings.frozen is None else self.settings.frozen
+        if is_frozen or not len(programs):
+            return
+        rows = self.features(programs)
+        self._history.add(programs, rows, seconds)
+        if rows.counts.any() and not self._is_pretrained:
+            observe_columns(self.network, rows.take(np.flatnonzero(rows.counts)))
+        if rows.counts.any() and self._history.can_teach:
+            self._online.refine(Lessons.of(self._history), self.settings.steps_per_round)
+            self._has_learnt = True
+
+    def fit(self, train: Measured, validation: Measured) -> None:
+        lessons, checks = self._lessons(train), self._lessons(validation)
+        if lessons is None:
+            return
+        self.network.to("cuda" if torch.cuda.is_available() else "cpu")
+        if not self._is_pretrained:
+            observe_columns(self.network, lessons.rows)
+        self._trainer(1, self.settings.batch_size).fit(lessons, checks, self.settings.epochs)
+        # A search scores on the CPU, because the GPU may be the device that is being timed.
+        self.network.cpu()
+        self._start_pretrained()
+
+    def save(self, folder: Path) -> None:
+        header = describe(self, self.features_version) | {"learnt": self._has_learnt, "loss": self.settings.loss}
+        safetensors.torch.save_file(self.network.state_dict(), Path(folder) / _FILE, {"tunebench": json.dumps(header)})
+
+    def load(self, folder: Path) -> None:
+        path = Path(folder) / _FILE
+        with reading(path), safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["tunebench"])
+            verify(header, self, self.features_version)
+            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            shapes = [{name: tensor.shape for name, tensor in s.items()} for s in (state, self.network.state_dict())]
+            if shapes[0] != shapes[1] or header["loss"] != self.settings.loss:
+                raise WrongWeights("they were trained with other settings; use the same ones")
+            if not all(tensor.isfinite().all() for tensor in state.values()):
+                raise ValueError("they hold NaN or infinity")
+            self.network.load_state_dict(state)
+        if header["learnt"]:
+            self._start_pretrained()
+
+    def _start_pretrained(self) -> None:
+        self._is_pretrained = self._has_learnt = True
+        self._history, self._online = History(), self._trainer(_FINE_TUNING_RATE, _ONLINE_BATCH)
+
+    def _trainer(self, rate_share: float, batch_size: int) -> Trainer:
+        rate = rate_share * self.settings.learning_rate
+        return Trainer(self.network, self.settings.loss, rate, batch_size, self.context.seed)
+
+    def _lessons(self, measured: Measured) -> Lessons | None:
+        history = History()
+        for programs, seconds in measured:
+            history.add(programs, self.features(programs), seconds)
+        return Lessons.of(history) if history.can_teach else None

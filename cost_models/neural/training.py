@@ -1,0 +1,104 @@
+"""The training loop."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from cost_models import progress
+from cost_models.features.rows import Rows
+from cost_models.history import History
+from cost_models.neural.layers import ColumnScale
+from cost_models.neural.losses import LOSSES, WITHIN_TASK, Labels
+
+_SCORING_BATCH = 512
+_PROGRAMS_A_GROUP = 32
+_WEIGHT_DECAY = 1e-6
+_GRADIENT_NORM = 0.5
+
+
+@dataclass(frozen=True)
+class Lessons:
+    rows: Rows
+    labels: Labels
+
+    @classmethod
+    def of(cls, history: History) -> "Lessons":
+        labels = (history.throughput, np.log(history.seconds))
+        tensors = [torch.tensor(column, dtype=torch.float32) for column in labels]
+        return cls(history.rows, Labels(tensors[0], tensors[1], torch.tensor(history.tasks)))
+
+
+def _forward(network: nn.Module, rows: Rows) -> torch.Tensor:
+    place = next(network.parameters()).device
+    return network(torch.tensor(rows.values, device=place), torch.tensor(rows.counts, device=place)).cpu()
+
+
+@torch.no_grad()
+def scores_of(network: nn.Module, rows: Rows) -> np.ndarray:
+    network.eval()
+    parts = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _SCORING_BATCH))
+    return torch.cat([_forward(network, rows.take(part)) for part in parts]).double().numpy()
+
+
+def observe_columns(network: nn.Module, rows: Rows) -> None:
+    scales = [layer for layer in network.modules() if isinstance(layer, ColumnScale)]
+    if scales:
+        for scale in scales:
+            scale.is_observing = True
+        scores_of(network, rows)
+        for scale in scales:
+            scale.is_observing = False
+
+
+class Trainer:
+    def __init__(self, network: nn.Module, loss: str, rate: float, batch_size: int, seed: int) -> None:
+        self._network, self._loss, self._batch_size = network, loss, batch_size
+        self._optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY)
+        self._rng = np.random.default_rng(seed)
+
+    def fit(self, train: Lessons, validation: Lessons | None, epochs: int) -> None:
+        """Ends with the epoch of least validation loss, or without validation the last."""
+        least, best = math.inf, None
+        for epoch in range(epochs):
+            for batch in self._batches(train, self._rng):
+                self._step(train, batch)
+            if validation and (loss := self._validation_loss(validation)) < least:
+                least, best = loss, copy.deepcopy(self._network.state_dict())
+            progress.advance("epochs", epoch + 1, epochs)
+        if best:
+            self._network.load_state_dict(best)
+
+    def refine(self, lessons: Lessons, steps: int) -> None:
+        """A fixed amount of work, however much has been measured."""
+        for _ in range(steps):
+            self._step(lessons, next(self._batches(lessons, self._rng)))
+
+    def _batches(self, lessons: Lessons, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        order = rng.permutation(len(lessons.rows))
+        if self._loss in WITHIN_TASK:
+            by_task = order[np.argsort(lessons.labels.tasks.numpy()[order], kind="stable")]
+            groups = np.array_split(by_task, math.ceil(len(order) / _PROGRAMS_A_GROUP))
+            order = np.concatenate([groups[index] for index in rng.permutation(len(groups))])
+        yield from np.array_split(order, math.ceil(len(order) / self._batch_size))
+
+    def _batch_loss(self, lessons: Lessons, batch: np.ndarray) -> torch.Tensor:
+        scores = _forward(self._network, lessons.rows.take(batch))
+        return LOSSES[self._loss](scores, lessons.labels.take(torch.tensor(batch)))
+
+    def _step(self, lessons: Lessons, batch: np.ndarray) -> None:
+        self._network.train()
+        self._optimizer.zero_grad()
+        self._batch_loss(lessons, batch).backward()
+        nn.utils.clip_grad_norm_(self._network.parameters(), _GRADIENT_NORM)
+        self._optimizer.step()
+
+    @torch.no_grad()
+    def _validation_loss(self, lessons: Lessons) -> float:
+        self._network.eval()
+        # The same batches every epoch, since a ranking loss depends on which programs meet.
+        return sum(float(self._batch_loss(lessons, b)) for b in self._batches(lessons, np.random.default_rng(0)))

@@ -1,0 +1,1 @@
+"""Data sets of measured programs. `docs/data.md` describes them."""

@@ -1,0 +1,50 @@
+"""What a folder of records is about: one device, its networks and their tasks."""
+
+import re
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from cost_models import Device, Task
+from harness.machine import Machine
+from harness.store.folder import read_record, write_record
+from harness.store.records import Versioned, digest
+
+DATA_FORMAT = 1
+FILE = "catalogue.json.gz"
+
+
+class NetworkEntry(BaseModel):
+    weights: dict[str, int]
+    """How often each task occurs, by key, heaviest first."""
+    identity: str | None = None
+    """Set for a built-in network, which need not be imported again while this stays the same."""
+
+
+class Catalogue(Versioned):
+    format: int = DATA_FORMAT
+    device: Device
+    machine: Machine
+    held_out: bool
+    networks: dict[str, NetworkEntry] = Field(default_factory=dict)
+    tasks: dict[str, Task] = Field(default_factory=dict)
+    """All tasks of the networks, measured or not."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Catalogue":
+        return read_record(folder / FILE, cls)
+
+    def write(self, folder: Path) -> None:
+        write_record(folder / FILE, self)
+
+
+def device_name(device: Device, machine: Machine) -> str:
+    """Differs whenever the CPU model, its cores or caches, the target or the threads do."""
+    cpu = re.sub(r"[^\w.]+", "_", str(device.target.get("mcpu", device.target["kind"])))
+    return f"{cpu}-{device.threads}t-{digest(machine, device.target, device.threads)[:8]}"
+
+
+def operator_shapes(task: Task) -> str:
+    """Equal for two tasks whose main operators loop over the same extents, whatever is fused with them."""
+    sizes = zip(task.nest.extents, task.nest.reduces, strict=True)
+    return " ".join(f"{'r' * reduces}{extent}" for extent, reduces in sizes if extent > 1)

@@ -1,0 +1,97 @@
+"""Records in Parquet files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.datasets.catalogue import DATA_FORMAT, Catalogue
+from harness.errors import InputError
+from harness.machine import versions
+from harness.store.folder import write_atomically
+
+RANDOM = "random"
+REPEAT = "repeat"
+"""The proposer of a second timing of a program. Such a record is never trained on or scored."""
+PATTERN = "shard-*.parquet"
+_RECORDS_A_SHARD = 2000
+_SCHEMA = pa.schema(
+    [
+        ("task", pa.string()),
+        ("sketch", pa.int16()),
+        ("decisions", pa.list_(pa.int32())),
+        ("module", pa.string()),
+        ("seconds", pa.float64()),
+        ("timings", pa.int16()),
+        ("error", pa.string()),
+        ("proposer", pa.string()),
+        ("disturbed", pa.bool_()),
+        ("build_seconds", pa.float32()),
+        ("run_seconds", pa.float32()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    task: str
+    sketch: int
+    decisions: list[int]
+    module: str
+    seconds: float | None
+    """None for a failure."""
+    timings: int
+    error: str | None
+    proposer: str
+    disturbed: bool
+    build_seconds: float
+    run_seconds: float
+
+
+def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
+    try:
+        table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
+        header = json.loads((table.schema.metadata or {})[b"tunebench"])
+        if header["format"] > DATA_FORMAT:
+            raise InputError(f"{path} has format {header['format']}, newer than this tunebench reads; upgrade it")
+        if header["device"]["name"] != catalogue.device.name:
+            raise InputError(
+                f"{path} was measured on {header['device']['name']}, not on {catalogue.device.name}; "
+                "move it back to its own device's folder"
+            )
+        records = [Record(**row) for row in table.select(_SCHEMA.names).to_pylist()]
+        shapes = {key: (len(task.sketches), task.width) for key, task in catalogue.tasks.items()}
+        for record in records:
+            sketches, width = shapes.get(record.task, (0, 0))
+            if not 0 <= record.sketch < sketches or len(record.decisions) != width:
+                raise ValueError(f"a record of {record.task} fits no task of the catalogue beside it")
+            if record.seconds is not None and not record.seconds > 0:
+                raise ValueError("a record has a time that is not positive")
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        cause = "it is not a tunebench shard" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise InputError(f"{path} is truncated or damaged: {cause}; restore it, or move it away") from None
+    return records
+
+
+class ShardWriter:
+    """Writes its open shard anew after every batch, so that an interruption loses only the batch under way."""
+
+    def __init__(self, folder: Path, catalogue: Catalogue) -> None:
+        self._folder = folder
+        header = catalogue.model_dump(mode="json", include={"format", "device", "machine"}) | {"versions": versions()}
+        self._schema = _SCHEMA.with_metadata({"tunebench": json.dumps(header)})
+        numbers = (path.stem.removeprefix("shard-") for path in folder.glob(PATTERN))
+        self._number = max((int(number) for number in numbers if number.isdigit()), default=0) + 1
+        self._open = self._schema.empty_table()
+
+    def append(self, records: Sequence[Record]) -> None:
+        if len(self._open) >= _RECORDS_A_SHARD:
+            self._number, self._open = self._number + 1, self._schema.empty_table()
+        added = pa.Table.from_pylist([asdict(record) for record in records], self._schema)
+        self._open = pa.concat_tables([self._open, added]).combine_chunks()
+        data = pa.BufferOutputStream()
+        pq.write_table(self._open, data, compression="zstd", write_page_checksum=True)
+        write_atomically(self._folder / f"shard-{self._number:04}.parquet", data.getvalue().to_pybytes())

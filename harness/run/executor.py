@@ -1,0 +1,27 @@
+"""Lends the harness's workers to the views of `Programs`."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from cost_models.programs.batch import Executor
+from harness.search.clock import Clock
+from harness.workers import Pool
+
+
+class PoolExecutor(Executor):
+    def __init__(self, pool: Pool, clock: Clock) -> None:
+        self._pool, self._clock = pool, clock
+
+    def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        # A plugin's functions may import its neighbours, which the workers must then find too.
+        path = list(sys.path)
+        return self._pool.run(jobs, before=lambda worker: worker.call(_set_path, path))
+
+    def computing_view(self) -> AbstractContextManager[None]:
+        return self._clock.phase("features")
+
+
+def _set_path(path: list[str]) -> None:
+    sys.path[:] = path

@@ -1,0 +1,71 @@
+"""AutoTVM's explorer: parallel chains of simulated annealing, which carry on from round to round."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from harness.search.explorer import Effort, Explorer, Score
+
+# AutoTVM runs 128 chains for 500 steps. A smaller effort gets fewer chains, so that each still takes some steps.
+_MOST_CHAINS = 128
+_LEAST_STEPS = 20
+_IDLE_STEPS = 50
+
+
+class Annealing(Explorer):
+    _chains: np.ndarray | None = None
+
+    def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+        known: dict[bytes, float] = {}
+
+        def scores_of(genomes: np.ndarray) -> np.ndarray:
+            """A candidate that the allowance no longer covers scores lowest."""
+            fresh = self._unseen(genomes, set(), None)
+            fresh = fresh[[genome.tobytes() not in known for genome in fresh]]
+            fresh = fresh[: effort.next_batch(1, _MOST_CHAINS)]
+            if len(fresh):
+                known.update(zip((genome.tobytes() for genome in fresh), score(fresh).tolist(), strict=True))
+                effort.scored += len(fresh)
+            return np.array([known.get(genome.tobytes(), -math.inf) for genome in genomes])
+
+        count = effort.next_batch(_LEAST_STEPS, _MOST_CHAINS)
+        chains = np.concatenate([self._measured[:0] if self._chains is None else self._chains, self._sample(count)])
+        chains = chains[:count]
+        current, idle = scores_of(chains), 0
+        # AutoTVM's temperature suits scores between 0 and 1. Here they have any scale, so their spread is the unit.
+        unit = _spread(current)
+        while effort.next_batch(1, _MOST_CHAINS) and idle < _IDLE_STEPS and not stop():
+            before, neighbours = effort.scored, self._mutate(chains)
+            temperature = unit * max(1 - effort.scored / (effort.total or 1), 0)
+            proposed = scores_of(neighbours)
+            accepted = proposed >= current + temperature * np.log1p(-self._rng.random(count))
+            chains[accepted], current[accepted] = neighbours[accepted], proposed[accepted]
+            idle = 0 if effort.scored > before else idle + 1
+        self._chains = chains
+        untried = [key for key in known if key not in self._tried]
+        genomes = np.frombuffer(b"".join(untried), dtype=np.int64).reshape(-1, chains.shape[1])
+        scores = np.array([known[key] for key in untried])
+        order = self._best_first(scores)
+        if self._settings.diversity:
+            shortlist = math.ceil(self._settings.diversity * effort.trials)
+            order[:shortlist] = order[:shortlist][widest_cover_first(genomes[order[:shortlist]], effort.trials)]
+        return genomes[order], scores[order]
+
+
+def _spread(scores: np.ndarray) -> float:
+    """Between the quartiles, so that the very low score of a rejected program does not count."""
+    finite = scores[np.isfinite(scores)]
+    return float(np.ptp(np.quantile(finite, [0.25, 0.75]))) if len(finite) else 0.0
+
+
+def widest_cover_first(genomes: np.ndarray, count: int) -> np.ndarray:
+    """Indices, starting with `count` that greedily cover the most knob values. Ties go to the earlier genome."""
+    picked: list[int] = []
+    uncovered = np.ones(genomes.shape, dtype=bool)
+    for _ in range(min(count, len(genomes))):
+        gains = uncovered.sum(axis=1)
+        gains[picked] = -1
+        picked.append(int(gains.argmax()))
+        uncovered &= genomes != genomes[picked[-1]]
+    return np.concatenate([picked, np.delete(np.arange(len(genomes)), picked)]).astype(int)

@@ -1,0 +1,98 @@
+"""What every search of one task shares: its effort, its random exploring, and what it has tried."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cost_models.programs.space import Space
+from cost_models.programs.task import Task
+from harness.suite.schema import SearchSpec
+
+Score = Callable[[np.ndarray], np.ndarray]
+"""From genomes to scores. A genome is a row: the sketch's number, then the decisions."""
+
+# Spare candidates stand in for those that turn out to be repeats, or that TVM rejects.
+_RESERVE = 4
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Candidates in the order to try them. Those drawn at random have a NaN score."""
+
+    genomes: np.ndarray
+    scores: np.ndarray
+
+
+class Effort:
+    """One round's allowance, in candidates or in seconds."""
+
+    def __init__(self, settings: SearchSpec, trials: int) -> None:
+        self.trials, self.scored, self._started = trials, 0, time.perf_counter()
+        self._candidates = (settings.candidates_per_trial or 0) * trials
+        self._seconds = (settings.seconds_per_trial or 0) * trials
+
+    @property
+    def total(self) -> int | None:
+        """The candidates of the whole round. Under seconds it is projected from the model's speed, once known."""
+        if not self._seconds:
+            return self._candidates
+        return int(self.scored * self._seconds / (time.perf_counter() - self._started)) if self.scored else None
+
+    def next_batch(self, steps: int, largest: int) -> int:
+        """How many candidates to score now, if the round should take about `steps` batches."""
+        if (total := self.total) is None:
+            return min(2 * self.trials, largest)
+        return max(min(max(total // steps, self.trials), largest, total - self.scored), 0)
+
+
+class Explorer(ABC):
+    def __init__(self, task: Task, settings: SearchSpec, rng: np.random.Generator) -> None:
+        self._space, self._settings, self._rng = Space(task), settings, rng
+        self._tried: set[bytes] = set()
+        self._measured = np.empty((0, 1 + task.width), dtype=np.int64)
+        self._seconds = np.empty(0)
+
+    def propose(self, trials: int, score: Score, stop: Callable[[], bool]) -> Proposal:
+        genomes, scores = self._search(Effort(self._settings, trials), score, stop)
+        genomes, scores = genomes[: _RESERVE * trials], scores[: _RESERVE * trials]
+        random = self._unseen(self._sample(_RESERVE * trials), self._tried | {g.tobytes() for g in genomes})
+        explorers = min(self._rng.binomial(trials, self._settings.exploration), len(random))
+        unscored = np.full(len(random), np.nan)
+        return Proposal(
+            np.concatenate([random[:explorers], genomes, random[explorers:]]),
+            np.concatenate([unscored[:explorers], scores, unscored[explorers:]]),
+        )
+
+    def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:
+        self._tried.update(genome.tobytes() for genome in (*considered, *measured))
+        valid = np.isfinite(seconds)
+        self._measured = np.concatenate([self._measured, measured[valid]])
+        self._seconds = np.concatenate([self._seconds, seconds[valid]])
+
+    @abstractmethod
+    def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+        """Untried candidates and their scores, in the order to try them."""
+
+    def _best_first(self, scores: np.ndarray) -> np.ndarray:
+        """Ties fall at random."""
+        return np.lexsort((self._rng.random(len(scores)), -scores))
+
+    def _sample(self, size: int) -> np.ndarray:
+        return np.column_stack(self._space.sample(size, self._rng))
+
+    def _mutate(self, genomes: np.ndarray) -> np.ndarray:
+        return np.column_stack(self._space.mutate(genomes[:, 0], genomes[:, 1:], self._rng))
+
+    @staticmethod
+    def _unseen(genomes: np.ndarray, seen: set[bytes], most: int | None = None) -> np.ndarray:
+        kept: list[int] = []
+        for index, genome in enumerate(genomes):
+            if len(kept) == most:
+                break
+            if (key := genome.tobytes()) not in seen:
+                seen.add(key)
+                kept.append(index)
+        return genomes[kept]

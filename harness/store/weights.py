@@ -1,0 +1,73 @@
+"""A folder of trained weights: the model's own files, and a card that says where they came from."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from harness.errors import InputError
+from harness.store.folder import read_record, write_record
+from harness.store.records import Versioned
+
+CARD_FORMAT = 1
+_CARD = "training.json"
+
+
+class TrainingCard(Versioned):
+    format: int = CARD_FORMAT
+    model: str
+    settings: dict[str, Any]
+    data: list[str]
+    data_digest: str
+    devices: list[str]
+    split: str | None
+    seed: int
+    records: int
+    seconds: float
+    """Of training, with whatever features were not cached."""
+    tasks: list[str]
+    """Device and key of each task that it learnt from or was validated on."""
+    operators: list[str]
+    """The shapes of their main operators."""
+    files: list[str] = Field(default_factory=list)
+
+
+def read_card(folder: Path) -> TrainingCard | None:
+    """None for weights that a model saved by itself."""
+    return read_record(folder / _CARD, TrainingCard) if (folder / _CARD).exists() else None
+
+
+def write_card(folder: Path, card: TrainingCard) -> None:
+    write_record(folder / _CARD, card.model_copy(update={"files": sorted(path.name for path in folder.iterdir())}))
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `folder` once the block has ended well."""
+    folder = folder.expanduser().resolve()
+    if folder.exists() and not (folder.is_dir() and ((folder / _CARD).exists() or not any(folder.iterdir()))):
+        raise InputError(f"{folder} exists, and is not a folder of trained weights; choose a new or empty one")
+    card = read_card(folder)
+    new, old = (folder.with_name(f".{folder.name}.{os.getpid()}.{age}") for age in ("new", "old"))
+    try:
+        new.mkdir(parents=True)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    try:
+        yield new
+        folder.mkdir(exist_ok=True)
+        for path in folder.iterdir():
+            # What the user put beside the old weights stays.
+            if path.name not in (card.files if card else ()) and not (new / path.name).exists():
+                (shutil.copytree if path.is_dir() else shutil.copy2)(path, new / path.name)
+        folder.rename(old)
+        new.rename(folder)
+    finally:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)

@@ -1,0 +1,54 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from cost_models.features.rows import Rows
+from cost_models.neural.layers import padded
+from cost_models.neural.losses import LOSSES, Labels
+from cost_models.neural.training import Lessons, Trainer, scores_of
+
+
+def labels(throughput, tasks=None):
+    throughput = torch.tensor(throughput)
+    return Labels(throughput, (1e-3 / throughput).log(), torch.tensor(tasks or [0] * len(throughput)))
+
+
+def test_lambda_rank_worked_on_paper():
+    # One pair, the wrong way round by 2: discounts 1 and 1/log2(3), gains 1 and 0.
+    expected = (1 - 1 / math.log2(3)) * math.log2(1 + math.exp(2))
+    assert float(LOSSES["lambdarank"](torch.tensor([0.0, 2.0]), labels([1.0, 0.0]))) == pytest.approx(expected)
+
+
+def test_pairwise_losses_compare_only_within_a_task():
+    scores, own = torch.tensor([0.0, 2.0, 9.0]), labels([1.0, 0.5, 0.1], [0, 0, 1])
+    assert float(LOSSES["hinge"](scores, own)) == 3
+    assert float(LOSSES["logistic"](scores, own)) == pytest.approx(math.log(1 + math.exp(2)))
+
+
+def test_log_latency_ignores_failures():
+    # 1 ms and 2 ms, both predicted as 1 ms.
+    loss = LOSSES["log-latency"](torch.zeros(3), labels([1.0, 0.5, 0.0]))
+    assert float(loss) == pytest.approx(math.log(2) ** 2 / 2, rel=1e-4)
+
+
+def test_padding_keeps_the_leading_rows():
+    assert padded(torch.arange(1.0, 5)[:, None], torch.tensor([3, 1]), 2)[..., 0].tolist() == [[1, 2], [4, 0]]
+
+
+class Slope(torch.nn.Linear):
+    def forward(self, values, counts):
+        return super().forward(values)[:, 0]
+
+
+def test_validation_chooses_the_epoch():
+    rows = Rows(np.array([[0.0], [1.0]], dtype=np.float32), np.array([1, 1]))
+
+    def gap(validation):
+        network = Slope(1, 1)
+        torch.nn.init.zeros_(network.weight)
+        Trainer(network, "logistic", 0.1, 2, 0).fit(Lessons(rows, labels([0.5, 1.0])), validation, epochs=10)
+        return np.diff(scores_of(network, rows))[0]
+
+    assert gap(Lessons(rows, labels([1.0, 0.5]))) == pytest.approx(0.1, rel=0.01) and gap(None) > 0.9

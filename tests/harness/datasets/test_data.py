@@ -1,0 +1,109 @@
+import gzip
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import InputError
+from harness.datasets.catalogue import Catalogue, operator_shapes
+from harness.datasets.reading import SHIPPED, read_data
+from harness.datasets.splits import KINDS, Split, split_data
+from harness.suite import load_suite
+
+SAMPLE = Path(__file__).parents[2] / "samples/data-format-1"
+
+
+@pytest.fixture(scope="module")
+def data():
+    """The sample, and a copy of it under another device's name."""
+    own = read_data([SAMPLE])
+    return own + [replace(r, device=r.device.model_copy(update={"name": "other"})) for r in own]
+
+
+def test_a_stored_data_set_of_format_1_opens_whole():
+    found = {
+        r.task.key: [r.held_out, r.networks, len(r), int(r.genomes.sum()), pytest.approx(r.seconds.sum())]
+        for r in read_data([SAMPLE])
+    }
+    assert json.loads(SAMPLE.with_suffix(".json").read_text()) == found
+
+
+def test_no_shipped_training_task_has_the_shapes_of_a_held_out_task():
+    catalogues = [Catalogue.read(folder) for folder in (SHIPPED / "test").iterdir()]
+    assert all(list(own.networks) == load_suite("collect/shipped").suite.collect.held_out for own in catalogues)
+    held_out = {operator_shapes(task) for own in catalogues for task in own.tasks.values()}
+    training = read_data([Path("train")])
+    assert len(training) >= 200 and len(held_out) >= 80
+    assert not held_out & {operator_shapes(records.task) for records in training}
+
+
+def test_naming_a_folder_twice_adds_nothing():
+    assert [len(r) for r in read_data([SAMPLE, SAMPLE / "train"])] == [len(r) for r in read_data([SAMPLE])]
+
+
+@given(st.floats(0, 0.999))
+@settings(max_examples=20)
+def test_a_shard_cut_anywhere_is_named(tmp_path_factory, share):
+    folder = shutil.copytree(SAMPLE, tmp_path_factory.mktemp("cut") / "data")
+    shard = min(folder.rglob("*.parquet"))
+    shard.write_bytes(shard.read_bytes()[: int(share * shard.stat().st_size)])
+    with pytest.raises(InputError, match=f"{shard} is truncated or damaged"):
+        read_data([folder])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda c: c | {"format": 2}, "format 2, newer than this tunebench reads"),
+        (lambda c: c | {"device": c["device"] | {"name": "other"}}, "not on other"),
+        (lambda c: c | {"tasks": {}}, "fits no task of the catalogue"),
+        (lambda c: [], "catalogue.json.gz is damaged"),
+    ],
+)
+def test_records_are_never_read_against_another_catalogue(tmp_path, change, message):
+    path = min(shutil.copytree(SAMPLE, tmp_path / "data").rglob("catalogue.json.gz"))
+    path.write_bytes(gzip.compress(json.dumps(change(json.loads(gzip.decompress(path.read_bytes())))).encode()))
+    with pytest.raises(InputError, match=message):
+        read_data([tmp_path / "data"])
+
+
+def programs(side):
+    return [(r.name, seconds) for r in side for seconds in r.seconds]
+
+
+@given(st.sampled_from(KINDS), st.integers(0, 2**31))
+def test_the_sides_of_a_split_never_meet(data, kind, seed):
+    train, test = split_data(data, Split(kind), seed)
+    assert sorted(programs(train) + programs(test)) == sorted(programs(data)) and train and test
+    assert programs(split_data(data, Split(kind), seed)[1]) == programs(test)
+    apart = {
+        "by-task": lambda r: operator_shapes(r.task),
+        "by-network": lambda r: tuple(r.networks),
+        "by-target": lambda r: r.device.name,
+    }
+    if kind in apart:
+        assert not set(map(apart[kind], train)) & set(map(apart[kind], test))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("by_target", "leaves the test set empty: the data has too few targets"),
+        ("by-network=nope", "the data has no network 'nope'"),
+        ("by-tsk", "did you mean 'by-task'"),
+    ],
+)
+def test_an_impossible_split_is_an_error(text, message):
+    with pytest.raises(InputError, match=message):
+        split_data(read_data([SAMPLE]), Split.parse(text), 0)
+
+
+def test_a_second_timing_is_not_another_program():
+    data = read_data([SAMPLE])
+    assert any(np.isfinite(r.repeated_seconds).any() for r in data)
+    assert all(len(np.unique(r.genomes, axis=0)) == len(r) for r in data)
