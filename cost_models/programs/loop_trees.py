@@ -51,8 +51,10 @@ class _Tree:
                     self.walk(part, around, unroll_limit)
             case "For":
                 limit = int(statement.annotations.get("pragma_auto_unroll_max_step", unroll_limit))
-                is_real = blocks.extent(statement) > 1
+                is_real, rows, stores = blocks.extent(statement) > 1, len(self.rows), len(self.stores)
                 self.walk(statement.body, [*around, self._add(statement, around, limit)] if is_real else around, limit)
+                if len(self.stores) == stores:
+                    del self.rows[rows:], self.variables[rows:]
             case "SBlockRealize":
                 known = len(self.stores)
                 self.walk(statement.block.body, around, unroll_limit)

@@ -1,6 +1,7 @@
 """The `tunebench` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import errno
+import io
 import os
 import sys
 from typing import Annotated
@@ -49,6 +50,9 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Under cron the locale may be ASCII, and a name must not end a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tunebench")
     except InputError as error:

@@ -14,6 +14,14 @@ from harness.machine import Machine
 from harness.suite import Suite
 
 _SIDES = {False: "train", True: "test"}
+_NOTABLE_SHARE = 0.01
+
+
+def heaviest(tasks: Sequence[Task], count: int | None) -> list[Task]:
+    """Of tasks in order of work. Each notable kind gets a place first, or depthwise kernels would never have one."""
+    total = sum(task.flops * task.weight for task in tasks)
+    firsts = {task.kind: task.key for task in reversed(tasks) if task.flops * task.weight >= _NOTABLE_SHARE * total}
+    return sorted(tasks, key=lambda task: task.key not in firsts.values())[:count]
 
 
 class Destination:
@@ -60,7 +68,7 @@ class Destination:
             own = self._catalogues[held_out]
             tasks = [own.tasks[key] for key in own.networks[network.label].weights]
             if held_out:
-                kept = tasks[: suite.collect.held_out_tasks]
+                kept = heaviest(tasks, suite.collect.held_out_tasks)
             else:
                 kept = [task for task in tasks if operator_shapes(task) not in reserved]
                 if len(kept) < len(tasks):

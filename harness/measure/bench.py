@@ -16,13 +16,15 @@ from tvm.s_tir import meta_schedule as ms
 from cost_models.programs.replay import read_decisions, replayer
 from cost_models.programs.sketching import module_key
 from cost_models.programs.task import Device, Task
-from harness.threads import use_threads
+from harness.threads import own_core, use_threads
 
 # By default TVM's idle threads spin for about 0.1 s, and would disturb the next worker's timing.
 _SPIN_COUNT = 2000
 _SLOW_RATIO = 4
 # A first call also pays for waking threads and for page faults.
 _FIRST_CALL_SECONDS = 1e-3
+# After another worker's turn, a core takes about this long to reach its speed.
+_WARM_UP_SECONDS = 3e-3
 _SAMPLE_SECONDS = 5e-4
 _SAMPLES = (3, 7)
 _TIMING_SECONDS = 0.02
@@ -89,6 +91,7 @@ def _tensors(kernel: _Kernel) -> list[Any]:
     ]
 
 
+@own_core()
 def _samples(kernel: _Kernel, best: float, allowed: float) -> list[float]:
     function, tensors = kernel.library["main"], _tensors(kernel)
 
@@ -98,9 +101,12 @@ def _samples(kernel: _Kernel, best: float, allowed: float) -> list[float]:
             function(*tensors)
         return (time.perf_counter() - started) / calls
 
+    warm_at = time.perf_counter() + _WARM_UP_SECONDS
     first = sample(1)
     if first > _SLOW_RATIO * best + _FIRST_CALL_SECONDS or first > allowed:
         return [first]
+    while time.perf_counter() < warm_at:
+        sample(1)
     warm = sample(1)
     calls = math.ceil(_SAMPLE_SECONDS / warm)
     count = int(np.clip(_TIMING_SECONDS / (warm * calls), *_SAMPLES))

@@ -42,12 +42,31 @@ def _merge_transposes(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     return module
 
 
+@tvm.transform.module_pass(opt_level=0)
+def _spell_out_clips(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """TVM keeps a clip, such as ReLU6, in the old layout, between two transposes that bar it from its convolution."""
+    source, low, high = dpl.wildcard(), dpl.wildcard(), dpl.wildcard()
+
+    def spell_out(call: Any, found: Any) -> Any:
+        dtype = str(getattr(found[source].ty.dtype, "dtype", found[source].ty.dtype))
+        bounds = [getattr(found[bound], "value", None) for bound in (low, high)]
+        if not dtype.startswith("float") or not all(isinstance(bound, int | float) for bound in bounds):
+            return call
+        least, most = (relax.const(bound, dtype) for bound in bounds)
+        return relax.op.maximum(relax.op.minimum(found[source], most), least)
+
+    module = module.clone()
+    module["main"] = dpl.rewrite_call(dpl.is_op("relax.clip")(source, low, high), spell_out, module["main"])
+    return module
+
+
 def fuse(module: tvm.IRModule) -> tvm.IRModule:
     passes = [
         # Batch norm must go before legalising, or it stays in kernels of its own.
         transform.FoldBatchnormToConv2D(),
         transform.FoldConstant(),
         transform.DecomposeOpsForInference(),
+        _spell_out_clips,
         transform.CanonicalizeBindings(),
         transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]}),
         transform.CanonicalizeBindings(),

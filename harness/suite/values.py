@@ -88,7 +88,7 @@ Count = Annotated[int, BeforeValidator(parse_count), Field(gt=0)]
 Natural = Annotated[int, BeforeValidator(parse_count), Field(ge=0)]
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0, le=1e6)]
 Milliseconds = Annotated[float, BeforeValidator(lambda value: parse_duration(value, 1e-3)), Field(gt=0)]
-Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\PC*$")]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")]
 
 
 class Section(BaseModel):

@@ -41,6 +41,9 @@ def test_scoring(benchmark, record):
     ours = benchmark.pedantic(rate, ("footprint", 800, 250), rounds=1)
     peer = rate("xgboost", 64, 4)
     record(footprint_per_second=ours, xgboost_per_second=peer, ratio=ours / peer)
+    # In the batches of a search at 40 candidates a trial. Costly views are made on one core here.
+    tlp, mlp = rate("tlp", 64, 60), rate("tenset-mlp", 64, 4)
+    record(tlp_per_second=tlp, tenset_mlp_per_second=mlp, tlp_ratio=tlp / mlp)
 
 
 @pytest.mark.parametrize("argument", ["--help", "models"])

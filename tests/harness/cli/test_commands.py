@@ -103,3 +103,9 @@ def test_a_regression_is_exit_3(tmp_path):
     assert "No regression: 1 faster" in tunebench("compare", tmp_path / "night7", tmp_path / "night0").stdout
     assert "with night5" in tunebench("history", tmp_path, status=3).stdout
     assert json.loads(tunebench("history", tmp_path, "--json", status=3).stdout)["nights"] == 8
+
+
+def test_any_name_prints_in_any_locale(tmp_path):
+    suite = tmp_path / "s.yaml"
+    suite.write_text("{name: Zoë 👩‍💻, networks: dense, models: random, budget: 4}", encoding="utf-8")
+    assert tunebench("check", suite, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout.startswith("Zo\\xeb ")

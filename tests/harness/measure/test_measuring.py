@@ -4,6 +4,7 @@ import platform
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 from cost_models import Programs
@@ -96,6 +97,24 @@ def test_the_thread_count_is_verified(workers):
 
     with pytest.raises(WorkerFailure, match="has 1 threads, but the target asks for 2"):
         workers.call(change_too_late)
+
+
+@pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")
+def test_the_timing_thread_keeps_off_the_cores_of_tvms_other_threads(workers, host):
+    def affinities():
+        from harness.measure import bench
+        from harness.threads import own_core
+
+        bench.start(host)
+        bench.time_reference(host)
+        before = os.sched_getaffinity(0)
+        with own_core():
+            during = os.sched_getaffinity(0)
+        others = [os.sched_getaffinity(thread.id) for thread in psutil.Process().threads()]
+        return before, during, os.sched_getaffinity(0), set().union(*(cores for cores in others if len(cores) == 1))
+
+    before, during, after, bound = workers.call(affinities)
+    assert bound and during == before - bound and after == before
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")

@@ -76,6 +76,14 @@ def test_built_in_networks_have_their_published_sizes_and_live_activations(worke
     assert all(0.05 < spread < 20 for _, spread in found.values())
 
 
+def test_relu6_is_fused_into_its_convolution(imported, visit, tmp_path):
+    layers = "torch.nn.Sequential(torch.nn.Conv2d(4, 4, 1), torch.nn.ReLU6(), torch.nn.Conv2d(4, 8, 1))"
+    write(tmp_path / "clipped.py", f"import torch\ndef make(): return {layers}, (20 * torch.randn(1, 4, 6, 6),)")
+    files, tasks = imported("{python: 'clipped:make'}")
+    assert [task.kind for task in tasks if "maximum" in task.name or "clip" in task.name] == ["conv"]
+    assert visit(files).mismatch is None
+
+
 def test_a_corrupted_kernel_is_caught(imported, visit, workers):
     files, _ = imported("{name: conv2d, size: 8, channels: 4, filters: 4}")
 

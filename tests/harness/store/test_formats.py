@@ -14,6 +14,7 @@ from harness.report.data import cell_rows
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.store.trials import read_records, read_trials
+from harness.store.weights import read_card
 from tests.support.synthetic import Story, make_run
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -51,6 +52,21 @@ def test_stored_weights_of_format_1_give_their_scores(tasks):
         model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=1))
         model.load(SAMPLES / "weights-format-1" / name)
         assert model.predict(programs) == pytest.approx(scores, rel=1e-4)
+
+
+def test_trained_weights_of_format_1_give_their_scores(tasks):
+    from cost_models import Context, Programs, registry
+    from cost_models.programs.examples import GENERIC_CPU
+
+    expected, card = (
+        json.loads((SAMPLES / "trained-format-1.json").read_text()),
+        read_card(SAMPLES / "trained-format-1"),
+    )
+    kind = registry.load(registry.find(card.model, registry.installed()))
+    model = kind(kind.Settings(**card.settings), Context(seed=0, device=GENERIC_CPU, threads=1))
+    model.load(SAMPLES / "trained-format-1")
+    programs = Programs(tasks["dense"], GENERIC_CPU, expected["sketches"], expected["decisions"])
+    assert card.records == 48 and model.predict(programs) == pytest.approx(expected["scores"], abs=1e-5)
 
 
 @given(st.integers(0, 3000))
