@@ -148,7 +148,8 @@ def collect(named: str, out: Path) -> list[Collected]:
         plans = [(destination, destination.subjects(suite, progress.say)) for destination in destinations]
         for destination, subjects in plans:
             destination.write_catalogues()
-            _fill(destination, subjects, suite, models, workers, progress)
+            if subjects:
+                _fill(destination, subjects, suite, models, workers, progress)
             for side in sorted({subject.held_out for subject in subjects}):
                 own = [_programs(subject.records) for subject in subjects if subject.held_out == side]
                 valid = sum(record.seconds is not None for records in own for record in records)
