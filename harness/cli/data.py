@@ -13,9 +13,7 @@ from harness.cli.reports import AsJson
 from harness.cli.suites import SuiteName
 from harness.errors import InputError
 
-Data = Annotated[
-    list[Path], typer.Option("--data", metavar="DATA...", help="Data set folders, or the shipped train or test.")
-]
+Data = Annotated[list[Path], typer.Option("--data", metavar="DATA...", help="Folders that collect wrote.")]
 # Click's options take one value, so the further folders of `--data A B` arrive as arguments.
 MoreData = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model.")]

@@ -12,11 +12,8 @@ from cost_models import Device, Task
 from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.shards import PATTERN, REPEAT, Record, read_shard
-from harness.errors import InputError, suggest
+from harness.errors import InputError
 from harness.store.records import digest
-from harness.suite.load import BUNDLED
-
-SHIPPED = BUNDLED / "data"
 
 
 @dataclass(frozen=True)
@@ -56,11 +53,9 @@ def read_folder(folder: Path) -> tuple[Catalogue, list[Record]]:
 
 
 def _device_folders(named: Path) -> list[Path]:
-    shipped = {"shipped": SHIPPED, "train": SHIPPED / "train", "test": SHIPPED / "test"}
     path = named.expanduser()
-    if not path.exists() and str(named) not in shipped:
-        raise InputError(f"{named}: no such folder or shipped data set; {suggest(str(named), shipped)}")
-    path = path if path.exists() else shipped[str(named)]
+    if not path.exists():
+        raise InputError(f"{named}: no such folder")
     folders = {file.parent for pattern in (catalogue.FILE, PATTERN) for file in path.rglob(pattern)}
     if not folders:
         raise InputError(f"{named} is not a data set: name a folder that `tunebench collect` wrote")

@@ -41,7 +41,7 @@ def _board_verdict(comparisons: list[Comparison], reference: str) -> str:
 
 def verdict_sentence(study: Study) -> str:
     sentences = [
-        f"On {board.title}, {_board_verdict(own, study.reference)}."
+        f"On {board.title}: {_board_verdict(own, study.reference)}."
         for board in study.boards
         if (own := [c for c in study.comparisons if c.target == board.title])
     ]

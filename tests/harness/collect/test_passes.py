@@ -1,8 +1,10 @@
 from collections import Counter
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.collect.destination import heaviest
 from harness.collect.passes import Passes
 from harness.datasets.shards import Record
 from harness.suite.schema import CollectSpec
@@ -38,3 +40,9 @@ def test_half_is_random_and_the_searches_share_the_rest():
 def test_a_task_that_never_runs_is_given_up():
     passes = collect([False, False], 20, seconds=lambda index: [None, 1.0][index])
     assert [tally.programs for tally in passes.tallies] == [16, 144]
+
+
+def test_each_notable_kind_is_among_the_heaviest():
+    work = [("conv", 90), ("conv", 80), ("conv", 70), ("depthwise", 9), ("depthwise", 8), ("pool", 1)]
+    tasks = [SimpleNamespace(key=flops, kind=kind, flops=flops, weight=1) for kind, flops in work]
+    assert [task.key for task in heaviest(tasks, 3)] == [90, 9, 80]

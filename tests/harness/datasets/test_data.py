@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import InputError
-from harness.datasets.catalogue import Catalogue, operator_shapes
-from harness.datasets.reading import SHIPPED, read_data
+from harness.datasets.catalogue import operator_shapes
+from harness.datasets.reading import read_data
 from harness.datasets.splits import KINDS, Split, split_data
-from harness.suite import load_suite
 
 SAMPLE = Path(__file__).parents[2] / "samples/data-format-1"
 
@@ -31,15 +30,6 @@ def test_a_stored_data_set_of_format_1_opens_whole():
         for r in read_data([SAMPLE])
     }
     assert json.loads(SAMPLE.with_suffix(".json").read_text()) == found
-
-
-def test_no_shipped_training_task_has_the_shapes_of_a_held_out_task():
-    catalogues = [Catalogue.read(folder) for folder in (SHIPPED / "test").iterdir()]
-    assert all(list(own.networks) == load_suite("collect/shipped").suite.collect.held_out for own in catalogues)
-    held_out = {operator_shapes(task) for own in catalogues for task in own.tasks.values()}
-    training = read_data([Path("train")])
-    assert len(training) >= 200 and len(held_out) >= 80
-    assert not held_out & {operator_shapes(records.task) for records in training}
 
 
 def test_naming_a_folder_twice_adds_nothing():

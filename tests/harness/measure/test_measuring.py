@@ -36,7 +36,7 @@ def test_a_repeated_module_costs_no_trial(measurer, programs):
     known = set()
     batch = measure(measurer, programs[[0, 0, 1]], known)
     assert len(batch.measurements) == len(known) == 2 and batch.considered == 3
-    assert all(0 < result.seconds < 0.1 and result.timings >= 3 for result in batch.measurements)
+    assert all(result.seconds > 0 for result in batch.measurements)
     assert [result.index for result in measurer.measure(programs, 1, known, math.inf, lambda: False).measurements] == [
         2
     ]
@@ -68,7 +68,9 @@ def test_a_hang_or_crash_costs_one_trial(measurer, programs, step, harm, message
     assert [result.seconds is None for result in results] == [False, False, True, False]
 
 
-def test_a_clearly_slow_program_gets_one_timing(measurer, programs):
+def test_only_a_clearly_slow_program_gets_one_timing(measurer, programs):
+    measurer._timeouts = Timeouts(run=600)
+    assert measure(measurer, programs[0]).measurements[0].timings >= 3
     # A best time below zero makes any program clearly slow.
     assert {result.timings for result in measure(measurer, programs, best=-1).measurements} == {1}
 

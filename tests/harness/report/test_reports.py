@@ -43,7 +43,7 @@ def test_verdicts_speedups_and_censoring(tmp_path):
     assert fast["speedup_seconds"]["interval"][0] < 4 < fast["speedup_seconds"]["interval"][1]
     assert fast["latency_ratio"]["value"] == pytest.approx(0.95)
     assert found["verdict"].startswith(
-        "On host, fast reaches the latency target 4.00 times sooner than ref; never is slower"
+        "On host: fast reaches the latency target 4.00 times sooner than ref; never is slower"
     )
     summary = by_model(found["summaries"])["never"]
     assert (summary["hit_rate"], summary["median_seconds"], summary["restricted_mean_seconds"]) == (0, None, 100)

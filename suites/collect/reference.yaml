@@ -1,5 +1,5 @@
-# Makes the shipped data set: tunebench collect collect/shipped --out suites/data
-name: shipped-data
+# A broad data set for training and testing cost models: tunebench collect collect/reference --out DATA
+name: reference
 networks:
   # Held out.
   - resnet18
