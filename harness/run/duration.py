@@ -18,8 +18,8 @@ _CHEAP_CANDIDATE = 2e-5
 _LEADERS_A_TASK = 4
 _USUAL_TASKS = 24
 _COMPILE_A_TASK = 0.8
-_VISITS = 4
-_BASELINE = 15
+_VISIT = 0.6
+_BASELINE = 11
 
 
 def usual_tasks(network: NetworkSpec) -> int:
@@ -37,9 +37,10 @@ def cell_seconds(suite: Suite, views: Sequence[str], cores: int) -> float:
 def finish_seconds(suite: Suite, tasks: int, cells: int, cores: int) -> float:
     if not cells:
         return 0
+    visits = _VISIT * suite.final_timings
     programs = min(_LEADERS_A_TASK * tasks, suite.budget.trials or math.inf) * (_BUILD / cores + 3 * _TIMING)
-    each = programs + _COMPILE_A_TASK * tasks / cores + _VISITS
-    return cells * each + _BASELINE * len(suite.baselines) * min(1, 0.4 + tasks / _USUAL_TASKS)
+    each = programs + _COMPILE_A_TASK * tasks / cores + visits
+    return cells * each + (_BASELINE + visits) * len(suite.baselines) * min(1, 0.4 + tasks / _USUAL_TASKS)
 
 
 def import_seconds(tasks: Iterable[int]) -> float:

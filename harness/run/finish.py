@@ -26,7 +26,6 @@ _PROGRAM_PASSES = 7
 _PASSES_FOR_ALL = 2
 # A busy host can halve a program's speed for seconds, so one is far behind only beyond that.
 _CONTENTION = 2.5
-_NETWORK_VISITS = 7
 _ONE_VISIT_SECONDS = 2
 _STEP_SECONDS = 3600
 
@@ -85,6 +84,7 @@ class FinishStage:
             programs=programs,
             networks={key: contender.timing for key, contender in tuned.items()},
             baselines={name: contender.timing for name, contender in baselines.items()},
+            visits=self._plan.manifest.suite.final_timings,
             disturbed_batches=self._disturbed,
             wall_seconds=time.monotonic() - started,
             finished=now(),
@@ -144,7 +144,7 @@ class FinishStage:
             # After Ctrl-C, nothing may wait for a compile; the nursery's end stops it.
             threads.shutdown(wait=False, cancel_futures=True)
         self._say("timing them in turn")
-        for _ in range(_NETWORK_VISITS):
+        for _ in range(self._plan.manifest.suite.final_timings):
             for contender in self._shuffler.sample(contenders, len(contenders)):
                 if contender.wants_a_visit and (visit := contender.attempt(contender.visit, self._nursery)):
                     contender.timing.seconds.append(visit.seconds)

@@ -107,7 +107,7 @@ class Runner:
         cells = [cell for cell in stored.cells if cell.is_ok]
         if not cells:
             return
-        if stored.finish and stored.is_finished:
+        if stored.finish and stored.is_finished and stored.finish.visits >= self._suite.final_timings:
             has_baselines = set(baselines_of(group, self._plan)) <= set(stored.finish.baselines)
             if has_baselines and all(stored.finish.networks[cell.plan.key].status != "failed" for cell in cells):
                 return

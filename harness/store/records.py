@@ -145,6 +145,8 @@ class Finish(Versioned):
     """Seconds for every program that ever led a task, by module."""
     networks: dict[str, NetworkTiming]
     baselines: dict[str, NetworkTiming]
+    visits: int = 7
+    """How many fresh processes each network was to be timed in."""
     disturbed_batches: int
     wall_seconds: float
     finished: datetime

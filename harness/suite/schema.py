@@ -237,6 +237,7 @@ class Suite(Section):
     latency_target: LatencyTarget = Field(default_factory=lambda: LatencyTarget(within=1.1))
     search: SearchSpec = Field(default_factory=SearchSpec)
     timeouts: Timeouts = Field(default_factory=Timeouts)
+    final_timings: Count = 7
     collect: CollectSpec = Field(default_factory=CollectSpec)
     baselines: Annotated[list[Annotated[Runtime, BeforeValidator(_runtime)]], Listed] = Field(
         default_factory=_RUNTIMES.copy

@@ -6,12 +6,13 @@ from tests.support.commands import report_of, tunebench, write
 
 
 def test_resnet18_in_five_minutes(benchmark, record, watched, tmp_path):
-    """About 8 minutes."""
+    """About 9 minutes."""
     suite = """
     networks: resnet18
     models: footprint
     budget: {seconds: 290}  # a cell ends with the round that passes its budget
     search: {candidates_per_trial: 500}
+    final_timings: 31  # on a shared machine, the median of 7 moves by a fifth
     """
     arguments = ("run", write(tmp_path / "resnet18.yaml", suite), "--out", tmp_path / "run")
     memory = benchmark.pedantic(watched, arguments, {"interval": 5}, rounds=1)

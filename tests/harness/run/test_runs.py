@@ -46,7 +46,9 @@ def lying():
 
 def tiny_suite(models, budget, **keys):
     dense = {"name": "dense", "m": 8, "n": 16, "k": 16}
-    return json.dumps({"networks": dense, "models": models, "budget": budget, "baselines": []} | keys)
+    return json.dumps(
+        {"networks": dense, "models": models, "budget": budget, "baselines": [], "final_timings": 1} | keys
+    )
 
 
 def logs(folder):
@@ -141,6 +143,14 @@ def test_seconds_end_a_cell_and_a_model_may_decline(tmp_path):
     timed, declined = run_suite(write(tmp_path / "s.yaml", suite), out=tmp_path / "run").report["cells"]
     assert timed["status"] == "ok" and timed["search_seconds"] >= 2
     assert (declined["status"], declined["trials"]) == ("ok", 2)
+
+
+def test_more_final_timings_need_no_tuning_again(tmp_path):
+    for timings in (1, 3):
+        run_suite(write(tmp_path / "s.yaml", tiny_suite("random", 2, final_timings=timings)), out=tmp_path / "run")
+    sets = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("run/finish/*/*.json"))]
+    assert [len(timing["seconds"]) for own in sets for timing in own["networks"].values()] == [1, 3]
+    assert sets[0]["covers"] == sets[1]["covers"]
 
 
 def test_only_new_or_changed_cells_run_again(tmp_path):
