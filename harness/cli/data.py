@@ -15,7 +15,7 @@ from harness.errors import InputError
 
 Data = Annotated[list[Path], typer.Option("--data", metavar="DATA...", help="Folders that collect wrote.")]
 # Click's options take one value, so the further folders of `--data A B` arrive as arguments.
-MoreData = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")]
+MoreData = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="DATA")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model.")]
 SplitName = Annotated[
     str | None,
