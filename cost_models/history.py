@@ -42,7 +42,8 @@ class History:
 
     @property
     def rows(self) -> Rows:
-        self._rows = [Rows.join(self._rows)]
+        if len(self._rows) > 1:
+            self._rows = [Rows.join(self._rows)]
         return self._rows[0]
 
     @property

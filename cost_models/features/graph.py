@@ -35,10 +35,10 @@ class Graph:
 
 
 def configurations(tiles: Tiles, knobs: np.ndarray) -> np.ndarray:
-    nest, count = tiles.nest, len(knobs)
+    nest, count, all_sizes = tiles.nest, len(knobs), tiles.sizes
     levels = np.zeros((count, _LEVELS, _AXES + 2))
     for level, kind in enumerate(nest.levels[-_LEVELS:], max(len(nest.levels) - _LEVELS, 0)):
-        sizes = tiles.sizes[:, level, np.array(nest.reduces) == (kind == "R")]
+        sizes = all_sizes[:, level, np.array(nest.reduces) == (kind == "R")]
         last = np.pad(sizes, ((0, 0), (_AXES, 0)))[:, -_AXES:]
         levels[:, level % _LEVELS] = np.column_stack([last, sizes.sum(axis=1), sizes.prod(axis=1)])
     # Where nothing is tiled, the raw decisions are all that tells programs apart.

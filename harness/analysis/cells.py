@@ -30,7 +30,6 @@ class CellResult:
     provisional: bool
     failed_trials: int
     disturbed_batches: int
-    task_trials: np.ndarray = field(repr=False)
     ranking_accuracy: float | None
 
     @property
@@ -85,7 +84,6 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell) -> CellRe
         provisional=retimed is None and status in ("ok", "pending"),
         failed_trials=int(np.isnan(trials.seconds).sum()),
         disturbed_batches=len(set(trials.round[trials.disturbed].tolist())),
-        task_trials=np.bincount(trials.task, minlength=len(group.plan.tasks)),
         ranking_accuracy=ranking_accuracy(trials),
     )
 

@@ -13,6 +13,7 @@ from harness.datasets.shards import RANDOM, REPEAT, Record
 from harness.measure.interface import Measurer
 from harness.search.explorers import make_explorer
 from harness.search.tuning import Advisor
+from harness.store.genomes import genomes_and_seconds
 from harness.suite import Suite
 
 # Spare random programs, for those that turn out to be repeats.
@@ -26,11 +27,6 @@ class Subject:
     task: Task
     held_out: bool
     records: list[Record]
-
-
-def _columns(records: Sequence[Record], task: Task) -> tuple[np.ndarray, np.ndarray]:
-    genomes = np.array([[record.sketch, *record.decisions] for record in records], dtype=np.int64)
-    return genomes.reshape(-1, 1 + task.width), np.array([record.seconds or math.inf for record in records])
 
 
 class Gathering:
@@ -53,7 +49,7 @@ class Gathering:
         self._explorers = [make_explorer(subject.task, suite.search, self._rng) for subject in subjects]
         for index, subject in enumerate(subjects):
             self._passes.record(index, subject.records)
-            genomes, seconds = _columns([r for r in subject.records if r.proposer != REPEAT], subject.task)
+            genomes, seconds = genomes_and_seconds([r for r in subject.records if r.proposer != REPEAT], subject.task)
             self._explorers[index].record(genomes, genomes, seconds)
 
     def batches(self, stop: Callable[[], bool]) -> Iterator[tuple[Subject, list[Record]]]:
@@ -73,7 +69,7 @@ class Gathering:
     def _earlier(self, subject: Subject, count: int) -> tuple[np.ndarray, np.ndarray]:
         repeated = {record.module for record in subject.records if record.proposer == REPEAT}
         once = [record for record in subject.records if record.seconds and record.module not in repeated]
-        genomes = _columns(once, subject.task)[0][self._rng.permutation(len(once))[:count]]
+        genomes = genomes_and_seconds(once, subject.task)[0][self._rng.permutation(len(once))[:count]]
         return genomes, np.ones(len(genomes), dtype=bool)
 
     def _candidates(
@@ -117,11 +113,11 @@ class Gathering:
         subject.records.extend(records)
         self._passes.record(index, records)
         if proposer != REPEAT:
-            self._explorers[index].record(genomes[: batch.considered], *_columns(records, subject.task))
+            self._explorers[index].record(genomes[: batch.considered], *genomes_and_seconds(records, subject.task))
         return records
 
     def _teach(self, subject: Subject, records: list[Record]) -> None:
-        genomes, seconds = _columns(records, subject.task)
+        genomes, seconds = genomes_and_seconds(records, subject.task)
         # One batch for all models, so that a view which several read is computed once.
         programs = None
         for advisor in self._advisors[subject.held_out].values():

@@ -13,6 +13,7 @@ from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.shards import PATTERN, REPEAT, Record, read_shard
 from harness.errors import InputError
+from harness.store.genomes import genomes_and_seconds
 from harness.store.records import digest
 
 
@@ -70,7 +71,7 @@ def _group(key: str, sources: list[Catalogue], records: list[Record]) -> TaskRec
     task, timings = sources[0].tasks[key], defaultdict(list)
     for record in sorted(records, key=lambda record: record.proposer == REPEAT):
         timings[record.module or (record.sketch, *record.decisions)].append(record)
-    firsts = [own[0] for own in timings.values()]
+    genomes, seconds = genomes_and_seconds([own[0] for own in timings.values()], task)
     return TaskRecords(
         task=task,
         device=sources[0].device,
@@ -81,8 +82,8 @@ def _group(key: str, sources: list[Catalogue], records: list[Record]) -> TaskRec
             for label, network in source.networks.items()
             if key in network.weights
         },
-        genomes=np.array([[record.sketch, *record.decisions] for record in firsts], dtype=np.int64),
-        seconds=np.array([record.seconds or math.inf for record in firsts]),
+        genomes=genomes,
+        seconds=seconds,
         repeated_seconds=np.array([(own[1].seconds if own[1:] else None) or math.nan for own in timings.values()]),
     )
 

@@ -70,11 +70,13 @@ def choose(
         settings = (card.settings if card else {}) | {spellings[s]: given[s] for s in sorted(spellings, key=len)}
         unused -= spellings.keys()
         offered += found.keys
-        for place, problem in _inspect(entry, settings, workers).mistakes if settings else found.mistakes:
+        if mistakes := (_inspect(entry, settings, workers) if settings else found).mistakes:
+            place, problem = mistakes[0]
             raise InputError(f"--set {'.'.join(map(str, (entry.name, *place)))}: {problem}")
         name = str(folder) if folder else None
         model = PlannedModel(entry.name, entry, settings, folder, name, found.views, found.source_digest, card)
         choices.append(Choice(model, found))
-    for key in sorted(unused):
+    if unused:
+        key = min(unused)
         raise InputError(f"--set: no model here has the setting {key!r}; {suggest(key, dict.fromkeys(offered))}")
     return choices

@@ -18,12 +18,11 @@ class Annealing(Explorer):
 
     def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
         known: dict[bytes, float] = {}
+        seen: set[bytes] = set()
 
         def scores_of(genomes: np.ndarray) -> np.ndarray:
             """A candidate that the allowance no longer covers scores lowest."""
-            fresh = self._unseen(genomes, set(), None)
-            fresh = fresh[[genome.tobytes() not in known for genome in fresh]]
-            fresh = fresh[: effort.next_batch(1, _MOST_CHAINS)]
+            fresh = self._unseen(genomes, seen, effort.next_batch(1, _MOST_CHAINS))
             if len(fresh):
                 known.update(zip((genome.tobytes() for genome in fresh), score(fresh).tolist(), strict=True))
                 effort.scored += len(fresh)

@@ -13,6 +13,7 @@ from harness.search.clock import Clock
 from harness.search.explorer import Proposal
 from harness.search.explorers import make_explorer
 from harness.search.scheduler import TaskScheduler
+from harness.store.genomes import genomes_and_seconds
 from harness.store.records import Trial
 from harness.suite.schema import Budget, SearchSpec
 
@@ -90,8 +91,7 @@ class Tuning:
 
         batch = self._measurer.measure(candidates, count, self._modules[index], progress.best, self._out_of_time)
         trials = self._records(index, proposal, batch)
-        seconds = np.array([math.inf if trial.seconds is None else trial.seconds for trial in trials])
-        measured = np.array([[t.sketch, *t.decisions] for t in trials], dtype=np.int64).reshape(-1, 1 + task.width)
+        measured, seconds = genomes_and_seconds(trials, task)
         explorer.record(proposal.genomes[: batch.considered], measured, seconds)
         self._scheduler.record(index, seconds.tolist())
         if not trials:
