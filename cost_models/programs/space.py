@@ -85,16 +85,28 @@ def _by_role(sketch: Sketch) -> dict[tuple[object, ...], Knob]:
     return roles
 
 
+def _narrowed(sketch: Sketch, most_unrolling: float) -> Sketch:
+    """A decision is an index into rising values, so the remaining ones keep their meaning."""
+    knobs = tuple(
+        knob.model_copy(update={"values": tuple(steps for steps in knob.values if steps <= most_unrolling)})
+        if knob.column == sketch.unroll_column
+        else knob
+        for knob in sketch.knobs
+    )
+    return sketch.model_copy(update={"knobs": knobs})
+
+
 class Space:
     """All programs of a task. A batch is a pair of arrays: sketch numbers, and a row of decisions each."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, most_unrolling: float = math.inf) -> None:
         self.task = task
-        self._roles = [_by_role(sketch) for sketch in task.sketches]
+        self._sketches = [_narrowed(sketch, most_unrolling) for sketch in task.sketches]
+        self._roles = [_by_role(sketch) for sketch in self._sketches]
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         def draw(rows: np.ndarray) -> Batch:
-            sketches = rng.integers(len(self.task.sketches), size=len(rows))
+            sketches = rng.integers(len(self._sketches), size=len(rows))
             return sketches, self._sample_decisions(sketches, rng)
 
         return self._fitting(draw, count)
@@ -121,11 +133,11 @@ class Space:
         return sketches, decisions
 
     def _neighbours(self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator) -> Batch:
-        switching = rng.random(len(sketches)) < (_SWITCH_SKETCH if len(self.task.sketches) > 1 else 0)
+        switching = rng.random(len(sketches)) < (_SWITCH_SKETCH if len(self._sketches) > 1 else 0)
         if switching.any():
             switched = self._switch(sketches[switching], decisions[switching], rng)
             sketches[switching], decisions[switching] = switched
-        for number, sketch in enumerate(self.task.sketches):
+        for number, sketch in enumerate(self._sketches):
             rows = np.flatnonzero((sketches == number) & ~switching)
             decisions[rows] = self._change_a_knob(sketch, decisions[rows], rng)
             rows = np.flatnonzero(sketches == number)
@@ -134,7 +146,7 @@ class Space:
 
     def _sample_decisions(self, sketches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         decisions = np.zeros((len(sketches), self.task.width), dtype=np.int64)
-        for number, sketch in enumerate(self.task.sketches):
+        for number, sketch in enumerate(self._sketches):
             rows = np.flatnonzero(sketches == number)
             for knob in sketch.knobs:
                 # As in TVM, only mutation lowers the parallel limit.
@@ -167,7 +179,7 @@ class Space:
     def _switch(
         self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        total = len(self.task.sketches)
+        total = len(self._sketches)
         others = (sketches + rng.integers(1, total, size=len(sketches))) % total
         carried = self._sample_decisions(others, rng)
         for old, new in sorted(set(zip(sketches.tolist(), others.tolist(), strict=True))):

@@ -1,5 +1,6 @@
 """What every search of one task shares: its effort, its random exploring, and what it has tried."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ Now = Callable[[], float]
 
 # Spare candidates stand in for those that turn out to be repeats, or that TVM rejects.
 RESERVE = 4
+# TVM also offers 512 steps. On a CPU those take several times as long to compile, and only short reductions gain.
+_MOST_UNROLLING = {"conv": 64, "dense": 64}
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ class Effort:
 
 class Explorer(ABC):
     def __init__(self, task: Task, settings: SearchSpec, rng: np.random.Generator, now: Now) -> None:
-        self._space, self._settings, self._rng, self._now = Space(task), settings, rng, now
+        self._space = Space(task, math.inf if task.limits else _MOST_UNROLLING.get(task.kind, math.inf))
+        self._settings, self._rng, self._now = settings, rng, now
         self._tried: set[bytes] = set()
         self._measured = np.empty((0, 1 + task.width), dtype=np.int64)
         self._seconds = np.empty(0)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cost_models.features.tiles import make_tiles
 from cost_models.programs.examples import GENERIC_CPU
 from harness.measure.clock import Clock
 from harness.search.annealing import widest_cover_first
@@ -35,7 +36,7 @@ def test_only_the_order_of_scores_matters(tasks):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_a_search_finds_the_optimum_of_its_model(tasks, name):
-    proposal = explorer(tasks["dense"], name=name, candidates_per_trial=200).propose(8, closeness, lambda: False)
+    proposal = explorer(tasks["dense"], name=name, candidates_per_trial=600).propose(8, closeness, lambda: False)
     assert proposal.scores[0] == 0
 
 
@@ -71,6 +72,20 @@ def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
         picked = search.propose(8, one_family, lambda: False).genomes[:8]
         search.record(picked, picked, 200 - one_family(picked))
     assert (one_family(picked) > 50).sum() == 6 and len(np.unique(picked[:, [4, 8]], axis=0)) == 3
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize(("kind", "longest"), [("conv", []), ("dense", []), ("depthwise", [512])])
+def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, longest):
+    task, seen = tasks["conv"].model_copy(update={"kind": kind}), set()
+
+    def unrolling(genomes):
+        steps = make_tiles(task, genomes[:, 0], genomes[:, 1:]).unroll
+        seen.update(steps.tolist())
+        return steps.astype(float)
+
+    unrolling(explorer(task, name=name, exploration=0.5).propose(8, unrolling, lambda: False).genomes)
+    assert sorted(seen) == [0, 16, 64, *longest]
 
 
 def test_diversity_prefers_new_knob_values():
