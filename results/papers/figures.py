@@ -1,6 +1,6 @@
 """Ratios between models, from the runs in this folder. Above 1 always favours the model that is named first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,9 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from harness.analysis.boards import Contest
+from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.study import make_study
-from harness.store.reading import read_run
+from harness.run.finish import fastest
+from harness.store.folder import RunFolder
+from harness.store.reading import StoredGroup, StoredRun, read_run
+from harness.store.records import Trial
+from harness.store.trials import read_records
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
@@ -40,6 +45,14 @@ def contests(run: str, target: str | None = None) -> list[Contest]:
     """`target` is the model whose final estimate is the latency target."""
     study = make_study([read_run(FOLDER / run)], LatencyTarget(reference=target) if target else None)
     return [contest for board in study.boards for contest in board.contests]
+
+
+def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult, list[Trial]]]:
+    """Each cell, with the programs that its network was compiled from."""
+    assert group.finish
+    for cell in cell_results(run, group):
+        records = read_records(RunFolder(run.path).trials_path(cell.plan.key))
+        yield cell, fastest([records[n] for n in group.finish.leaders[cell.plan.key].trial], group.finish.programs)
 
 
 def seconds(contest: Contest, model: str) -> np.ndarray:

@@ -1,17 +1,24 @@
-"""The tiles that `gnn` and `analytical` choose, written to tiles.csv: python -m results.papers.predictions"""
+"""What `gnn` and `analytical` predict, for the claims of Kaufman et al.: python -m results.papers.predictions WEIGHTS
 
+WEIGHTS are those of a `gnn` that was trained with `--set loss=log-latency`. Writes tiles.csv and fusion.csv.
+"""
+
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from cost_models import Context
+from cost_models import Context, CostModel, Programs
 from cost_models.creation import maker
 from cost_models.programs.batch import Executor
 from harness.analysis import accuracy
 from harness.datasets.reading import read_data
 from harness.offline.workshop import programs_of
-from results.papers.figures import FOLDER
+from harness.store.folder import RunFolder
+from harness.store.reading import read_run
+from results.papers.figures import FOLDER, best_trials
 
 Row = dict[str, object]
 
@@ -27,5 +34,23 @@ def tile_choices() -> Iterator[Row]:
             yield {"task": records.task.key, "best": records.seconds.min(), **picks}
 
 
+def _predicted_ms(model: CostModel, kernels: list[Programs]) -> float:
+    return 1e3 * sum(own.task.weight * float(model.predict_seconds(own)[0]) for own in kernels)
+
+
+def fusion_depths(weights: str) -> Iterator[Row]:
+    """For each cell, the sum of its kernels as each model predicts it, and the network's measured latency."""
+    folder, run = RunFolder(FOLDER / "kaufman-fusion"), read_run(FOLDER / "kaufman-fusion")
+    for group in run.groups:
+        tasks, device = folder.tasks(group.plan.key).tasks, group.plan.device
+        makers = {"gnn": maker("gnn", weights, {}), "analytical": maker("analytical", None, {})}
+        models = {name: make(Context(0, device, 1)) for name, make in makers.items()}
+        for cell, best in best_trials(run, group):
+            kernels = [Programs(tasks[t.task], device, np.array([t.sketch]), np.array([t.decisions])) for t in best]
+            predicted = {name: _predicted_ms(model, kernels) for name, model in models.items()}
+            yield {"network": group.plan.network, "seed": cell.plan.seed, "measured": cell.latency_ms, **predicted}
+
+
 if __name__ == "__main__":
-    pd.DataFrame(tile_choices()).to_csv(FOLDER / "tiles.csv", index=False, float_format="%.6g")
+    for name, rows in (("tiles", tile_choices()), ("fusion", fusion_depths(sys.argv[1]))):
+        pd.DataFrame(rows).to_csv(FOLDER / f"{name}.csv", index=False, float_format="%.6g")
