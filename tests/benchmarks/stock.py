@@ -1,4 +1,4 @@
-"""Tunes a run's first task with stock MetaSchedule: `python stock.py RUN TRIALS WORK_DIR`.
+"""Tunes a run's tasks with stock MetaSchedule: `python stock.py RUN TRIALS WORK_DIR`.
 
 Everything is TVM's default, except that kernels get the target's threads and builds get time to import TVM.
 """
@@ -12,32 +12,50 @@ from pathlib import Path
 from harness.store.folder import RunFolder
 
 
+def _best_module(tvm, database, module):
+    (best,) = database.get_top_k(database.commit_workload(module), 1)
+    schedule = tvm.s_tir.Schedule(module)
+    best.trace.apply_to_schedule(schedule, remove_postproc=False)
+    return tvm.ir.save_json(schedule.mod)
+
+
 def main(run, trials, work):
     folder = RunFolder(Path(run))
     group = folder.manifest().groups[0]
     os.environ["TVM_NUM_THREADS"] = str(group.device.threads)
     import tvm
+    from tvm.ir.utils import derived_object
     from tvm.s_tir import meta_schedule as ms
 
-    module = tvm.ir.load_json(folder.tasks(group.key).tasks[0].definition)
+    target, tasks = tvm.target.Target(group.device.target), folder.tasks(group.key).tasks
+    modules = [tvm.ir.load_json(task.definition) for task in tasks]
+    extracted = [ms.ExtractedTask(t.name, own, target, [own], t.weight) for t, own in zip(tasks, modules, strict=True)]
     started = time.perf_counter()
     import tvm.s_tir.tensor_intrin
 
-    one_import = time.perf_counter() - started
-    builder = ms.builder.LocalBuilder(timeout_sec=300)
-    database = ms.tune_tir(module, tvm.target.Target(group.device.target), work, int(trials), builder=builder, seed=0)
-    wall = time.perf_counter() - started
-    records = database.get_all_tuning_records()
-    best = min(records, key=lambda record: sum(map(float, record.run_secs)) / len(record.run_secs))
-    schedule = tvm.s_tir.Schedule(best.workload.mod)
-    best.trace.apply_to_schedule(schedule, remove_postproc=False)
+    one_import, batches = time.perf_counter() - started, []
+
+    @derived_object
+    class CountBatches(ms.measure_callback.PyMeasureCallback):
+        def apply(self, _scheduler, _task, candidates, _built, _results):
+            batches.append(len(candidates))
+
+    contexts, weights = ms.relax_integration.extracted_tasks_to_tune_contexts(extracted, work, seed=0)
+    database = ms.tune_tasks(
+        tasks=contexts,
+        task_weights=weights,
+        work_dir=work,
+        max_trials_global=int(trials),
+        builder=ms.builder.LocalBuilder(timeout_sec=300),
+        measure_callbacks=[*ms.measure_callback.MeasureCallback.create("default"), CountBatches()],
+    )
     result = {
-        "wall": wall,
-        "one_import": one_import,
-        "batches": -(-len(records) // 64),
-        "trials": len(records),
-        "valid": sum(float(record.run_secs[0]) < 1e9 for record in records),
-        "module": tvm.ir.save_json(schedule.mod),
+        "wall": time.perf_counter() - started,
+        # Once by itself, and once for each batch, in builders that run side by side.
+        "imports": one_import * (1 + len(batches)),
+        "trials": sum(batches),
+        "valid": sum(float(record.run_secs[0]) < 1e9 for record in database.get_all_tuning_records()),
+        "modules": [_best_module(tvm, database, module) for module in modules],
     }
     Path(work, "result.json").write_text(json.dumps(result))
 

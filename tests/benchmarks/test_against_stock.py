@@ -1,4 +1,4 @@
-"""256 trials on one ResNet-18 convolution, beside stock MetaSchedule. About 15 minutes."""
+"""ResNet-18, our development network, beside stock MetaSchedule on the same tasks. An hour or two."""
 
 import json
 import statistics
@@ -10,23 +10,25 @@ import numpy as np
 
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.store.trials import read_records
 from harness.workers import nursery
+from results.papers.figures import best_trials
 from tests.support.commands import tunebench, write
 
-TRIALS = 256
-SUITE = f"""
-networks: {{name: conv2d, size: 28, channels: 128, filters: 128, kernel: 3}}
-models: footprint
-budget: {{trials: {TRIALS}}}
-search: {{candidates_per_trial: 500}}
-seeds: [0, 1, 2, 3, 4]
+STOCK_TRIALS = 1280
+RULES = ("seconds_per_trial: 0.02", "candidates_per_trial: 40")
+SUITE = """
+networks: resnet18
+models: {{name: footprint, weights: shipped}}
+budget: {{seconds: 90}}
+search: {{{rule}}}
+seeds: [0, 1, 2]
 baselines: []
+final_timings: 1
 """
 
 
 def time_in_turn(task, device, programs, stock_module):
-    """Our best programs and stock's, alternating in one process. Returns seconds, a row a turn."""
+    """The seconds of our best programs and then of stock's, alternating in one process."""
     import tvm
 
     from cost_models.programs.replay import replayer
@@ -35,37 +37,41 @@ def time_in_turn(task, device, programs, stock_module):
     bench.start(device)
     modules = [replayer(task, device).schedule(p.sketch, np.array(p.decisions)).mod for p in programs]
     kernels = [compiling._compile(module, device) for module in [*modules, tvm.ir.load_json(stock_module)]]
-    return np.array([[statistics.median(bench._samples(k, np.inf, np.inf)) for k in kernels] for _ in range(200)])
+    turns = [[statistics.median(bench._samples(kernel, np.inf, np.inf)) for kernel in kernels] for _ in range(15)]
+    return np.quantile(turns, 0.25, axis=0)
 
 
-def test_convolution(benchmark, record, tmp_path):
-    run, work = tmp_path / "run", tmp_path / "stock"
-    benchmark.pedantic(tunebench, ("run", write(tmp_path / "conv.yaml", SUITE), "--out", run), rounds=1)
-    command = [sys.executable, Path(__file__).with_name("stock.py"), run, str(TRIALS), work]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    stock = json.loads((work / "result.json").read_text())
+def test_time_to_the_latency_of_stock(benchmark, record, tmp_path):
+    runs, work = [tmp_path / f"run-{number}" for number in range(len(RULES))], tmp_path / "stock"
+    suites = [write(run.with_suffix(".yaml"), SUITE.format(rule=rule)) for rule, run in zip(RULES, runs, strict=True)]
+    # One of ours on either side of stock, so that a drift of the machine shows.
+    tunebench("run", suites[0], "--out", runs[0])
+    command = [sys.executable, Path(__file__).with_name("stock.py"), runs[0], str(STOCK_TRIALS), work]
+    benchmark.pedantic(subprocess.run, (command,), {"check": True, "stdout": subprocess.DEVNULL}, rounds=1)
+    tunebench("run", suites[1], "--out", runs[1])
+    compare(runs, json.loads((work / "result.json").read_text()), record)
 
-    folder, (group,) = RunFolder(run), read_run(run).groups
-    assert [cell.outcome.trials for cell in group.cells] == [TRIALS] * 5
-    assert stock["trials"] == TRIALS and stock["valid"] > 0.9 * TRIALS
-    best = []
-    for cell in group.cells:
-        records, leaders = read_records(folder.trials_path(cell.plan.key)), cell.trials.leaders()
-        best.append(min((records[n] for n in leaders.trial), key=lambda trial: group.finish.programs[trial.module]))
+
+def compare(runs, stock, record):
+    assert stock["trials"] >= STOCK_TRIALS and stock["valid"] > 0.9 * STOCK_TRIALS
+    (group,) = RunFolder(runs[0]).manifest().groups
+    cells = [
+        (rule, cell, {trial.task: trial for trial in best})
+        for rule, run in zip(RULES, map(read_run, runs), strict=True)
+        for cell, best in best_trials(run, run.groups[0])
+    ]
     with nursery() as workers:
-        task = folder.tasks(group.plan.key).tasks[0]
-        seconds = workers.call(time_in_turn, task, group.plan.device, best, stock["module"])
-
-    walls = np.array([cell.outcome.wall_seconds for cell in group.cells])
-    # Stock imports the intrinsics once itself, and once for each batch, in builders that run side by side.
-    imports = stock["one_import"] * (1 + stock["batches"])
-    record(
-        our_wall_seconds=walls.round(1).tolist(),
-        stock_wall_seconds=stock["wall"],
-        stock_import_seconds=imports,
-        wall_ratio=(walls / stock["wall"]).round(3).tolist(),
-        wall_ratio_without_imports=(walls / (stock["wall"] - imports)).round(3).tolist(),
-        best_ms=(1e3 * np.median(seconds[:, :-1], axis=0)).round(3).tolist(),
-        stock_best_ms=1e3 * float(np.median(seconds[:, -1])),
-        latency_ratio=np.median(seconds[:, :-1] / seconds[:, -1:], axis=0).round(3).tolist(),
-    )
+        *ours, theirs = 1e3 * sum(
+            task.weight * workers.call(time_in_turn, task, group.device, [best[n] for *_, best in cells], module)
+            for n, (task, module) in enumerate(
+                zip(RunFolder(runs[0]).tasks(group.key).tasks, stock["modules"], strict=True)
+            )
+        )
+    record(stock_seconds=stock["wall"], stock_import_seconds=stock["imports"], stock_ms=float(theirs))
+    for (rule, cell, _), ms in zip(cells, ours, strict=True):
+        # The machine's speed may have moved since the cell's curve was timed, so only the ratio is carried over.
+        seconds, trials = cell.curve.first_at(cell.curve.final_ms * theirs / ms) or (np.inf, None)
+        whole, net = seconds / stock["wall"], seconds / (stock["wall"] - stock["imports"])
+        shares = f"{whole:.4f} of stock's, {net:.4f} without imports"
+        final = f"{ms / theirs:.3f} of its latency after {cell.trials} trials"
+        record(**{f"{rule}, seed {cell.plan.seed}": f"{seconds:.1f} s, {trials} trials, {shares}; {final}"})
