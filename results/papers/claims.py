@@ -33,7 +33,9 @@ def _paired(ratios: pd.Series) -> Gain:
 
 def _tlp() -> Iterator[Claim]:
     for name, published, run, setup in (
-        ("TLP", 9.1, "tlp-replay", "Replay; 360 trials, not 2,000"),
+        ("TLP", 9.1, "tlp", "Live; 2 networks, 5 seeds; 256 trials, not 2,000"),
+        ("TLP", 9.1, "tlp-replay", "Replay; 360 trials"),
+        ("MTL-TLP", 4.7, "tlp", "Live, as for TLP; its 7% are from a related CPU"),
         ("MTL-TLP", 4.7, "mtl-tlp", "Replay on the second CPU; 160 trials; 7% is about 300 records"),
     ):
         ours = gain(run, name.lower(), "tenset-mlp", seconds)
@@ -70,12 +72,15 @@ def _verma() -> Iterator[Claim]:
 
 
 def _kaufman() -> Iterator[Claim]:
-    tiles = pd.read_csv(FOLDER / "tiles.csv")
+    tiles, fusion = (pd.read_csv(FOLDER / f"{name}.csv") for name in ("tiles", "fusion"))
     ours, setup = (
         _paired(tiles.analytical / tiles.gnn),
         f"Records of {len(tiles)} CPU tasks, which the interval is over",
     )
     yield Claim("Kaufman et al.: latency of the tiles chosen, learned over analytical", "1.02", 1.02, ours, setup)
+    picks = {name: fusion.measured[fusion.groupby("seed")[name].idxmin()].to_numpy() for name in ("gnn", "analytical")}
+    ours, setup = _paired(pd.Series(picks["analytical"] / picks["gnn"])), "Live; 4 depths of BERT-tiny"
+    yield Claim("Kaufman et al.: latency of the fusion chosen", "over 1", 1.01, ours, setup)
     ours, setup = gain("kaufman", "gnn", "analytical", latency), "Replay; 2 trials a task"
     yield Claim("Kaufman et al.: latency after very few measurements", "over 1", 1.01, ours, setup)
 

@@ -1,7 +1,7 @@
 """Ratios between models, from the runs in this folder. Above 1 always favours the model that is named first."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -45,6 +45,14 @@ def contests(run: str, target: str | None = None) -> list[Contest]:
     """`target` is the model whose final estimate is the latency target."""
     study = make_study([read_run(FOLDER / run)], LatencyTarget(reference=target) if target else None)
     return [contest for board in study.boards for contest in board.contests]
+
+
+def across_runs(runs: Sequence[str], reference: str) -> Iterator[list[Contest]]:
+    """Each network of the first run, in every run, with one target: the best that `reference` ends with."""
+    for first in contests(runs[0], reference):
+        same = [own for run in runs for own in contests(run, reference) if own.title == first.title]
+        target = LatencyTarget(ms=min(own.target_ms for own in same if own.target_ms))
+        yield [replace(own, rule=target) for own in same]
 
 
 def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult, list[Trial]]]:

@@ -1,5 +1,6 @@
 """Prints the tables of docs/results.md from the committed runs: python -m results.papers.tables"""
 
+import statistics
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,15 +9,35 @@ import pandas as pd
 from harness.analysis.boards import Contest
 from harness.analysis.survival import Unit
 from results.papers.claims import claims
-from results.papers.figures import FOLDER, contests, latency
+from results.papers.figures import FOLDER, across_runs, contests, gain, gain_of, latency, seconds, whole_search
 
 Rows = Iterator[list[str]]
+_RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
+_CPUS = {"tlp": "Zen 4", "equal-time-zen4": "Zen 4", "equal-time": "Skylake"}
+_DEVELOPED_ON = "resnet18"
+
+
+def _name(contest: Contest) -> str:
+    return f"`{contest.title}`" + (" (development)" if contest.title == _DEVELOPED_ON else "")
 
 
 def _to_target(contest: Contest, model: str, unit: Unit) -> list[str]:
     times = contest.times(model, unit)
     median = "missed" if times.median is None else f"{times.median:.{1 if unit == 'seconds' else 0}f}"
     return [median, f"{times.reached.sum()} of {len(times.reached)}"]
+
+
+def _estimates(contest: Contest, model: str) -> np.ndarray:
+    return np.array([cell.curve.final_ms for cell in contest.models[model] if cell.is_ok])
+
+
+def _live() -> Rows:
+    yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
+    for contest in contests("tlp"):
+        for model in sorted(contest.models, key=lambda own: np.median(_estimates(contest, own))):
+            whole, kernels, network = (np.median(own(contest, model)) for own in (whole_search, _estimates, latency))
+            figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{network:.3g}"]
+            yield [_name(contest), f"`{model}`", *_to_target(contest, model, "seconds"), *figures]
 
 
 def _replay() -> Rows:
@@ -27,6 +48,46 @@ def _replay() -> Rows:
         gap = np.median(latency(contest, model)) / contest.group.replay.optimum_ms - 1
         times = [_to_target(contest, model, "trials")[0], *_to_target(contest, model, "seconds")]
         yield [f"`{model}`", *times, f"{gap:.1%}"]
+
+
+def _sooner() -> Rows:
+    times = ["`tenset-mlp`, s", "`footprint`, s", "Floor, s"]
+    yield ["CPU, effort a trial", "Network", "Target, ms", *times, "Times sooner"]
+    for run, rule in _RULES.items():
+        title = f"{_CPUS[run]}, {rule}"
+        for contest in contests(run):
+            theirs, ours = seconds(contest, "tenset-mlp"), seconds(contest, "footprint")
+            floor = [cell.curve.seconds[0] for cell in contest.models["footprint"]]
+            times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
+            yield [title, _name(contest), f"{contest.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
+        yield [title, "Geometric mean", "", "", "", "", str(gain(run, "footprint", "tenset-mlp", seconds))]
+
+
+def _better_rule() -> Rows:
+    runs, models = ("tlp", "equal-time-zen4"), ("tenset-mlp", "footprint")
+    yield ["Network", "Target, ms", *(f"`{model}`, {_RULES[run]}" for model in models for run in runs), "Times sooner"]
+    theirs, ours = [], []
+    for same in across_runs(runs, "tenset-mlp"):
+        arms = [[contest.times(model, "seconds") for contest in same] for model in models]
+        for better, own in zip((theirs, ours), arms, strict=True):
+            better.append(min(own, key=lambda times: times.restricted_mean).restricted)
+        cells = [f"{t.restricted_mean:.0f} s ({t.reached.sum()} of {len(t.reached)})" for own in arms for t in own]
+        yield [_name(same[0]), f"{same[0].target_ms:.2f}", *cells, str(gain_of(ours[-1:], theirs[-1:]))]
+    yield ["Geometric mean", *[""] * 5, str(gain_of(ours, theirs))]
+
+
+def _runtimes() -> Rows:
+    yield ["CPU", "Network", "Search, s", "Latency, ms", "Over ONNX Runtime", "Over PyTorch", "Over its kernels"]
+    for run in ("equal-time", "equal-time-zen4"):
+        ratios = []
+        for contest in contests(run):
+            ours, peers = latency(contest, "footprint"), {own.runtime: own.latency_ms for own in contest.baselines}
+            each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(contest, "footprint"))
+            ratios.append([np.median(own) for own in each])
+            figures = (f"{own:.2f}" for own in (np.median(ours), *ratios[-1]))
+            yield [_CPUS[run], _name(contest), f"{np.median(whole_search(contest, 'footprint')):.0f}", *figures]
+        means = (f"{statistics.geometric_mean(own):.2f}" for own in zip(*ratios, strict=True))
+        yield [_CPUS[run], "Geometric mean", "", "", *means]
 
 
 def _claims() -> Rows:
@@ -48,7 +109,7 @@ def _markdown(rows: Rows) -> str:
 
 
 def tables() -> list[str]:
-    return [_markdown(table()) for table in (_claims, _replay, _settings)]
+    return [_markdown(table()) for table in (_claims, _live, _replay, _sooner, _better_rule, _runtimes, _settings)]
 
 
 if __name__ == "__main__":
