@@ -97,13 +97,13 @@ def final_timings(
         finished=now(),
     )
     if group.network:
-        leaders = {key: _leading_trials(folder, key, own) for key, own in columns.items()}
+        leaders = {key: leading_trials(folder, key, own) for key, own in columns.items()}
         _FinishStage(group, group.network, source, nursery, say).run(leaders, finish)
     finish.wall_seconds, finish.finished = time.monotonic() - started, now()
     return finish
 
 
-def _leading_trials(folder: RunFolder, cell: str, leaders: Leaders) -> list[Trial]:
+def leading_trials(folder: RunFolder, cell: str, leaders: Leaders) -> list[Trial]:
     records = read_records(folder.trials_path(cell))
     return [records[index] for index in leaders.trial]
 

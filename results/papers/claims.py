@@ -27,8 +27,8 @@ class Claim:
         return "inconclusive" if self.ours.high >= self.least else "not reproduced at this scale"
 
 
-def _paired(ratios: pd.Series) -> Gain:
-    return gain_of([np.ones(len(ratios))], [ratios.to_numpy()])
+def _paired(ratios: np.ndarray) -> Gain:
+    return gain_of([np.ones(len(ratios))], [ratios])
 
 
 def _tlp() -> Iterator[Claim]:
@@ -74,12 +74,12 @@ def _verma() -> Iterator[Claim]:
 def _kaufman() -> Iterator[Claim]:
     tiles, fusion = (pd.read_csv(FOLDER / f"{name}.csv") for name in ("tiles", "fusion"))
     ours, setup = (
-        _paired(tiles.analytical / tiles.gnn),
+        _paired((tiles.analytical / tiles.gnn).to_numpy()),
         f"Records of {len(tiles)} CPU tasks, which the interval is over",
     )
     yield Claim("Kaufman et al.: latency of the tiles chosen, learned over analytical", "1.02", 1.02, ours, setup)
     picks = {name: fusion.measured[fusion.groupby("seed")[name].idxmin()].to_numpy() for name in ("gnn", "analytical")}
-    ours, setup = _paired(pd.Series(picks["analytical"] / picks["gnn"])), "Live; 4 depths of BERT-tiny"
+    ours, setup = _paired(picks["analytical"] / picks["gnn"]), "Live; 4 depths of BERT-tiny"
     yield Claim("Kaufman et al.: latency of the fusion chosen", "over 1", 1.01, ours, setup)
     ours, setup = gain("kaufman", "gnn", "analytical", latency), "Replay; 2 trials a task"
     yield Claim("Kaufman et al.: latency after very few measurements", "over 1", 1.01, ours, setup)

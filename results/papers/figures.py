@@ -11,11 +11,10 @@ from harness.analysis.boards import Contest
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.study import make_study
-from harness.run.finish import fastest
+from harness.run.finish import fastest, leading_trials
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial
-from harness.store.trials import read_records
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
@@ -59,8 +58,8 @@ def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult
     """Each cell, with the programs that its network was compiled from."""
     assert group.finish
     for cell in cell_results(run, group):
-        records = read_records(RunFolder(run.path).trials_path(cell.plan.key))
-        yield cell, fastest([records[n] for n in group.finish.leaders[cell.plan.key].trial], group.finish.programs)
+        leaders = leading_trials(RunFolder(run.path), cell.plan.key, group.finish.leaders[cell.plan.key])
+        yield cell, fastest(leaders, group.finish.programs)
 
 
 def seconds(contest: Contest, model: str) -> np.ndarray:

@@ -33,7 +33,7 @@ def _estimates(contest: Contest, model: str) -> np.ndarray:
 
 def _live() -> Rows:
     yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
-    for contest in contests("tlp"):
+    for contest in contests("tlp", "tenset-mlp"):
         for model in sorted(contest.models, key=lambda own: np.median(_estimates(contest, own))):
             whole, kernels, network = (np.median(own(contest, model)) for own in (whole_search, _estimates, latency))
             figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{network:.3g}"]
@@ -55,7 +55,7 @@ def _sooner() -> Rows:
     yield ["CPU, effort a trial", "Network", "Target, ms", *times, "Times sooner"]
     for run, rule in _RULES.items():
         title = f"{_CPUS[run]}, {rule}"
-        for contest in contests(run):
+        for contest in contests(run, "tenset-mlp"):
             theirs, ours = seconds(contest, "tenset-mlp"), seconds(contest, "footprint")
             floor = [cell.curve.seconds[0] for cell in contest.models["footprint"]]
             times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
@@ -80,7 +80,7 @@ def _runtimes() -> Rows:
     yield ["CPU", "Network", "Search, s", "Latency, ms", "Over ONNX Runtime", "Over PyTorch", "Over its kernels"]
     for run in ("equal-time", "equal-time-zen4"):
         ratios = []
-        for contest in contests(run):
+        for contest in contests(run, "tenset-mlp"):
             ours, peers = latency(contest, "footprint"), {own.runtime: own.latency_ms for own in contest.baselines}
             each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(contest, "footprint"))
             ratios.append([np.median(own) for own in each])
