@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel
 
+BUSY_LOAD = 0.1
+"""A machine is busy if other work takes more than this share of its cores."""
 _CPUS = "/sys/devices/system/cpu"
 _MOST_CACHES = 5
 _PACKAGES = (

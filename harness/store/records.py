@@ -12,8 +12,10 @@ from harness.machine import Machine
 from harness.suite import Suite
 from harness.suite.schema import LatencyTarget
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 PHASES = ("loading", "proposing", "features", "predicting", "updating", "building", "measuring")
+COPY = "(copy)"
+"""In the final timings, the name of a second copy of one tuned library."""
 
 
 def digest(*parts: Any) -> str:
@@ -83,6 +85,8 @@ class Cell(BaseModel):
     seed: int
     weights: str | None
     pretraining: Pretraining | None = None
+    settings: dict[str, Any] | None = None
+    """The value of each of the model's settings, defaults included. Format 1 lacks them."""
     inputs: dict[str, str]
     """A digest of each thing that the result depends on. The key is made from these."""
 
@@ -131,6 +135,12 @@ class Outcome(Versioned):
     phases: dict[str, float]
     wall_seconds: float
     finished: datetime
+    learning: bool | None = None
+    """Whether the model changed during the search. Format 1 lacks this and the rest."""
+    warm_up_trials: int | None = None
+    """Trials that were chosen while the model still answered at random."""
+    other_load: float | None = None
+    """The share of the machine's cores that other work took meanwhile."""
 
 
 class Leaders(BaseModel):
@@ -151,6 +161,15 @@ class NetworkTiming(BaseModel):
     error: str | None = None
 
 
+class Turns(BaseModel):
+    """Networks that were timed together, each in one process of its own."""
+
+    names: list[str]
+    """Cells' keys, baselines' names, or `COPY`."""
+    seconds: list[list[float | None]]
+    """A row a round, and a column a name: the median call of that turn, or None if it sat the round out."""
+
+
 class Finish(Versioned):
     """One complete set of final timings for a group."""
 
@@ -163,9 +182,19 @@ class Finish(Versioned):
     baselines: dict[str, NetworkTiming]
     visits: int = 7
     """How many fresh processes each network was to be timed in."""
-    disturbed_batches: int
+    disturbed_batches: int = 0
     wall_seconds: float
     finished: datetime
+    turns: list[Turns] = []
+    """Format 1 lacks these and the rest: it timed each network apart from the others."""
+    copy_of: str | None = None
+    """The cell whose library was also timed as `COPY`."""
+    skipped: dict[str, str] = {}
+    """Why each baseline that does not apply was left out."""
+    baseline_inputs: dict[str, str] = {}
+    """For each baseline, a digest of its source and of its libraries' versions."""
+    other_load: float | None = None
+    """The share of the machine's cores that other work took while the networks were timed."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -1,0 +1,97 @@
+"""Latencies from timings that were taken in turns, with the machine's changes of speed taken out."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from harness.store.records import COPY, Finish, Turns
+
+TIGHT_ERROR = 0.02
+"""The final timings go on until no tuned network's error is above this, or their time is up."""
+_POLISHES = 4
+
+
+@dataclass(frozen=True)
+class Latency:
+    seconds: float
+    error: float | None = None
+    """The half-width of its 95% interval, relative to the others timed with it, as a share. None: it is unknown."""
+
+
+@dataclass(frozen=True)
+class NoiseFloor:
+    """One library's latency over that of its own copy, which would be 1 on a perfect machine."""
+
+    ratio: float
+    interval: tuple[float, float] | None
+
+
+def _levels(turns: Turns) -> dict[str, float]:
+    """Each name's log time in a usual round, by Tukey's median polish."""
+    logs = np.log(np.array(turns.seconds, dtype=float).reshape(-1, len(turns.names)))
+    timed = np.isfinite(logs).any(axis=0)
+    if not timed.any():
+        return {}
+    logs = logs[:, timed][np.isfinite(logs).any(axis=1)]
+    levels = np.nanmedian(logs, axis=0)
+    for _ in range(_POLISHES):
+        rounds = np.nanmedian(logs - levels, axis=1, keepdims=True)
+        levels = np.nanmedian(logs - rounds + np.median(rounds), axis=0)
+    return dict(zip(np.array(turns.names)[timed].tolist(), levels.tolist(), strict=True))
+
+
+def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency]:
+    """Each block holds the log times of names that were timed together, and has a speed of its own."""
+    names = list(dict.fromkeys(name for block in blocks for name in block))
+    places = {name: place for place, name in enumerate(names)}
+    parts = [(np.array([places[name] for name in block]), np.array(list(block.values()))) for block in blocks if block]
+    normal, contrasts = np.zeros((len(names), len(names))), np.zeros(len(names))
+    for own, logs in parts:
+        normal[np.ix_(own, own)] += np.eye(len(own)) - 1 / len(own)
+        contrasts[own] += logs - logs.mean()
+    inverse = np.linalg.pinv(normal, hermitian=True)
+    levels = inverse @ contrasts
+    squares, freedom, counts = np.zeros((3, len(names)))
+    for own, logs in parts:
+        centring = np.eye(len(own)) - 1 / len(own)
+        squares[own] += (centring @ (logs - levels[own])) ** 2
+        freedom[own] += np.diag(centring - centring @ inverse[np.ix_(own, own)] @ centring)
+        counts[own] += 1
+    speed = np.median([np.mean(logs - levels[own]) for own, logs in parts]) if parts else 0
+    return {
+        name: Latency(
+            math.exp(levels[i] + speed),
+            math.expm1(special.stdtrit(counts[i] - 1, 0.975) * math.sqrt(squares[i] / freedom[i] / counts[i]))
+            if freedom[i] > 1e-6
+            else None,
+        )
+        for i, name in enumerate(names)
+    }
+
+
+def latencies_in_turns(turns: Sequence[Turns]) -> dict[str, Latency]:
+    """One process can be lucky, so the errors come from the spread between processes."""
+    return paired_latencies([_levels(own) for own in turns])
+
+
+def final_latencies(finish: Finish) -> dict[str, Latency]:
+    """By a cell's key, a baseline's name or `COPY`. What failed or was incorrect has none."""
+    timings = finish.networks | finish.baselines
+    found = {name: Latency(statistics.median(own.seconds)) for name, own in timings.items() if own.seconds}
+    found |= latencies_in_turns(finish.turns)
+    return {name: own for name, own in found.items() if name not in timings or timings[name].status == "ok"}
+
+
+def noise_floor(finish: Finish) -> NoiseFloor | None:
+    found = final_latencies(finish)
+    if not ((copy := found.get(COPY)) and (original := found.get(finish.copy_of or ""))):
+        return None
+    ratio = original.seconds / copy.seconds
+    if original.error is None or copy.error is None:
+        return NoiseFloor(ratio, None)
+    factor = math.exp(math.hypot(math.log1p(original.error), math.log1p(copy.error)))
+    return NoiseFloor(ratio, (ratio / factor, ratio * factor))
