@@ -73,7 +73,7 @@ class Contract:
             raise ModelError("two models with one seed gave different scores; draw from context.seed")
 
     def _batch(self, task: Task, count: int, seed: int = 0) -> Programs:
-        from cost_models.programs.space import Space
+        from cost_models.spaces.space import Space
 
         return Programs(task, self.device, *Space(task).sample(count, np.random.default_rng(seed)))
 

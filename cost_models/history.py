@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cost_models.features.rows import Rows
 from cost_models.programs.batch import Programs
+from cost_models.programs.rows import Rows
 
 
 def task_name(programs: Programs) -> str:

@@ -43,8 +43,8 @@ def run_suite(
 
     from harness.analysis.cells import FAILURES
     from harness.analysis.study import make_study
-    from harness.execute import execute
     from harness.run.deadline import seconds_until
+    from harness.run.execute import execute
     from harness.store.folder import write_atomically
     from harness.store.reading import read_run
 

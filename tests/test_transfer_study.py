@@ -1,7 +1,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.logs.importing import import_logs
+from harness.datasets.logs.importing import import_logs
 from results.transfer import methods, tables
 from tests.support import logs
 from tests.support.commands import write

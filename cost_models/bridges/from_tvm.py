@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from tvm.s_tir import meta_schedule as ms
 
-from cost_models.features.rows import FEATURELESS_SCORE
 from cost_models.interface import Context, CostModel
 from cost_models.programs.batch import Programs
-from cost_models.programs.replay import replayer
+from cost_models.programs.rows import FEATURELESS_SCORE
+from cost_models.programs.scheduling import scheduler_for
 
 _FILE = "model"
 
@@ -53,7 +53,7 @@ def _candidates(programs: Programs) -> tuple[list[int], Any, list[Any]]:
     accepted = [index for index, schedule in enumerate(programs.schedules) if schedule is not None]
     schedules = [programs.schedules[index] for index in accepted]
     candidates = [ms.MeasureCandidate(own, ms.arg_info.ArgInfo.from_entry_func(own.mod, True)) for own in schedules]
-    return accepted, replayer(programs.task, programs.device).context, candidates
+    return accepted, scheduler_for(programs.task, programs.device).context, candidates
 
 
 def from_tvm(kind: Any, arguments: dict[str, Any]) -> type[CostModel]:

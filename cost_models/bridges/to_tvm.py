@@ -15,7 +15,7 @@ from cost_models.programs.batch import Programs
 from cost_models.programs.sketching import make_task, module_key, plain_trace
 from cost_models.programs.targets import describe_target, plain_target
 from cost_models.programs.task import Device
-from cost_models.programs.traces import Sketchbook, before_postprocessing
+from cost_models.programs.traces import SketchIndex, before_postprocessing
 from cost_models.registry import canonical
 
 # TVM's runners report a failure as this many seconds, or as none.
@@ -41,7 +41,7 @@ class PositiveScale:
         return np.where(standard < 0, 1 / (1 + np.abs(standard)), 1 + standard)
 
 
-def programs_of(candidates: list[Any], book: Sketchbook, device: Device) -> Programs:
+def programs_of(candidates: list[Any], book: SketchIndex, device: Device) -> Programs:
     placed = [book.place(*before_postprocessing(plain_trace(candidate.sch.trace))) for candidate in candidates]
     decisions = np.zeros((len(placed), book.task.width), dtype=np.int64)
     for row, (_, vector) in zip(decisions, placed, strict=True):
@@ -54,7 +54,7 @@ class Bridge(ms.cost_model.PyCostModel):
     """`create` makes the model once the device is known. `books` holds tasks that are known already, by key."""
 
     def __init__(
-        self, name: str, create: Callable[[Device], CostModel], books: dict[str, Sketchbook] | None = None
+        self, name: str, create: Callable[[Device], CostModel], books: dict[str, SketchIndex] | None = None
     ) -> None:
         super().__init__()
         self._name, self._create, self._books = name, create, books or {}
@@ -95,7 +95,7 @@ class Bridge(ms.cost_model.PyCostModel):
             blocks = (
                 step.attrs[0] for c in candidates[:1] for step in c.sch.trace.insts if step.kind.name == "GetSBlock"
             )
-            self._books[key] = Sketchbook(make_task(context.mod, "_".join(dict.fromkeys(map(str, blocks))), 1, device))
+            self._books[key] = SketchIndex(make_task(context.mod, "_".join(dict.fromkeys(map(str, blocks))), 1, device))
         return self._model, programs_of(candidates, self._books[key], device)
 
 

@@ -7,10 +7,10 @@ import xgboost
 from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.boosting import Examples, TreeSettings
 from cost_models.builtin.xgboost_trees import XGBoostBase, XGBoostTrees
 from cost_models.features.relations import context_and_relations
-from cost_models.features.rows import Rows
+from cost_models.programs.rows import Rows
+from cost_models.trees.boosting import Examples, TreeSettings
 
 _HALF_LIFE = 64
 _LEAST_TRUST = 0.05

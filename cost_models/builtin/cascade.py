@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from cost_models import Context, CostModel, Programs, register
 from cost_models.creation import maker
-from cost_models.features.rows import FEATURELESS_SCORE
 from cost_models.interface import checked_scores
+from cost_models.programs.rows import FEATURELESS_SCORE
 
 # Arctangents lie within half of this of zero, so every verified program comes before all the others.
 _VERIFIED = 4.0

@@ -5,11 +5,11 @@ import numpy as np
 from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.boosting import Examples, TreeSettings
 from cost_models.builtin.lightgbm_trees import LightGBMBase, LightGBMTrees, repeatable
 from cost_models.features.footprints import footprint_features
 from cost_models.features.placements import placement_features
-from cost_models.features.rows import Rows
+from cost_models.programs.rows import Rows
+from cost_models.trees.boosting import Examples, TreeSettings
 
 _RAW_KNOBS = 12
 # On a GPU the raw decisions are read too: of a tiled sketch the last ones, which say how operands are fetched.

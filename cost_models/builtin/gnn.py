@@ -9,10 +9,10 @@ from torch import nn
 from torch.nn import functional
 
 from cost_models import Programs, register
-from cost_models.features.graph import CONFIGURATION_WIDTH, NODE_WIDTH, OPCODES, OPERANDS
-from cost_models.features.rows import Rows, signed_log
 from cost_models.neural.layers import ColumnScale, padded, perceptron, segment_sum, starts
 from cost_models.neural.model import NeuralModel, NeuralSettings
+from cost_models.programs.rows import Rows, signed_log
+from cost_models.views.graph import CONFIGURATION_WIDTH, NODE_WIDTH, OPCODES, OPERANDS
 
 _OPCODE_WIDTH = 256
 _HEADS = 4

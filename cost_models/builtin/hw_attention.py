@@ -9,10 +9,10 @@ from torch import nn
 
 from cost_models import Device, Programs, Task, register
 from cost_models.features.operator_flags import FLAGS, flagged
-from cost_models.features.primitives import ARGUMENTS, KINDS, one_hot_steps
-from cost_models.features.rows import Rows, signed_log
 from cost_models.neural.layers import ColumnScale, padded, perceptron
 from cost_models.neural.model import NeuralModel, NeuralSettings
+from cost_models.programs.rows import Rows, signed_log
+from cost_models.views.primitives import ARGUMENTS, KINDS, one_hot_steps
 
 _HEADS = 4
 _GPU_LIMITS = ("max_shared_memory_per_block", "max_threads_per_block", "max_vthread_extent", "thread_warp_size")

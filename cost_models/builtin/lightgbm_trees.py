@@ -9,9 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from cost_models import Context, Programs, register
-from cost_models.boosting import BoostedModel, Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
 from cost_models.features.operator_flags import flagged
-from cost_models.features.rows import Rows
+from cost_models.programs.rows import Rows
+from cost_models.trees.boosting import (
+    BoostedModel,
+    Examples,
+    TreeSettings,
+    on_scale_of_base,
+    pack_sum_errors,
+    pack_sum_rmse,
+)
 
 
 @dataclass(frozen=True)

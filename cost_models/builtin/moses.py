@@ -10,13 +10,13 @@ from torch import nn
 
 from cost_models import Context, Programs, register
 from cost_models.features.knobs import ViewChoice, perceptron_rows, perceptron_width
-from cost_models.features.rows import Rows
 from cost_models.history import task_name
 from cost_models.interface import Measured
 from cost_models.neural.adaptation import Adapter
 from cost_models.neural.layers import ColumnScale, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
-from cost_models.neural.training import Lessons, Trainer, scores_of
+from cost_models.neural.training import Trainer, TrainingSet, scores_of
+from cost_models.programs.rows import Rows
 
 _SOURCE_ROWS = 512
 _STEPS_A_PHASE = 16
@@ -90,15 +90,15 @@ class Moses(NeuralModel):
             self._pretrain(train, validation)
             return
         self._pretrain(part(train, False), part(validation, False))
-        if lessons := self.lessons(part(train, True)):
-            self._adapt_offline(lessons, self.lessons(part(validation, True)))
+        if examples := self.training_set(part(train, True)):
+            self._adapt_offline(examples, self.training_set(part(validation, True)))
 
-    def learn_online(self, lessons: Lessons) -> None:
+    def learn_online(self, examples: TrainingSet) -> None:
         if not self.is_pretrained:
-            super().learn_online(lessons)
+            super().learn_online(examples)
             return
         self._adapter = self._adapter or self._new_adapter()
-        self._adapter.phase(lessons, self.settings.steps_per_round)
+        self._adapter.phase(examples, self.settings.steps_per_round)
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
         super().update(programs, seconds)
@@ -121,14 +121,14 @@ class Moses(NeuralModel):
         return not (len(recent) == self.settings.stop_window and is_steady)
 
     def _pretrain(self, train: Measured, validation: Measured) -> None:
-        if lessons := self.lessons(train):
+        if examples := self.training_set(train):
             super().learn_offline(train, validation)
-            self.network.keep_source(lessons.rows, self._rng)
+            self.network.keep_source(examples.rows, self._rng)
 
     def _new_adapter(self) -> Adapter:
         return Adapter(self.network, self.network.source, self.settings, self.context.seed)
 
-    def _adapt_offline(self, lessons: Lessons, checks: Lessons | None) -> None:
+    def _adapt_offline(self, examples: TrainingSet, checks: TrainingSet | None) -> None:
         settings, adapter = self.settings, self._new_adapter()
         judge = Trainer(self.network, settings.loss, settings.learning_rate, settings.batch_size, self.context.seed)
-        judge.keep_best_epoch(lambda: adapter.phase(lessons, _STEPS_A_PHASE), checks, settings.epochs, "adapting")
+        judge.keep_best_epoch(lambda: adapter.phase(examples, _STEPS_A_PHASE), checks, settings.epochs, "adapting")

@@ -9,9 +9,9 @@ from torch import nn
 
 from cost_models import Context, Programs, register
 from cost_models.builtin.tlp import TLP, AttentionNetwork
-from cost_models.features.rows import Rows
 from cost_models.interface import Measured
 from cost_models.neural.layers import segment_sum
+from cost_models.programs.rows import Rows
 
 
 class ManyHeads(nn.Module):

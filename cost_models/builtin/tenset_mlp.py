@@ -7,9 +7,9 @@ from torch import nn
 
 from cost_models import Programs, register
 from cost_models.features.knobs import ViewChoice, perceptron_rows, perceptron_width
-from cost_models.features.rows import Rows
 from cost_models.neural.layers import ColumnScale, Residual, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
+from cost_models.programs.rows import Rows
 
 
 class SegmentSumNetwork(nn.Module):

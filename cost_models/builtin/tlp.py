@@ -8,10 +8,10 @@ from torch import nn
 from torch.nn import functional
 
 from cost_models import Programs, register
-from cost_models.features.primitives import ARGUMENTS, KINDS, one_hot_steps
-from cost_models.features.rows import Rows
 from cost_models.neural.layers import Residual, padded, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
+from cost_models.programs.rows import Rows
+from cost_models.views.primitives import ARGUMENTS, KINDS, one_hot_steps
 
 
 class AttentionNetwork(nn.Module):

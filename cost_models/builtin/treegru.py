@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import nn
 
 from cost_models import Programs, register
-from cost_models.features.loops import WIDTH, Column
-from cost_models.features.rows import Rows, signed_log
 from cost_models.neural.layers import ColumnScale, padded, perceptron, starts
 from cost_models.neural.model import NeuralModel, NeuralSettings
+from cost_models.programs.rows import Rows, signed_log
+from cost_models.views.loops import WIDTH, Column
 
 _CONTEXT = WIDTH - Column.EXTENT
 

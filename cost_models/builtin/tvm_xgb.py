@@ -13,9 +13,9 @@ from tvm.s_tir import meta_schedule as ms
 
 from cost_models import Context, CostModel, Programs, register
 from cost_models.bridges.from_tvm import runner_results
-from cost_models.features.rows import FEATURELESS_SCORE
 from cost_models.history import task_name
 from cost_models.interface import Measured
+from cost_models.programs.rows import FEATURELESS_SCORE
 from cost_models.weight_files import describe, reading, verify
 
 _FEATURES_VERSION = 1

@@ -8,8 +8,15 @@ import xgboost
 from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.boosting import BoostedModel, Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
-from cost_models.features.rows import Rows
+from cost_models.programs.rows import Rows
+from cost_models.trees.boosting import (
+    BoostedModel,
+    Examples,
+    TreeSettings,
+    on_scale_of_base,
+    pack_sum_errors,
+    pack_sum_rmse,
+)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The views of a batch of programs, and features computed from them."""
+"""Features that models compute from their views."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cost_models.features.gpu_blocks import gpu_features
-from cost_models.features.tiles import NO_PRODUCER, Tiles, loop_extents
+from cost_models.programs.gpu_blocks import gpu_features
 from cost_models.programs.task import INLINE, Access, Device
+from cost_models.programs.tiles import NO_PRODUCER, Tiles, loop_extents
 
 # Stand-ins for a system that does not tell its cache sizes.
 _USUAL_CACHES = (32 << 10, 512 << 10)

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from cost_models.features.operator_flags import FLAGGED_WIDTH, FLAGS, flagged
-from cost_models.features.rows import Rows, signed_log
 from cost_models.programs.batch import Programs
+from cost_models.programs.rows import Rows, signed_log
 
 # Tile factors and other decisions have columns of their own, so that they line up between tasks of one kind.
 _TILE_COLUMNS = 40

@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from cost_models.features.rows import STATEMENT_WIDTH, Rows
+from cost_models.programs.rows import STATEMENT_WIDTH, Rows
 from cost_models.programs.task import Task, TaskKind
 
 FLAGS = len(get_args(TaskKind))

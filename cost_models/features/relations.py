@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cost_models.features.loops import ACCESS_WIDTH, BUFFERS, COUNT, REUSE, WIDTH, Column
-from cost_models.features.rows import Rows, signed_log
+from cost_models.programs.rows import Rows, signed_log
+from cost_models.views.loops import ACCESS_WIDTH, BUFFERS, COUNT, REUSE, WIDTH, Column
 
 # How many of their innermost loops the three heaviest stores contribute.
 _CHAINS = (12, 3, 3)

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from cost_models.features.rows import Rows
 from cost_models.neural.layers import perceptron
 from cost_models.neural.losses import lambda_rank
-from cost_models.neural.training import GRADIENT_NORM, Lessons, forward, tensors_for
+from cost_models.neural.training import GRADIENT_NORM, TrainingSet, forward, tensors_for
+from cost_models.programs.rows import Rows
 
 _BATCH = 128
 _JUDGING_BATCH = 512
@@ -45,22 +45,22 @@ class Adapter:
         self._optimizer = torch.optim.Adam(everything, settings.adaptation_rate)
         self._rng = np.random.default_rng(seed)
 
-    def phase(self, lessons: Lessons, steps: int) -> None:
+    def phase(self, examples: TrainingSet, steps: int) -> None:
         """Choose the transferable parameters anew, and take some steps."""
-        judged = self._draw(lessons, _JUDGING_BATCH)
+        judged = self._draw(examples, _JUDGING_BATCH)
         loss = lambda_rank(forward(self._network, judged.rows), judged.labels)
         # With nothing to rank there is no gradient, and so no ground to choose on.
         if loss > 0:
             ticket = winning_ticket(self._parameters, loss, self._settings.transferable)
             for _ in range(steps):
-                self._step(self._draw(lessons, _BATCH), ticket)
+                self._step(self._draw(examples, _BATCH), ticket)
 
-    def _draw(self, lessons: Lessons, count: int) -> Lessons:
-        batch = self._rng.permutation(len(lessons.rows))[:count]
-        labels = lessons.labels.take(torch.tensor(batch)).to(self._parameters[0].device)
-        return Lessons(lessons.rows.take(batch), labels)
+    def _draw(self, examples: TrainingSet, count: int) -> TrainingSet:
+        batch = self._rng.permutation(len(examples.rows))[:count]
+        labels = examples.labels.take(torch.tensor(batch)).to(self._parameters[0].device)
+        return TrainingSet(examples.rows.take(batch), labels)
 
-    def _step(self, batch: Lessons, ticket: list[torch.Tensor]) -> None:
+    def _step(self, batch: TrainingSet, ticket: list[torch.Tensor]) -> None:
         network, settings = self._network, self._settings
         self._optimizer.zero_grad()
         target = network.represent(*tensors_for(network, batch.rows))

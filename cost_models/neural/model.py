@@ -11,11 +11,11 @@ import torch
 from pydantic import BaseModel, Field
 from torch import nn
 
-from cost_models.features.rows import FEATURELESS_SCORE, Rows
 from cost_models.history import History
 from cost_models.interface import Context, CostModel, Measured
-from cost_models.neural.training import Lessons, Trainer, observe_columns, scores_of
+from cost_models.neural.training import Trainer, TrainingSet, observe_columns, scores_of
 from cost_models.programs.batch import Programs
+from cost_models.programs.rows import FEATURELESS_SCORE, Rows
 from cost_models.weight_files import WrongWeights, describe, reading, verify
 
 _FILE = "network.safetensors"
@@ -82,25 +82,27 @@ class NeuralModel(CostModel):
         if rows.counts.any() and not self.is_pretrained:
             observe_columns(self.network, rows.take(np.flatnonzero(rows.counts)))
         if rows.counts.any() and self._history.can_teach:
-            self.learn_online(Lessons.of(self._history))
+            self.learn_online(TrainingSet.of(self._history))
             self._has_learnt = True
 
-    def learn_online(self, lessons: Lessons) -> None:
+    def learn_online(self, examples: TrainingSet) -> None:
         """One round's learning, from all that the search has measured."""
-        self._online.refine(lessons, self.settings.steps_per_round)
+        self._online.refine(examples, self.settings.steps_per_round)
 
     def learn_offline(self, train: Measured, validation: Measured) -> None:
-        if lessons := self.lessons(train):
+        if examples := self.training_set(train):
             share = _FINE_TUNING_RATE if self.is_pretrained else 1
-            self._trainer(share, self.settings.batch_size).fit(lessons, self.lessons(validation), self.settings.epochs)
+            self._trainer(share, self.settings.batch_size).fit(
+                examples, self.training_set(validation), self.settings.epochs
+            )
 
     def fit(self, train: Measured, validation: Measured) -> None:
-        if (lessons := self.lessons(train)) is None:
+        if (examples := self.training_set(train)) is None:
             return
         self.network.to("cuda" if torch.cuda.is_available() else "cpu")
         if not self.is_pretrained:
-            observe_columns(self.network, lessons.rows)
-        del lessons
+            observe_columns(self.network, examples.rows)
+        del examples
         self.learn_offline(train, validation)
         # A search scores on the CPU, because the GPU may be the device that is being timed.
         self.network.cpu()
@@ -137,8 +139,8 @@ class NeuralModel(CostModel):
         rate = rate_share * self.settings.learning_rate
         return Trainer(self.network, self.settings.loss, rate, batch_size, self.context.seed, self.loss_by_device)
 
-    def lessons(self, measured: Measured) -> Lessons | None:
+    def training_set(self, measured: Measured) -> TrainingSet | None:
         history = History()
         for programs, seconds in measured:
             history.add(programs, self.features(programs), seconds)
-        return Lessons.of(history) if history.can_teach else None
+        return TrainingSet.of(history) if history.can_teach else None

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from cost_models import progress
-from cost_models.features.rows import Rows
 from cost_models.history import History
 from cost_models.neural.layers import ColumnScale
 from cost_models.neural.losses import LOSSES, WITHIN_TASK, Labels
+from cost_models.programs.rows import Rows
 
 _SCORING_BATCH = 512
 _PROGRAMS_A_GROUP = 32
@@ -22,12 +22,12 @@ GRADIENT_NORM = 0.5
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingSet:
     rows: Rows
     labels: Labels
 
     @classmethod
-    def of(cls, history: History) -> "Lessons":
+    def of(cls, history: History) -> "TrainingSet":
         labels = (history.throughput, np.log(history.seconds))
         tensors = [torch.tensor(column, dtype=torch.float32) for column in labels]
         return cls(
@@ -71,14 +71,16 @@ class Trainer:
         self._optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY)
         self._rng = np.random.default_rng(seed)
 
-    def fit(self, train: Lessons, validation: Lessons | None, epochs: int) -> None:
+    def fit(self, train: TrainingSet, validation: TrainingSet | None, epochs: int) -> None:
         def one_pass() -> None:
             for batch in self._batches(train, self._rng):
                 self._step(train, batch)
 
         self.keep_best_epoch(one_pass, validation, epochs, "epochs")
 
-    def keep_best_epoch(self, learn: Callable[[], None], validation: Lessons | None, epochs: int, title: str) -> None:
+    def keep_best_epoch(
+        self, learn: Callable[[], None], validation: TrainingSet | None, epochs: int, title: str
+    ) -> None:
         """Ends with the epoch of least validation loss, or without validation the last."""
         least, best = math.inf, None
         for epoch in range(epochs):
@@ -89,36 +91,36 @@ class Trainer:
         if best:
             self._network.load_state_dict(best)
 
-    def refine(self, lessons: Lessons, steps: int) -> None:
+    def refine(self, examples: TrainingSet, steps: int) -> None:
         """A fixed amount of work, however much has been measured."""
         for _ in range(steps):
-            self._step(lessons, next(self._batches(lessons, self._rng)))
+            self._step(examples, next(self._batches(examples, self._rng)))
 
-    def _batches(self, lessons: Lessons, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        order = rng.permutation(len(lessons.rows))
+    def _batches(self, examples: TrainingSet, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        order = rng.permutation(len(examples.rows))
         if self._loss in WITHIN_TASK:
-            by_task = order[np.argsort(lessons.labels.tasks.numpy()[order], kind="stable")]
+            by_task = order[np.argsort(examples.labels.tasks.numpy()[order], kind="stable")]
             groups = np.array_split(by_task, math.ceil(len(order) / _PROGRAMS_A_GROUP))
             order = np.concatenate([groups[index] for index in rng.permutation(len(groups))])
         yield from np.array_split(order, math.ceil(len(order) / self._batch_size))
 
-    def _batch_loss(self, lessons: Lessons, batch: np.ndarray) -> torch.Tensor:
-        scores = forward(self._network, lessons.rows.take(batch))
-        labels, loss = lessons.labels.take(torch.tensor(batch)).to(scores.device), LOSSES[self._loss]
+    def _batch_loss(self, examples: TrainingSet, batch: np.ndarray) -> torch.Tensor:
+        scores = forward(self._network, examples.rows.take(batch))
+        labels, loss = examples.labels.take(torch.tensor(batch)).to(scores.device), LOSSES[self._loss]
         if not self._by_device:
             return loss(scores, labels)
         lists = [labels.devices == device for device in labels.devices.unique()]
         return torch.stack([loss(scores[own], labels.take(own)) for own in lists]).sum()
 
-    def _step(self, lessons: Lessons, batch: np.ndarray) -> None:
+    def _step(self, examples: TrainingSet, batch: np.ndarray) -> None:
         self._network.train()
         self._optimizer.zero_grad()
-        self._batch_loss(lessons, batch).backward()
+        self._batch_loss(examples, batch).backward()
         nn.utils.clip_grad_norm_(self._network.parameters(), GRADIENT_NORM)
         self._optimizer.step()
 
     @torch.no_grad()
-    def _validation_loss(self, lessons: Lessons) -> float:
+    def _validation_loss(self, examples: TrainingSet) -> float:
         self._network.eval()
         # The same batches every epoch, since a ranking loss depends on which programs meet.
-        return sum(float(self._batch_loss(lessons, b)) for b in self._batches(lessons, np.random.default_rng(0)))
+        return sum(float(self._batch_loss(examples, b)) for b in self._batches(examples, np.random.default_rng(0)))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cost_models.features import loops
-from cost_models.features.graph import Dataflow, Graph, configurations
-from cost_models.features.primitives import make_primitives
-from cost_models.features.rows import STATEMENT_WIDTH, Rows
-from cost_models.features.tiles import Tiles, make_tiles
+from cost_models.programs.rows import STATEMENT_WIDTH, Rows
 from cost_models.programs.task import Device, Task
+from cost_models.programs.tiles import Tiles, make_tiles
+from cost_models.views import loops
+from cost_models.views.graph import Dataflow, Graph, configurations
+from cost_models.views.primitives import make_primitives
 
 # These replay every candidate in TVM, which takes thousands of times longer than the other views.
 COSTLY_VIEWS = frozenset({"loops", "statements", "schedules"})
@@ -39,7 +39,7 @@ class Executor:
         return compute(programs)
 
     def dataflow(self, task: Task) -> Dataflow:
-        from cost_models.programs.dataflow import read_graph
+        from cost_models.views.dataflow import read_graph
 
         return read_graph(task.definition)
 
@@ -102,18 +102,18 @@ class Programs:
     @cached_property
     def loops(self) -> Rows:
         """A row for each loop of the loop tree, with its context. A program that TVM rejects has no rows."""
-        return self._costly("loops", "cost_models.programs.loop_trees:extract", loops.WIDTH)
+        return self._costly("loops", "cost_models.views.loop_trees:extract", loops.WIDTH)
 
     @cached_property
     def statements(self) -> Rows:
         """TVM's 164 values for each store. A program that TVM rejects has no rows."""
-        return self._costly("statements", "cost_models.features.statements:extract", STATEMENT_WIDTH)
+        return self._costly("statements", "cost_models.views.statements:extract", STATEMENT_WIDTH)
 
     @cached_property
     def schedules(self) -> list[Any]:
         """TVM's postprocessed `Schedule` objects, made in this process; None for a rejected program."""
         self._require("schedules")
-        from cost_models.programs.replay import apply_to_schedules
+        from cost_models.programs.scheduling import apply_to_schedules
 
         with self._executor.computing_view():
             return apply_to_schedules(lambda s: s, self.task, self.device, self.sketches, self.decisions)
@@ -121,7 +121,7 @@ class Programs:
     def map(self, function: Callable[[Any], Any]) -> list[Any]:
         """`function(schedule)` for each program, on all cores; None for a program that TVM rejects."""
         self._require("schedules")
-        from cost_models.programs.replay import apply_to_schedules
+        from cost_models.programs.scheduling import apply_to_schedules
 
         return self._in_workers(partial(apply_to_schedules, function))
 

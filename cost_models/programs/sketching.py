@@ -8,7 +8,7 @@ import tvm
 import tvm_ffi
 from tvm.s_tir import Schedule
 
-from cost_models.features import gpu_blocks
+from cost_models.programs import gpu_blocks
 from cost_models.programs.context import tune_context
 from cost_models.programs.nests import classify, describe_nest, main_block
 from cost_models.programs.task import BlockLimits, Device, Task

@@ -121,7 +121,7 @@ def _vector(sketch: Sketch, instructions: list[Any], decisions: Decisions) -> li
     return vector
 
 
-class Sketchbook:
+class SketchIndex:
     """Turns traces that were made elsewhere into programs of a task, which gains any sketch that it lacks."""
 
     def __init__(self, task: Task) -> None:

@@ -40,7 +40,7 @@ def collect(
     suite: SuiteName, out: Annotated[Path, typer.Option(metavar="DATA", help="The data set's folder.")]
 ) -> None:
     """Measure programs for a suite's tasks into a data set, or carry on with it."""
-    from harness.run import collecting
+    from harness.collect import collecting
 
     with _interruptible("What was measured is kept, and the same command carries on."):
         totals = collecting.collect(suite, out.expanduser())
@@ -66,7 +66,7 @@ def import_logs(
     as_json: AsJson = False,
 ) -> None:
     """Read Ansor, TenSet or AutoTVM logs, or MetaSchedule databases, into a data set."""
-    from harness.logs import importing
+    from harness.datasets.logs import importing
 
     with _interruptible("The same command starts again."):
         found = importing.import_logs([p.expanduser() for p in paths], device, out.expanduser(), hold_out, complain)
@@ -102,13 +102,13 @@ def train(
     """Train a model on data sets; with a split, on its training side."""
     from harness.datasets.splits import Split
     from harness.offline import training
-    from harness.offline.syllabus import Syllabus
+    from harness.offline.selection import Selection
 
-    syllabus = Syllabus(target, target_share, prune, prune_by == "random")
+    selection = Selection(target, target_share, prune, prune_by == "random")
     paths, division = [*data, *(more_data or [])], None if split is None else Split.parse(split)
     with _interruptible(f"{out} is as it was."):
         card = training.train(
-            model, paths, out, plugin or [], assignments or [], start, division, syllabus, seed, complain
+            model, paths, out, plugin or [], assignments or [], start, division, selection, seed, complain
         )
     print(f"Trained {card.model} on {card.records} records of {len(card.tasks)} tasks in {card.seconds:g} s")
     print(f"Weights: {out}")

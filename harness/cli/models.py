@@ -34,10 +34,10 @@ def models(
 @app.command()
 def check(name: Annotated[str, typer.Argument(metavar="NAME")], plugin: Plugins = None) -> None:
     """Test that a model keeps the contract that the search relies on."""
-    from harness.run.models import check_contract
-    from harness.workers import nursery
+    from harness.models.planning import check_contract
+    from harness.workers import fork_server
 
-    with nursery() as workers:
+    with fork_server() as workers:
         results = check_contract(name, [path.absolute() for path in plugin or []], workers)
     for title, failure in results.items():
         print(f"FAILED  {title}: {failure}" if failure else f"ok      {title}")

@@ -52,10 +52,10 @@ def export(
     seed: Annotated[int | None, typer.Option(metavar="N")] = None,
 ) -> None:
     """Write the fastest matching cell's network as a library, and its records as a MetaSchedule database."""
-    from harness.run import exporting
+    from harness import export
 
-    wanted = exporting.Wanted(network, target, model, seed)
-    card = exporting.export(folder.expanduser(), out.expanduser(), wanted, complain)
+    wanted = export.Wanted(network, target, model, seed)
+    card = export.export(folder.expanduser(), out.expanduser(), wanted, complain)
     print("{network} / {target} / {model} / seed {seed}".format(**card))
     print(f"Library: {out / str(card['library'])}")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cost_models import Device, Task
-from harness.collect.gathering import Subject
+from harness.collect.loop import CollectedTask
 from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, device_name, operator_shapes
 from harness.datasets.reading import read_folder
@@ -53,7 +53,7 @@ class Destination:
         # A task that is already there stays as it is, because its records are decisions for its sketches.
         own.tasks = {task.key: task for task in tasks} | own.tasks
 
-    def subjects(self, suite: Suite, say: Callable[[str], None]) -> list[Subject]:
+    def subjects(self, suite: Suite, say: Callable[[str], None]) -> list[CollectedTask]:
         """Training tasks that share their main operator's shapes with any held-out task are left out."""
         reserved = {operator_shapes(task) for task in self._catalogues[True].tasks.values()}
         training = self._catalogues[False].tasks
@@ -75,7 +75,7 @@ class Destination:
                 if len(kept) < len(tasks):
                     say(f"{network.label}: {len(tasks) - len(kept)} task(s) left out, as held-out networks share them")
             chosen |= {(held_out, task.key): task for task in kept}
-        return [Subject(task, place[0], self._records.get(place, [])) for place, task in chosen.items()]
+        return [CollectedTask(task, place[0], self._records.get(place, [])) for place, task in chosen.items()]
 
     def write_catalogues(self) -> None:
         for held_out, own in self._catalogues.items():

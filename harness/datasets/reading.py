@@ -13,8 +13,8 @@ from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.shards import PATTERN, REPEAT, Record, read_shard
 from harness.errors import InputError
-from harness.store.genomes import genomes_and_seconds
 from harness.store.records import digest
+from harness.store.vectors import vectors_and_seconds
 from harness.suite.load import BUNDLED
 
 
@@ -25,7 +25,7 @@ class TaskRecords:
     held_out: bool
     networks: dict[str, int]
     """The task's weight in each network that has it."""
-    genomes: np.ndarray
+    vectors: np.ndarray
     """A row a program: the sketch's number, then the decisions."""
     seconds: np.ndarray
     """Infinite for a failure."""
@@ -49,7 +49,7 @@ class TaskRecords:
         return len(self.seconds)
 
     def take(self, rows: np.ndarray) -> "TaskRecords":
-        columns = {name: getattr(self, name)[rows] for name in ("genomes", "seconds", "repeated_seconds", "costs")}
+        columns = {name: getattr(self, name)[rows] for name in ("vectors", "seconds", "repeated_seconds", "costs")}
         return replace(self, **columns)
 
     def valid(self) -> "TaskRecords":
@@ -92,7 +92,7 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
     for record in sorted(records, key=lambda record: record.proposer == REPEAT):
         timings[record.module or (record.sketch, *record.decisions)].append(record)
     firsts = [own[0] for own in timings.values()]
-    genomes, seconds = genomes_and_seconds(firsts, task)
+    vectors, seconds = vectors_and_seconds(firsts, task)
     builders = sources[0].machine.cores if sources[0].machine else 1
     return TaskRecords(
         task=task,
@@ -104,7 +104,7 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
             for label, network in source.networks.items()
             if key in network.weights
         },
-        genomes=genomes,
+        vectors=vectors,
         seconds=seconds,
         repeated_seconds=np.array([(own[1].seconds if own[1:] else None) or math.nan for own in timings.values()]),
         costs=np.array([(record.build_seconds / builders, record.run_seconds) for record in firsts]),

@@ -12,12 +12,12 @@ import numpy as np
 
 from cost_models import Device, Programs, Task
 from harness.measure.clock import Clock
-from harness.measure.disturbance import TOLERANCE, Sentinel
+from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.interface import Batch, Measurement
 from harness.suite.schema import Timeouts
 from harness.workers import Pool, Worker, WorkerFailure
 
-COMPILING = "harness.measure.compiling:"
+COMPILING = "harness.measure.worker.compiling:"
 REFERENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05
 
@@ -38,7 +38,7 @@ class BuildingMeasurer(ABC):
     def __init__(self, pool: Pool, device: Device, timeouts: Timeouts, clock: Clock) -> None:
         self.pool, self.device = pool, device
         self._timeouts, self._clock = timeouts, clock
-        self._sentinel = Sentinel(self._time_reference)
+        self._detector = DisturbanceDetector(self._time_reference)
 
     def __enter__(self) -> Self:
         return self
@@ -127,11 +127,11 @@ class BuildingMeasurer(ABC):
 
     def _time_all(self, jobs: list[Job], best: float, alone: bool) -> float:
         """Returns how much slower than usual the reference kernel ran, at worst, before and after."""
-        before = self._sentinel.slowdown()
+        before = self._detector.slowdown()
         for job in jobs if alone else sorted(jobs, key=lambda job: job.slot):
             self._time_one(job, best)
             best = best if alone else min(best, job.result.seconds or best)
-        return max(before, self._sentinel.slowdown())
+        return max(before, self._detector.slowdown())
 
     def _build_one(self, job: Job, slot: int, claim: Callable[[str], bool]) -> bool:
         """Whether the job counts as a trial: a rejected or repeated program does not, a failed one does."""

@@ -9,7 +9,7 @@ TOLERANCE = 1.25
 _MEMORY = 64
 
 
-class Sentinel:
+class DisturbanceDetector:
     def __init__(self, read: Callable[[], float]) -> None:
         self._read = read
         self._readings = deque((read() for _ in range(3)), maxlen=_MEMORY)

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from harness.errors import InputError
 from harness.measure.clock import WAITING, Clock
-from harness.measure.session import Route
-from harness.workers import Nursery, Worker, WorkerFailure
+from harness.measure.worker.session import Route
+from harness.workers import ForkServer, Worker, WorkerFailure
 
-_SESSION = "harness.measure.session:"
+_SESSION = "harness.measure.worker.session:"
 _RETRY_SECONDS = 0.5
 # A device that is back within this time was never away: only its session ended.
 _PROMPT_SECONDS = 2
@@ -23,7 +23,7 @@ class DeviceLost(Exception):
 class Link:
     """The session lives in a worker, which is ended if the device stops answering."""
 
-    def __init__(self, source: Nursery, route: Route, patience: float, lease: float, clock: Clock) -> None:
+    def __init__(self, source: ForkServer, route: Route, patience: float, lease: float, clock: Clock) -> None:
         self._source, self._route, self._clock = source, route, clock
         self._patience, self._lease = patience, lease
         self._worker: Worker | None = None

@@ -6,16 +6,16 @@ from cost_models import Device
 from harness.measure.building import REFERENCE_SECONDS, BuildingMeasurer, Job
 from harness.measure.clock import Clock
 from harness.suite.schema import Timeouts
-from harness.workers import Nursery, Pool, Worker, WorkerCrash, WorkerFailure
+from harness.workers import ForkServer, Pool, Worker, WorkerCrash, WorkerFailure
 
-_BENCH = "harness.measure.bench:"
+_BENCH = "harness.measure.worker.kernels:"
 # Long enough for a worker's idle threads to stop spinning.
 _HANDOVER_SECONDS = 0.003
 
 
 class LocalMeasurer(BuildingMeasurer):
     def __init__(
-        self, source: Nursery, device: Device, workers: int, timeouts: Timeouts, clock: Clock | None = None
+        self, source: ForkServer, device: Device, workers: int, timeouts: Timeouts, clock: Clock | None = None
     ) -> None:
         self._last_timed: Worker | None = None
         pool = Pool(source, workers, lambda worker: worker.call(_BENCH + "start", device))

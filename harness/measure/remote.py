@@ -10,10 +10,10 @@ from harness.measure.building import COMPILING, REFERENCE_SECONDS, BuildingMeasu
 from harness.measure.clock import Clock
 from harness.measure.link import Link
 from harness.measure.local import LocalMeasurer
-from harness.measure.session import Route, Shipment
+from harness.measure.worker.session import KernelFile, Route
 from harness.suite.schema import Timeouts
 from harness.suite.targets import RpcSpec
-from harness.workers import Nursery, Pool, Worker, WorkerFailure
+from harness.workers import ForkServer, Pool, Worker, WorkerFailure
 
 # A hung kernel holds the device until its session expires, and each new session costs about a second.
 _LEASE_SECONDS = 60
@@ -23,22 +23,22 @@ def tracker_of(rpc: RpcSpec | None) -> tuple[str, int, str] | None:
     return (rpc.host, rpc.port, rpc.key) if rpc else None
 
 
-def make_link(source: Nursery, device: Device, rpc: RpcSpec | None, timeouts: Timeouts, clock: Clock) -> Link:
+def make_link(source: ForkServer, device: Device, rpc: RpcSpec | None, timeouts: Timeouts, clock: Clock) -> Link:
     route = Route(tracker_of(rpc), device.is_gpu)
     if rpc and not device.is_gpu:
         folder = Path(tempfile.mkdtemp(dir=source.scratch))
-        probe = source.call(COMPILING + "ship_probe", device.target, folder, rpc.linker)
+        probe = source.call(COMPILING + "write_probe", device.target, folder, rpc.linker)
         route = Route(route.tracker, False, device.threads, probe)
     return Link(source, route, timeouts.device, _LEASE_SECONDS, clock)
 
 
 class RemoteMeasurer(BuildingMeasurer):
     def __init__(
-        self, source: Nursery, device: Device, rpc: RpcSpec | None, workers: int, timeouts: Timeouts, clock: Clock
+        self, source: ForkServer, device: Device, rpc: RpcSpec | None, workers: int, timeouts: Timeouts, clock: Clock
     ) -> None:
         self._folder, self._linker = Path(tempfile.mkdtemp(dir=source.scratch)), rpc and rpc.linker
         self._link = make_link(source, device, rpc, timeouts, clock)
-        self._reference = source.call(COMPILING + "ship_reference", device, self._folder, self._linker)
+        self._reference = source.call(COMPILING + "write_reference", device, self._folder, self._linker)
         self._prepared: set[Path] = set()
         super().__init__(Pool(source, workers), device, timeouts, clock)
 
@@ -47,7 +47,7 @@ class RemoteMeasurer(BuildingMeasurer):
         shutil.rmtree(self._folder, ignore_errors=True)
         super().__exit__(*details)
 
-    def _compile(self, worker: Worker, module: str) -> Shipment:
+    def _compile(self, worker: Worker, module: str) -> KernelFile:
         arguments = (module, self.device, self._folder / "batch", self._linker)
         return worker.call(COMPILING + "ship_replayed", *arguments, timeout=self._timeouts.build)
 
@@ -76,7 +76,7 @@ class RemoteMeasurer(BuildingMeasurer):
 
 
 def live_measurer(
-    source: Nursery, device: Device, rpc: RpcSpec | None, workers: int, timeouts: Timeouts, clock: Clock
+    source: ForkServer, device: Device, rpc: RpcSpec | None, workers: int, timeouts: Timeouts, clock: Clock
 ) -> BuildingMeasurer:
     if rpc or device.is_gpu:
         return RemoteMeasurer(source, device, rpc, workers, timeouts, clock)

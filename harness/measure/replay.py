@@ -16,13 +16,13 @@ from harness.store.records import digest
 class Recording:
     """The programs of one task, as `TaskRecords` has them."""
 
-    genomes: np.ndarray
+    vectors: np.ndarray
     seconds: np.ndarray
     costs: np.ndarray
 
     @cached_property
     def rows(self) -> dict[bytes, int]:
-        return {genome.tobytes(): row for row, genome in enumerate(self.genomes)}
+        return {vector.tobytes(): row for row, vector in enumerate(self.vectors)}
 
 
 class ReplayMeasurer:
@@ -33,16 +33,16 @@ class ReplayMeasurer:
         self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
     ) -> Batch:
         recording, results = self._recordings[candidates.task.key], []
-        for index, genome in enumerate(candidates.knobs[:count]):
+        for index, vector in enumerate(candidates.knobs[:count]):
             if stop():
                 break
-            row = recording.rows[genome.tobytes()]
+            row = recording.rows[vector.tobytes()]
             seconds, (building, running) = float(recording.seconds[row]), recording.costs[row].tolist()
             for phase, cost in (("building", building), ("measuring", running)):
                 with self._clock.phase(phase):
                     self._clock.add(cost)
             result = Measurement(
-                index, genome[1:], digest(candidates.task.key, row), seconds, 1, None, building, running
+                index, vector[1:], digest(candidates.task.key, row), seconds, 1, None, building, running
             )
             if not np.isfinite(seconds):
                 result.seconds, result.timings, result.error = None, 0, "it failed when it was recorded"

@@ -10,13 +10,13 @@ from harness.errors import InputError
 from harness.machine import Machine, describe_linux, parse_cpu_info, this_machine, versions
 from harness.measure.building import COMPILING
 from harness.measure.remote import tracker_of
-from harness.measure.session import Route
 from harness.measure.tracker import look_up
+from harness.measure.worker.session import Route
 from harness.suite.targets import TargetSpec
-from harness.workers import Nursery, Worker, WorkerFailure, WorkerTimeout
+from harness.workers import ForkServer, Worker, WorkerFailure, WorkerTimeout
 
-_DEVICES = "harness.measure.devices:"
-_SESSION = "harness.measure.session:"
+_DEVICES = "harness.measure.worker.devices:"
+_SESSION = "harness.measure.worker.session:"
 _STEP_SECONDS = 120
 
 
@@ -44,18 +44,18 @@ def target_threads(spec: TargetSpec, machine: Machine) -> int:
     return threads
 
 
-def survey(spec: TargetSpec, patience: float, nursery: Nursery) -> Site:
+def survey(spec: TargetSpec, patience: float, workers: ForkServer) -> Site:
     here = this_machine()
     if spec.replay:
         return Site(here, versions())
     if tracker := tracker_of(spec.rpc):
         look_up(*tracker)
-    with Worker(nursery) as worker:
+    with Worker(workers) as worker:
         options = worker.call(_DEVICES + "resolve", spec, timeout=_STEP_SECONDS)
         if options["kind"] == "cuda":
             return Site(here, versions(), *_gpu(spec, options, patience, worker))
         if spec.rpc:
-            folder = Path(tempfile.mkdtemp(dir=nursery.scratch))
+            folder = Path(tempfile.mkdtemp(dir=workers.scratch))
             return Site(here, versions(), *_remote_cpu(spec, options, patience, worker, folder))
         arguments = (spec, target_threads(spec, here), here)
         return Site(here, versions(), worker.call(_DEVICES + "make_device", *arguments, timeout=_STEP_SECONDS))
@@ -85,7 +85,7 @@ def _remote_cpu(
         return worker.call(_SESSION + "call", "read_file", path, timeout=_STEP_SECONDS)
 
     try:
-        probe = worker.call(COMPILING + "ship_probe", options, folder, spec.rpc and spec.rpc.linker)
+        probe = worker.call(COMPILING + "write_probe", options, folder, spec.rpc and spec.rpc.linker)
         _open(worker, Route(tracker_of(spec.rpc), is_gpu=False, probe=probe), patience)
     except WorkerFailure as failure:
         raise InputError(

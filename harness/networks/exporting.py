@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tvm.s_tir import meta_schedule as ms
 
-from cost_models.programs.replay import replayer
+from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.task import Device, Task
 from harness.store.records import Trial
 
@@ -15,7 +15,7 @@ _FAILURE_SECONDS = 1e10
 
 def write_database(tasks: Sequence[Task], trials: Sequence[Trial], device: Device, folder: Path) -> None:
     database = ms.database.JSONDatabase(work_dir=str(folder))
-    replays = [replayer(task, device) for task in tasks]
+    replays = [scheduler_for(task, device) for task in tasks]
     workloads = [database.commit_workload(replay.module) for replay in replays]
     for trial in trials:
         replay = replays[trial.task]

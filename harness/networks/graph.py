@@ -9,10 +9,10 @@ from tvm import relax
 from tvm.relax import transform
 from tvm.s_tir import meta_schedule as ms
 
-from cost_models.programs.replay import replayer
+from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.sketching import make_task
 from cost_models.programs.task import Device, Task
-from harness.networks import arithmetic, reshapes, rewrites
+from harness.networks.passes import arithmetic, reshapes, rewrites
 
 Choice = tuple[Task, int, Sequence[int]]
 """A task, with the sketch and decisions of its program."""
@@ -60,7 +60,7 @@ def apply_programs(module: tvm.IRModule, choices: Sequence[Choice], device: Devi
     target = tvm.target.Target(device.target)
     database = ms.database.MemoryDatabase()
     for task, sketch, decisions in choices:
-        replay = replayer(task, device)
+        replay = scheduler_for(task, device)
         schedule = replay.schedule(sketch, np.array(decisions, dtype=np.int64))
         if schedule is None:
             raise RuntimeError(f"the best program of {task.name} no longer replays")

@@ -28,7 +28,7 @@ def _from_torch(spec: NetworkSpec, suite: SuiteFile) -> Converted:
     import torch
     from tvm.relax.frontend.torch import from_exported_program
 
-    from harness.networks.torch_source import load_module, run_eagerly
+    from harness.networks.sources.torch_source import load_module, run_eagerly
 
     module, inputs = load_module(spec, suite, for_export=True)
     arrays = [tensor.detach().numpy().copy() for tensor in inputs]
@@ -42,7 +42,7 @@ def _from_torch(spec: NetworkSpec, suite: SuiteFile) -> Converted:
 def _from_onnx(path: Path, spec: NetworkSpec) -> Converted:
     from tvm.relax.frontend.onnx import from_onnx
 
-    from harness.networks.onnx_source import load_model, open_session
+    from harness.networks.sources.onnx_source import load_model, open_session
 
     model, inputs = load_model(path, spec.shape)
     try:

@@ -35,14 +35,14 @@ def export_onnx(network: ImportedNetwork, spec: NetworkSpec, suite: SuiteFile) -
     if spec.onnx is not None:
         import onnx
 
-        from harness.networks.onnx_source import load_model
+        from harness.networks.sources.onnx_source import load_model
 
         # With its dimensions fixed, as TVM gets it, ONNX Runtime can fold more.
         onnx.save(load_model(suite.path(spec.onnx), spec.shape)[0], network.onnx, save_as_external_data=True)
         return
     import torch
 
-    from harness.networks.torch_source import load_module
+    from harness.networks.sources.torch_source import load_module
 
     module, inputs = load_module(spec, suite, for_export=True)
     torch.onnx.export(torch.export.export(module, inputs), (), network.onnx, dynamo=True, verbose=False)
@@ -84,7 +84,7 @@ def time_torch(network: ImportedNetwork, spec: NetworkSpec, suite: SuiteFile, th
     import torch
     from torch.utils._pytree import tree_leaves
 
-    from harness.networks.torch_source import load_module
+    from harness.networks.sources.torch_source import load_module
 
     torch.set_num_threads(threads)
     module, _ = load_module(spec, suite, for_export=False)
@@ -94,7 +94,7 @@ def time_torch(network: ImportedNetwork, spec: NetworkSpec, suite: SuiteFile, th
 
 
 def time_onnxruntime(network: ImportedNetwork, threads: int) -> Visit:
-    from harness.networks.onnx_source import open_session
+    from harness.networks.sources.onnx_source import open_session
 
     session = open_session(network.onnx, threads)
     feed = dict(zip([value.name for value in session.get_inputs()], network.inputs(), strict=True))

@@ -9,8 +9,8 @@ from typing import Any
 from cost_models import registry
 from cost_models.interface import ModelError
 from harness.errors import InputError, suggest
-from harness.run.inspection import Inspection, inspect_model
-from harness.run.models import (
+from harness.models.inspection import Inspection, inspect_model
+from harness.models.planning import (
     IMPORT_SECONDS,
     PlannedModel,
     Planner,
@@ -19,7 +19,7 @@ from harness.run.models import (
 )
 from harness.suite.document import parse_document
 from harness.suite.schema import model_label, split_view
-from harness.workers import Nursery, WorkerFailure
+from harness.workers import ForkServer, WorkerFailure
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _pairs(option: str, texts: Sequence[str], form: str) -> dict[str, str]:
     return pairs
 
 
-def _inspect(entry: registry.Entry, settings: dict[str, Any], workers: Nursery) -> Inspection:
+def _inspect(entry: registry.Entry, settings: dict[str, Any], workers: ForkServer) -> Inspection:
     try:
         return workers.call(inspect_model, entry, settings, timeout=IMPORT_SECONDS)
     except WorkerFailure as failure:
@@ -68,7 +68,7 @@ def choose(
     plugins: Sequence[Path],
     assignments: Sequence[str],
     weights: Sequence[str],
-    workers: Nursery,
+    workers: ForkServer,
     shipped: bool,
 ) -> list[Choice]:
     """A setting goes to every model that has its key, or with `MODEL.KEY` to one. `shipped` weights fill the gaps."""

@@ -12,12 +12,12 @@ from harness.analysis.accuracy import Scored
 from harness.datasets.reading import TaskRecords, data_digest, read_data
 from harness.datasets.splits import Split, split_data
 from harness.errors import InputError
+from harness.models.planning import IMPORT_SECONDS, try_weights
 from harness.offline.choices import Choice, choose
-from harness.offline.syllabus import Syllabus
-from harness.offline.workshop import Workshop, in_workshop, preloads, programs_of, trainable
+from harness.offline.model import OfflineModel, preloads, programs_of, run_offline, trainable
+from harness.offline.selection import Selection
 from harness.report.evaluation import Accuracy, Evaluation, Ranking
-from harness.run.models import IMPORT_SECONDS, try_weights
-from harness.workers import Nursery, WorkerFailure, nursery
+from harness.workers import ForkServer, WorkerFailure, fork_server
 
 _SPEED_SECONDS = 2
 _SPEED_BATCH = 128
@@ -35,32 +35,32 @@ def _ranking(tasks: Sequence[Scored]) -> Ranking:
     )
 
 
-def _speed(workshop: Workshop, test: Sequence[TaskRecords]) -> float:
+def _speed(offline: OfflineModel, test: Sequence[TaskRecords]) -> float:
     """With no cache, as in a search."""
-    workshop.model.predict(programs_of(test[0], workshop.uncached)[:_WARM_UP_BATCH])
+    offline.model.predict(programs_of(test[0], offline.uncached)[:_WARM_UP_BATCH])
     scored, started = 0, time.perf_counter()
     for records in test:
-        scored += len(workshop.model.predict(programs_of(records, workshop.uncached)[:_SPEED_BATCH]))
+        scored += len(offline.model.predict(programs_of(records, offline.uncached)[:_SPEED_BATCH]))
         if time.perf_counter() - started > _SPEED_SECONDS:
             break
     return scored / (time.perf_counter() - started)
 
 
-def _score(workshop: Workshop, test: list[TaskRecords], train: list[TaskRecords]) -> Accuracy:
+def _score(offline: OfflineModel, test: list[TaskRecords], train: list[TaskRecords]) -> Accuracy:
     if train:
-        workshop.fit(train)
+        offline.fit(train)
     scores, predicted = [], []
-    for programs in workshop.batches(test, "scoring"):
-        scores.append(checked_scores(workshop.model, workshop.name, programs))
-        predicted.append(workshop.model.predict_seconds(programs))
+    for programs in offline.batches(test, "scoring"):
+        scores.append(checked_scores(offline.model, offline.name, programs))
+        predicted.append(offline.model.predict_seconds(programs))
     pairs = list(zip(scores, test, strict=True))
     latencies = [seconds for seconds in predicted if seconds is not None]
     measured = np.concatenate([records.seconds for records in test])
     return Accuracy(
-        model=workshop.name,
+        model=offline.name,
         **dict(_ranking([Scored(own, r.seconds, sum(r.networks.values())) for own, r in pairs])),
         mape=accuracy.mean_absolute_percentage_error(np.concatenate(latencies), measured) if latencies else None,
-        programs_per_second=_speed(workshop, test),
+        programs_per_second=_speed(offline, test),
         networks={
             label: _ranking([Scored(own, r.seconds, r.networks[label]) for own, r in pairs if label in r.networks])
             for label in sorted({label for records in test for label in records.networks})
@@ -86,7 +86,7 @@ def _seen_tasks(
 
 
 def _evaluate_one(
-    choice: Choice, train: list[TaskRecords], test: list[TaskRecords], source: str, seed: int, workers: Nursery
+    choice: Choice, train: list[TaskRecords], test: list[TaskRecords], source: str, seed: int, workers: ForkServer
 ) -> Accuracy:
     model = choice.model
     try:
@@ -99,9 +99,9 @@ def _evaluate_one(
             return Accuracy(model=model.label, status="not_applicable", error=obstacle)
         device = min(test, key=lambda records: records.device.name).device
         if train:
-            train, target, _ = Syllabus().select(train, choice.inspection.target_share, seed, lambda _: None)
+            train, target, _ = Selection().select(train, choice.inspection.target_share, seed, lambda _: None)
             device = next(records.device for records in train if records.device.name == target)
-        return in_workshop(_score, model, test, device, seed, workers, train)
+        return run_offline(_score, model, test, device, seed, workers, train)
     except WorkerFailure as failure:
         return Accuracy(model=model.label, status="failed", error=str(failure).removeprefix("ModelError: "))
 
@@ -127,7 +127,7 @@ def evaluate(
     test = [records.valid() for records in test]
     if not (test := [records for records in test if len(records) > 1]):
         raise InputError("the test set is empty: no task in it has two valid programs to rank")
-    with nursery(preloads(data)) as workers:
+    with fork_server(preloads(data)) as workers:
         choices = choose(names, plugins, assignments, weights, workers, shipped=split is None)
         if train and any(choice.inspection.can_train and not choice.model.weights for choice in choices):
             train = trainable(train, say)

@@ -13,19 +13,19 @@ from harness.datasets.reading import TaskRecords, data_digest, read_data
 from harness.datasets.splits import Split, split_data
 from harness.errors import InputError, ModelFailure
 from harness.machine import this_machine
+from harness.models.planning import IMPORT_SECONDS, try_weights
 from harness.offline.choices import choose
-from harness.offline.syllabus import Syllabus
-from harness.offline.workshop import Workshop, in_workshop, preloads, trainable
-from harness.run.models import IMPORT_SECONDS, try_weights
+from harness.offline.model import OfflineModel, preloads, run_offline, trainable
+from harness.offline.selection import Selection
 from harness.store.weights import TrainingCard, replacing, write_card
-from harness.workers import WorkerFailure, nursery
+from harness.workers import WorkerFailure, fork_server
 
 
-def _fit_and_save(workshop: Workshop, data: list[TaskRecords], folder: Path) -> tuple[float, str]:
+def _fit_and_save(offline: OfflineModel, data: list[TaskRecords], folder: Path) -> tuple[float, str]:
     started = time.perf_counter()
-    workshop.fit(data)
+    offline.fit(data)
     seconds = time.perf_counter() - started
-    workshop.model.save(folder)
+    offline.model.save(folder)
     torch = sys.modules.get("torch")
     return seconds, torch.cuda.get_device_name() if torch and torch.cuda.is_initialized() else str(this_machine())
 
@@ -38,25 +38,25 @@ def train(
     assignments: Sequence[str],
     start: str | None,
     split: Split | None,
-    syllabus: Syllabus,
+    selection: Selection,
     seed: int,
     say: Callable[[str], None],
 ) -> TrainingCard:
     everything = read_data(paths)
     offered = trainable(split_data(everything, split, seed)[0] if split else everything, say)
-    with replacing(out) as folder, nursery(preloads(offered)) as workers:
+    with replacing(out) as folder, fork_server(preloads(offered)) as workers:
         (choice,) = choose([name], plugins, assignments, [f"{name}={start}"] if start else [], workers, shipped=False)
         model = choice.model
         if not (choice.inspection.can_train and choice.inspection.can_store):
             raise InputError(f"{model.label} cannot be trained: that takes the methods fit, save and load")
         if obstacle := model.lacking_view([records.task for records in offered], ", ".join(map(str, paths))):
             raise InputError(f"{model.label} cannot be trained: {obstacle}")
-        data, target, share = syllabus.select(offered, choice.inspection.target_share, seed, say)
+        data, target, share = selection.select(offered, choice.inspection.target_share, seed, say)
         device = next(records.device for records in data if records.device.name == target)
         try:
             if model.weights and (damage := workers.call(try_weights, model, device, timeout=IMPORT_SECONDS)):
                 raise InputError(damage)
-            seconds, hardware = in_workshop(_fit_and_save, model, data, device, seed, workers, folder)
+            seconds, hardware = run_offline(_fit_and_save, model, data, device, seed, workers, folder)
         except WorkerFailure as failure:
             raise ModelFailure(f"training {model.label} failed: {failure}. {out} is as it was") from None
         taught = {records.name for records in data}
@@ -73,7 +73,7 @@ def train(
             tasks=sorted(taught),
             operators=sorted({operator_shapes(records.task) for records in data}),
             fingerprints=sorted(records.fingerprint for records in everything if records.name in taught),
-            syllabus=vars(replace(syllabus, target=target, target_share=share)),
+            syllabus=vars(replace(selection, target=target, target_share=share)),
             trained_on=hardware,
         )
         card = card.after(model.card) if model.card else card

@@ -11,17 +11,17 @@ from harness.measure.clock import Clock
 from harness.measure.interface import Measurer
 from harness.measure.remote import live_measurer
 from harness.measure.replay import Recording, ReplayMeasurer
-from harness.run.executor import PoolExecutor
-from harness.run.groups import PlannedGroup
-from harness.run.models import PlannedModel
-from harness.run.view_cache import CachingExecutor
-from harness.run.watched import Watch, WatchedModel
-from harness.search.explorer import Explorer
-from harness.search.explorers import make_explorer
+from harness.models.executor import PoolExecutor
+from harness.models.planning import PlannedModel
+from harness.models.view_cache import CachingExecutor
+from harness.models.watched import Watch, WatchedModel
+from harness.run.plan.groups import PlannedGroup
+from harness.search.base import Search
+from harness.search.explorers import make_search
 from harness.search.recorded import Recorded
 from harness.search.tuning import Round, Tuning
 from harness.suite import Suite
-from harness.workers import Nursery, Pool
+from harness.workers import ForkServer, Pool
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ Event = Watch | Round | Done
 
 def run_cell(
     emit: Callable[[Event], None],
-    nursery: Nursery,
+    workers: ForkServer,
     suite: Suite,
     group: PlannedGroup,
     planned: PlannedModel,
@@ -42,21 +42,21 @@ def run_cell(
     cores: int,
 ) -> None:
     clock, device = Clock(), group.record.device
-    recordings = {own.task.key: Recording(own.genomes, own.seconds, own.costs) for own in group.recorded}
+    recordings = {own.task.key: Recording(own.vectors, own.seconds, own.costs) for own in group.recorded}
 
-    def explorer(task: Task, rng: np.random.Generator) -> Explorer:
+    def explorer(task: Task, rng: np.random.Generator) -> Search:
         if recordings:
             return Recorded(task, suite.search, rng, lambda: clock.seconds, recordings[task.key])
-        return make_explorer(task, suite.search, rng, lambda: clock.seconds, device)
+        return make_search(task, suite.search, rng, lambda: clock.seconds, device)
 
     with ExitStack() as stack:
         measurer: Measurer
         if recordings:
             measurer = ReplayMeasurer(recordings, clock)
-            executor: PoolExecutor = CachingExecutor(stack.enter_context(Pool(nursery, cores)), clock)
+            executor: PoolExecutor = CachingExecutor(stack.enter_context(Pool(workers, cores)), clock)
         else:
             measurer = live = stack.enter_context(
-                live_measurer(nursery, device, group.target.rpc, cores, suite.timeouts, clock)
+                live_measurer(workers, device, group.target.rpc, cores, suite.timeouts, clock)
             )
             executor = PoolExecutor(live.pool, clock)
         model = WatchedModel(planned, Context(seed, device, cores), suite, executor, clock, emit)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.run.plan import Plan
+from harness.run.plan.cells import Plan
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.store.records import Cell, Manifest, TaskFile, now

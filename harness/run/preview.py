@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from harness.machine import this_machine
 from harness.measure.survey import target_threads
+from harness.models.planning import PlannedModel, plan_models
 from harness.run import duration
-from harness.run.models import PlannedModel, plan_models
-from harness.run.plan import make_plan, preloads
+from harness.run.plan.cells import make_plan, preloads
 from harness.suite import Suite, load_suite
-from harness.workers import nursery
+from harness.workers import fork_server
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
         with source.blaming(("targets", index)):
             is_own_cpu = not (target.rpc or target.replay) and (not target.tvm or target.tvm.get("kind") == "llvm")
             threads.append(target_threads(target, machine) if is_own_cpu else target.threads)
-    with nursery(preloads(suite) if deep else ()) as workers:
+    with fork_server(preloads(suite) if deep else ()) as workers:
         models = plan_models(source, workers, deep=False)
         if deep:
             tasks = {group.record.network: len(group.tasks) for group in make_plan(source, named, workers, say).groups}

@@ -7,25 +7,25 @@ from itertools import groupby
 
 from harness.errors import ModelFailure
 from harness.measure.link import DeviceLost
+from harness.progress import Progress
 from harness.run import duration
-from harness.run.finish import baselines_of, final_timings
-from harness.run.groups import PlannedGroup
-from harness.run.plan import Plan, PlannedCell
-from harness.run.progress import Progress
+from harness.run.finish.stage import baselines_of, final_timings
+from harness.run.plan.cells import Plan, PlannedCell
+from harness.run.plan.groups import PlannedGroup
 from harness.run.supervise import supervise
 from harness.search.tuning import Round
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell, read_cell, read_group
 from harness.store.records import Finish, Outcome
-from harness.workers import Nursery
+from harness.workers import ForkServer
 
 # The finish stage's length is only a guess, and it must end before the deadline.
 _FINISH_MARGIN = 1.25
 
 
 class Runner:
-    def __init__(self, plan: Plan, folder: RunFolder, nursery: Nursery, progress: Progress) -> None:
-        self._plan, self._folder, self._nursery, self._progress = plan, folder, nursery, progress
+    def __init__(self, plan: Plan, folder: RunFolder, workers: ForkServer, progress: Progress) -> None:
+        self._plan, self._folder, self._workers, self._progress = plan, folder, workers, progress
         self._suite, self._cores = plan.manifest.suite, plan.manifest.machine.cores
         self._forecast = duration.Forecast(self._suite, self._cores)
         self._done: list[PlannedCell] = []
@@ -96,7 +96,7 @@ class Runner:
             self._progress.cell(title, trials, budget.trials, estimate, left + later)
 
         self._progress.cell(title, 0, budget.trials, estimate, own + later)
-        outcome = supervise(cell, self._suite, self._folder, self._nursery, on_round, stop_at)
+        outcome = supervise(cell, self._suite, self._folder, self._workers, on_round, stop_at)
         if outcome is None:
             return False
         self._report(cell, title, outcome, estimate)
@@ -127,4 +127,4 @@ class Runner:
             raise ModelFailure(f"{group.record.target}: {error}. The same command carries on") from None
 
     def _final_timings(self, group: PlannedGroup, cells: list[StoredCell]) -> Finish:
-        return final_timings(group, self._plan.source, self._folder, cells, self._nursery, self._progress.say)
+        return final_timings(group, self._plan.source, self._folder, cells, self._workers, self._progress.say)

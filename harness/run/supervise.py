@@ -5,21 +5,21 @@ from collections.abc import Callable
 from typing import Literal
 
 from harness.machine import this_machine
+from harness.models.watched import Watch, blame
 from harness.run.cell import Done, run_cell
-from harness.run.plan import PlannedCell
-from harness.run.watched import Watch, blame
+from harness.run.plan.cells import PlannedCell
 from harness.search.tuning import Round
 from harness.store.folder import RunFolder
 from harness.store.records import Outcome, now
 from harness.suite import Suite
-from harness.workers import Nursery, Worker, WorkerFailure, WorkerTimeout
+from harness.workers import ForkServer, Worker, WorkerFailure, WorkerTimeout
 
 
 def supervise(
     cell: PlannedCell,
     suite: Suite,
     folder: RunFolder,
-    nursery: Nursery,
+    workers: ForkServer,
     on_round: Callable[[int, Round], None],
     stop_at: float | None,
 ) -> Outcome | None:
@@ -43,8 +43,8 @@ def supervise(
         return outcome
     arguments = (suite, cell.group, cell.model, cell.record.seed, this_machine().cores)
     try:
-        with Worker(nursery) as worker:
-            for event in worker.stream(run_cell, nursery, *arguments, timeout=patience):
+        with Worker(workers) as worker:
+            for event in worker.stream(run_cell, workers, *arguments, timeout=patience):
                 if isinstance(event, Watch):
                     watch = event
                     continue

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from harness.search.explorer import Effort, Explorer, Score
+from harness.search.base import Effort, Score, Search
 
 # AutoTVM runs 128 chains for 500 steps. A smaller effort gets fewer chains, so that each still takes some steps.
 _MOST_CHAINS = 128
@@ -13,20 +13,20 @@ _LEAST_STEPS = 20
 _IDLE_STEPS = 50
 
 
-class Annealing(Explorer):
+class Annealing(Search):
     _chains: np.ndarray | None = None
 
     def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
         known: dict[bytes, float] = {}
         seen: set[bytes] = set()
 
-        def scores_of(genomes: np.ndarray) -> np.ndarray:
+        def scores_of(vectors: np.ndarray) -> np.ndarray:
             """A candidate that the allowance no longer covers scores lowest."""
-            fresh = self._unseen(genomes, seen, effort.next_batch(1, _MOST_CHAINS))
+            fresh = self._unseen(vectors, seen, effort.next_batch(1, _MOST_CHAINS))
             if len(fresh):
-                known.update(zip((genome.tobytes() for genome in fresh), score(fresh).tolist(), strict=True))
+                known.update(zip((vector.tobytes() for vector in fresh), score(fresh).tolist(), strict=True))
                 effort.scored += len(fresh)
-            return np.array([known.get(genome.tobytes(), -math.inf) for genome in genomes])
+            return np.array([known.get(vector.tobytes(), -math.inf) for vector in vectors])
 
         count = effort.next_batch(_LEAST_STEPS, _MOST_CHAINS)
         chains = np.concatenate([self._measured[:0] if self._chains is None else self._chains, self._sample(count)])
@@ -43,13 +43,13 @@ class Annealing(Explorer):
             idle = 0 if effort.scored > before else idle + 1
         self._chains = chains
         untried = [key for key in known if key not in self._tried]
-        genomes = np.frombuffer(b"".join(untried), dtype=np.int64).reshape(-1, chains.shape[1])
+        vectors = np.frombuffer(b"".join(untried), dtype=np.int64).reshape(-1, chains.shape[1])
         scores = np.array([known[key] for key in untried])
         order = self._best_first(scores)
         if self._settings.diversity:
             shortlist = math.ceil(self._settings.diversity * effort.trials)
-            order[:shortlist] = order[:shortlist][widest_cover_first(genomes[order[:shortlist]], effort.trials)]
-        return genomes[order], scores[order]
+            order[:shortlist] = order[:shortlist][widest_cover_first(vectors[order[:shortlist]], effort.trials)]
+        return vectors[order], scores[order]
 
 
 def _spread(scores: np.ndarray) -> float:
@@ -58,13 +58,13 @@ def _spread(scores: np.ndarray) -> float:
     return float(np.ptp(np.quantile(finite, [0.25, 0.75]))) if len(finite) else 0.0
 
 
-def widest_cover_first(genomes: np.ndarray, count: int) -> np.ndarray:
-    """Indices, starting with `count` that greedily cover the most knob values. Ties go to the earlier genome."""
+def widest_cover_first(vectors: np.ndarray, count: int) -> np.ndarray:
+    """Indices, starting with `count` that greedily cover the most knob values. Ties go to the earlier vector."""
     picked: list[int] = []
-    uncovered = np.ones(genomes.shape, dtype=bool)
-    for _ in range(min(count, len(genomes))):
+    uncovered = np.ones(vectors.shape, dtype=bool)
+    for _ in range(min(count, len(vectors))):
         gains = uncovered.sum(axis=1)
         gains[picked] = -1
         picked.append(int(gains.argmax()))
-        uncovered &= genomes != genomes[picked[-1]]
-    return np.concatenate([picked, np.delete(np.arange(len(genomes)), picked)]).astype(int)
+        uncovered &= vectors != vectors[picked[-1]]
+    return np.concatenate([picked, np.delete(np.arange(len(vectors)), picked)]).astype(int)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cost_models.features.tiles import make_tiles
-from harness.search.explorer import Effort, Explorer, Score
+from cost_models.programs.tiles import make_tiles
+from harness.search.base import Effort, Score, Search
 
 # TVM scores a first population and four generations.
 _GENERATIONS = 5
@@ -20,30 +20,30 @@ _NEWCOMER_SHARE = 0.25
 _FAMILIAR_TRIALS = 3
 
 
-class Evolution(Explorer):
+class Evolution(Search):
     """Only the order of scores is used, so their scale and sign do not matter."""
 
     def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
-        genomes, scores, seen = self._measured[:0], np.empty(0), set(self._tried)
-        while (size := effort.next_batch(_GENERATIONS, _LARGEST_POPULATION)) and not (len(genomes) and stop()):
+        vectors, scores, seen = self._measured[:0], np.empty(0), set(self._tried)
+        while (size := effort.next_batch(_GENERATIONS, _LARGEST_POPULATION)) and not (len(vectors) and stop()):
             # Twice as many as needed, since a repeat is dropped before it costs a prediction.
-            if len(genomes):
-                bred = self._offspring(self._parents(genomes, max(int(size * _PARENT_SHARE), 2)), 2 * size)
+            if len(vectors):
+                bred = self._offspring(self._parents(vectors, max(int(size * _PARENT_SHARE), 2)), 2 * size)
             else:
                 bred = self._first_population(2 * size)
             fresh = self._unseen(bred, seen, size)
             if not len(fresh):
                 break
-            genomes, scores = np.concatenate([genomes, fresh]), np.concatenate([scores, score(fresh)])
+            vectors, scores = np.concatenate([vectors, fresh]), np.concatenate([scores, score(fresh)])
             effort.scored += len(fresh)
             best = self._best_first(scores)[: 2 * _LARGEST_POPULATION]
-            genomes, scores = genomes[best], scores[best]
-        order = _varied_first(genomes, scores, effort.trials)
-        order = order[self._with_newcomers(genomes[order], effort.trials)]
-        return genomes[order], scores[order]
+            vectors, scores = vectors[best], scores[best]
+        order = _varied_first(vectors, scores, effort.trials)
+        order = order[self._with_newcomers(vectors[order], effort.trials)]
+        return vectors[order], scores[order]
 
-    def _families(self, genomes: np.ndarray) -> np.ndarray:
-        innermost = make_tiles(self._space.task, genomes[:, 0], genomes[:, 1:]).factors[:, -1]
+    def _families(self, vectors: np.ndarray) -> np.ndarray:
+        innermost = make_tiles(self._space.task, vectors[:, 0], vectors[:, 1:]).factors[:, -1]
         return np.unique(innermost, axis=0, return_inverse=True)[1].reshape(-1)
 
     def _parents(self, ranked: np.ndarray, count: int) -> np.ndarray:
@@ -61,11 +61,11 @@ class Evolution(Explorer):
         return np.concatenate([np.sort(np.concatenate([others[:lead], newcomers])), others[lead:]])
 
     def _first_population(self, size: int) -> np.ndarray:
-        genomes = self._sample(size)
+        vectors = self._sample(size)
         if len(self._measured):
             inherits = self._rng.random(size) < _MEASURED_SHARE
-            genomes[inherits] = self._offspring(self._measured[np.argsort(self._seconds)[:16]], int(inherits.sum()))
-        return genomes
+            vectors[inherits] = self._offspring(self._measured[np.argsort(self._seconds)[:16]], int(inherits.sum()))
+        return vectors
 
     def _offspring(self, ranked: np.ndarray, size: int) -> np.ndarray:
         children = self._mutate(ranked[(len(ranked) * self._rng.random(size) ** 2).astype(int)])
@@ -82,11 +82,11 @@ def _places_within(groups: np.ndarray) -> np.ndarray:
     return places
 
 
-def _varied_first(genomes: np.ndarray, scores: np.ndarray, trials: int) -> np.ndarray:
+def _varied_first(vectors: np.ndarray, scores: np.ndarray, trials: int) -> np.ndarray:
     """Indices, best first, but with near-copies of an earlier pick moved back: they would teach little."""
     picked: list[int] = []
     eligible = np.ones(len(scores), dtype=bool)
     while eligible.any() and len(picked) < trials:
         picked.append(int(eligible.argmax()))
-        eligible &= (genomes != genomes[picked[-1]]).sum(axis=1) >= _LEAST_DIFFERENCE
+        eligible &= (vectors != vectors[picked[-1]]).sum(axis=1) >= _LEAST_DIFFERENCE
     return np.concatenate([picked, np.delete(np.arange(len(scores)), picked)]).astype(int)

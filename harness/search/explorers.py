@@ -4,12 +4,12 @@ import numpy as np
 
 from cost_models import Device, Task
 from harness.search.annealing import Annealing
+from harness.search.base import Now, Search
 from harness.search.evolution import Evolution
-from harness.search.explorer import Explorer, Now
 from harness.suite.schema import SearchSpec
 
 
-def make_explorer(task: Task, settings: SearchSpec, rng: np.random.Generator, now: Now, device: Device) -> Explorer:
+def make_search(task: Task, settings: SearchSpec, rng: np.random.Generator, now: Now, device: Device) -> Search:
     if settings.name == "metaschedule":
         from harness.search.metaschedule import MetaSchedule
 

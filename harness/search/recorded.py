@@ -6,32 +6,32 @@ import numpy as np
 
 from cost_models import Task
 from harness.measure.replay import Recording
-from harness.search.explorer import Effort, Explorer, Now, Score
+from harness.search.base import Effort, Now, Score, Search
 from harness.suite.schema import SearchSpec
 
 _LARGEST_BATCH = 1024
 
 
-class Recorded(Explorer):
+class Recorded(Search):
     def __init__(
         self, task: Task, settings: SearchSpec, rng: np.random.Generator, now: Now, recording: Recording
     ) -> None:
         super().__init__(task, settings, rng, now)
         self._recording = recording
-        self._is_open = np.ones(len(recording.genomes), dtype=bool)
+        self._is_open = np.ones(len(recording.vectors), dtype=bool)
 
     def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:
-        self._is_open[[self._recording.rows[genome.tobytes()] for genome in measured]] = False
+        self._is_open[[self._recording.rows[vector.tobytes()] for vector in measured]] = False
 
     def _sample(self, size: int) -> np.ndarray:
-        return self._recording.genomes[self._rng.permutation(np.flatnonzero(self._is_open))[:size]]
+        return self._recording.vectors[self._rng.permutation(np.flatnonzero(self._is_open))[:size]]
 
     def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
-        genomes, scores = self._sample(len(self._is_open)), np.empty(0)
-        while len(batch := genomes[len(scores) :][: effort.next_batch(1, _LARGEST_BATCH)]):
+        vectors, scores = self._sample(len(self._is_open)), np.empty(0)
+        while len(batch := vectors[len(scores) :][: effort.next_batch(1, _LARGEST_BATCH)]):
             scores = np.concatenate([scores, score(batch)])
             effort.scored = len(scores)
             if stop():
                 break
         order = self._best_first(scores)
-        return genomes[order], scores[order]
+        return vectors[order], scores[order]

@@ -10,17 +10,17 @@ import numpy as np
 from cost_models import Programs, Task
 from harness.measure.clock import Clock
 from harness.measure.interface import Batch, Measurer
-from harness.search.explorer import Explorer, Proposal
+from harness.search.base import Proposal, Search
 from harness.search.scheduler import TaskScheduler
-from harness.store.genomes import genomes_and_seconds
 from harness.store.records import Trial
+from harness.store.vectors import vectors_and_seconds
 from harness.suite.schema import Budget, SearchSpec
 
 
-class Advisor(Protocol):
+class SearchModel(Protocol):
     """The cost model, as the search sees it."""
 
-    def programs(self, task: Task, genomes: np.ndarray) -> Programs: ...
+    def programs(self, task: Task, vectors: np.ndarray) -> Programs: ...
 
     def predict(self, programs: Programs) -> np.ndarray: ...
 
@@ -40,18 +40,18 @@ class Tuning:
     def __init__(
         self,
         tasks: Sequence[Task],
-        advisor: Advisor,
+        model: SearchModel,
         measurer: Measurer,
-        make_explorer: Callable[[Task, np.random.Generator], Explorer],
+        make_search: Callable[[Task, np.random.Generator], Search],
         search: SearchSpec,
         budget: Budget,
         seed: int,
         clock: Clock,
     ) -> None:
-        self._tasks, self._advisor, self._measurer = tasks, advisor, measurer
+        self._tasks, self._model, self._measurer = tasks, model, measurer
         self._budget, self._clock = budget, clock
         self._scheduler = TaskScheduler([task.weight for task in tasks], search.trials_per_round)
-        self._explorers = [make_explorer(task, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)]
+        self._searches = [make_search(task, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)]
         self._modules: list[set[str]] = [set() for _ in tasks]
         self._trials = self._rounds = 0
 
@@ -71,32 +71,28 @@ class Tuning:
         return self._clock.seconds >= (self._budget.seconds or math.inf)
 
     def _round(self, index: int, count: int, on_round: Callable[[Round], None]) -> None:
-        task, advisor, progress = self._tasks[index], self._advisor, self._scheduler.tasks[index]
-        explorer = self._explorers[index]
+        task, model, progress = self._tasks[index], self._model, self._scheduler.tasks[index]
+        explorer = self._searches[index]
         proposal = explorer.propose(
-            count, lambda genomes: advisor.predict(advisor.programs(task, genomes)), self._out_of_time
+            count, lambda vectors: model.predict(model.programs(task, vectors)), self._out_of_time
         )
-        candidates = advisor.programs(task, proposal.genomes)
+        candidates = model.programs(task, proposal.vectors)
         chosen = np.flatnonzero(~np.isnan(proposal.scores))[:count]
         # A model may not decline a task's first valid program: the network needs one.
-        if (
-            progress.is_tuned
-            and len(chosen)
-            and not advisor.should_measure(candidates[chosen], proposal.scores[chosen])
-        ):
+        if progress.is_tuned and len(chosen) and not model.should_measure(candidates[chosen], proposal.scores[chosen]):
             progress.retired = True
             return
 
         batch = self._measurer.measure(candidates, count, self._modules[index], progress.best, self._out_of_time)
         trials = self._records(index, proposal, batch)
-        measured, seconds = genomes_and_seconds(trials, task)
-        explorer.record(proposal.genomes[: batch.considered], measured, seconds)
+        measured, seconds = vectors_and_seconds(trials, task)
+        explorer.record(proposal.vectors[: batch.considered], measured, seconds)
         self._scheduler.record(index, seconds.tolist())
         if not trials:
             return
         self._trials, self._rounds = self._trials + len(trials), self._rounds + 1
         on_round(Round(trials, self._scheduler.estimate, self._clock.phases))
-        advisor.update(advisor.programs(task, measured), seconds)
+        model.update(model.programs(task, measured), seconds)
 
     def _records(self, task: int, proposal: Proposal, batch: Batch) -> list[Trial]:
         clock = self._clock.seconds
@@ -104,7 +100,7 @@ class Tuning:
             Trial(
                 task=task,
                 round=self._rounds,
-                sketch=proposal.genomes[result.index, 0],
+                sketch=proposal.vectors[result.index, 0],
                 decisions=result.decisions.tolist(),
                 module=result.module,
                 seconds=result.seconds,

@@ -37,8 +37,8 @@ class WorkerTimeout(WorkerCrash):
 
 
 @dataclass(frozen=True)
-class Nursery:
-    """A handle that any process can use to start workers. `scratch` is removed when the nursery ends."""
+class ForkServer:
+    """A handle that any process can use to start workers. `scratch` is removed when the fork server ends."""
 
     scratch: Path
 
@@ -53,9 +53,9 @@ class Nursery:
 
 
 @contextmanager
-def nursery(preload: Sequence[str] = (), log: Path | None = None) -> Iterator[Nursery]:
+def fork_server(preload: Sequence[str] = (), log: Path | None = None) -> Iterator[ForkServer]:
     """Workers start in milliseconds, with `preload` imported. What they print goes to `log`."""
-    handle = Nursery(Path(tempfile.mkdtemp(prefix="tunebench-")))
+    handle = ForkServer(Path(tempfile.mkdtemp(prefix="tunebench-")))
     with socket.socket(socket.AF_UNIX) as listener, Path(log or os.devnull).open("ab") as output:
         listener.bind(handle.address)
         listener.listen(1024)
@@ -81,7 +81,7 @@ def nursery(preload: Sequence[str] = (), log: Path | None = None) -> Iterator[Nu
 class Worker:
     """One process. After a crash or a timeout it is gone, and `alive` is False."""
 
-    def __init__(self, source: Nursery) -> None:
+    def __init__(self, source: ForkServer) -> None:
         self._control = socket.socket(socket.AF_UNIX)
         try:
             self._control.connect(source.address)

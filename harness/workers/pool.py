@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
-from harness.workers.client import Nursery, Worker
+from harness.workers.client import ForkServer, Worker
 
 
 class Pool:
-    def __init__(self, source: Nursery, size: int, prepare: Callable[[Worker], object] | None = None) -> None:
+    def __init__(self, source: ForkServer, size: int, prepare: Callable[[Worker], object] | None = None) -> None:
         self.size = size
         self._source, self._prepare = source, prepare
         self._threads = ThreadPoolExecutor(size)

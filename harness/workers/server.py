@@ -1,6 +1,6 @@
-"""The nursery's process: it imports TVM once, then forks a worker for each connection.
+"""The fork server's process: it imports TVM once, then forks a worker for each connection.
 
-A worker lives as long as the connection that asked for it, and the nursery as long as its standard input.
+A worker lives as long as the connection that asked for it, and the fork server as long as its standard input.
 So when any process dies, by whatever signal, all that it started is killed.
 """
 

@@ -11,7 +11,7 @@ from harness.analysis.boards import Contest
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.study import make_study
-from harness.run.finish import fastest, leading_trials
+from harness.run.finish.stage import fastest, leading_trials
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial

@@ -15,7 +15,7 @@ from cost_models.creation import maker
 from cost_models.programs.batch import Executor
 from harness.analysis import accuracy
 from harness.datasets.reading import read_data
-from harness.offline.workshop import programs_of
+from harness.offline.model import programs_of
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from results.papers.figures import FOLDER, best_trials

@@ -22,8 +22,8 @@ from harness.analysis import accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
-from harness.offline.syllabus import Syllabus
-from harness.offline.workshop import programs_of
+from harness.offline.model import programs_of
+from harness.offline.selection import Selection
 
 SCORES = Path(__file__).with_name("scores.csv")
 # Slowest first. Each model's published settings are named too, so that a new default does not hide them.
@@ -65,7 +65,7 @@ def _train(model: str, settings: str, weights: Path, cores: SimpleQueue[int]) ->
 def _validation(paths: tuple[str, ...], share: float) -> list[tuple[TaskRecords, Programs]]:
     """All of the target's records for the tasks that training keeps back."""
     data = read_data([Path(path) for path in paths])
-    taught, target, _ = Syllabus().select(data, share, 0, lambda _: None)
+    taught, target, _ = Selection().select(data, share, 0, lambda _: None)
     kept_back = {operator_shapes(own.task) for own in by_task(taught, np.random.default_rng(0))[1]}
     tasks = [own for own in data if own.device.name == target and operator_shapes(own.task) in kept_back]
     valid = [own.valid() for own in tasks]

@@ -17,8 +17,8 @@ from harness.analysis import accuracy
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
 from harness.datasets.thinning import random_share
-from harness.offline.syllabus import Syllabus
-from harness.offline.workshop import programs_of
+from harness.offline.model import programs_of
+from harness.offline.selection import Selection
 
 DIRECTIONS = (("k80", "v100"), ("v100", "mi50"))
 SEEDS = (0, 1, 2)
@@ -93,8 +93,8 @@ def _training_records(method: Method, work: Path) -> list[TaskRecords]:
     data = []
     for device in filter(None, [method.source, method.target if method.share else None]):
         data += random_share(records(work, "train", device), method.subsample, np.random.default_rng([method.seed, 3]))
-    syllabus = Syllabus(data[-1].device.name, method.share or 1, method.pruned, method.method == "random")
-    return syllabus.select(data, 1, method.seed, lambda _: None)[0]
+    selection = Selection(data[-1].device.name, method.share or 1, method.pruned, method.method == "random")
+    return selection.select(data, 1, method.seed, lambda _: None)[0]
 
 
 def train_and_score(method: Method, work: Path) -> dict[str, Any]:

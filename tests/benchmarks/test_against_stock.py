@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.workers import nursery
+from harness.workers import fork_server
 from results.papers.figures import best_trials
 from tests.support.commands import tunebench, write
 
@@ -31,13 +31,13 @@ def time_in_turn(task, device, programs, stock_module):
     """The seconds of our best programs and then of stock's, alternating in one process."""
     import tvm
 
-    from cost_models.programs.replay import replayer
-    from harness.measure import bench, compiling
+    from cost_models.programs.scheduling import scheduler_for
+    from harness.measure.worker import compiling, kernels
 
-    bench.start(device)
-    modules = [replayer(task, device).schedule(p.sketch, np.array(p.decisions)).mod for p in programs]
+    kernels.start(device)
+    modules = [scheduler_for(task, device).schedule(p.sketch, np.array(p.decisions)).mod for p in programs]
     kernels = [compiling._compile(module, device) for module in [*modules, tvm.ir.load_json(stock_module)]]
-    turns = [[statistics.median(bench._samples(kernel, np.inf, np.inf)) for kernel in kernels] for _ in range(15)]
+    turns = [[statistics.median(kernels._samples(kernel, np.inf, np.inf)) for kernel in kernels] for _ in range(15)]
     return np.quantile(turns, 0.25, axis=0)
 
 
@@ -60,7 +60,7 @@ def compare(runs, stock, record):
         for rule, run in zip(RULES, map(read_run, runs), strict=True)
         for cell, best in best_trials(run, run.groups[0])
     ]
-    with nursery() as workers:
+    with fork_server() as workers:
         *ours, theirs = 1e3 * sum(
             task.weight * workers.call(time_in_turn, task, group.device, [best[n] for *_, best in cells], module)
             for n, (task, module) in enumerate(

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.run.exporting import _import_again
-from harness.run.plan import preloads
+from harness.export import _import_again
+from harness.run.plan.cells import preloads
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.workers import nursery
+from harness.workers import fork_server
 from results.papers.figures import FOLDER, best_trials
 
 RUN = FOLDER / "equal-time"
@@ -26,7 +26,7 @@ TURNS = 15
 def ratios_in_turn(network, library, choices, device, threads):
     import tvm
 
-    from harness.measure import bench, compiling
+    from harness.measure.worker import compiling, kernels
     from harness.threads import use_threads
 
     use_threads(threads)
@@ -43,7 +43,7 @@ def ratios_in_turn(network, library, choices, device, threads):
         return time.perf_counter() - started
 
     def turn():
-        parts = sum(weight * statistics.median(bench._samples(kernel, np.inf, np.inf)) for weight, kernel in kernels)
+        parts = sum(weight * statistics.median(kernels._samples(kernel, np.inf, np.inf)) for weight, kernel in kernels)
         return statistics.median([one_call() for _ in range(10)][3:]) / parts
 
     return [turn() for _ in range(TURNS)]
@@ -60,7 +60,7 @@ def test_a_network_over_its_kernels(benchmark, record, tmp_path, name):
         if cell.model == "footprint"
     }
     assert [len(own) for own in choices.values()] == [len(tasks)] * 3
-    with nursery(preloads(run.manifest.suite)) as workers, ThreadPoolExecutor(device.threads) as threads:
+    with fork_server(preloads(run.manifest.suite)) as workers, ThreadPoolExecutor(device.threads) as threads:
         network, build = _import_again(run, group, workers), "harness.networks.runtimes:build_library"
         list(threads.map(lambda path: workers.call(build, network, choices[path], device, path), choices))
 

@@ -20,7 +20,7 @@ def test_scoring(benchmark, record):
     from cost_models import Context, Programs, registry
     from cost_models.programs.examples import GENERIC_CPU
     from cost_models.programs.sketching import make_task
-    from cost_models.programs.space import Space
+    from cost_models.spaces.space import Space
 
     image, weights = te.placeholder((1, 28, 28, 128)), te.placeholder((3, 3, 128, 128))
     kernel = te.create_prim_func([image, weights, topi.nn.conv2d_nhwc(image, weights, 1, 1, 1)])

@@ -21,7 +21,7 @@ from harness.datasets.reading import read_data, read_folder, shipped_data
 from harness.datasets.shards import ShardWriter
 from harness.machine import this_machine
 from harness.measure.local import LocalMeasurer
-from harness.offline.workshop import programs_of
+from harness.offline.model import programs_of
 from harness.suite.schema import Timeouts
 from tests.support.commands import report_of, tunebench, write
 

@@ -10,13 +10,13 @@ from tvm.support import nvcc
 
 from cost_models import Context, Programs, registry
 from cost_models.interface import checked_scores
-from cost_models.programs.space import Space
+from cost_models.spaces.space import Space
 from harness.machine import this_machine
-from harness.measure import compiling, devices
 from harness.measure.building import Job
 from harness.measure.clock import Clock
 from harness.measure.interface import Measurement
 from harness.measure.remote import live_measurer
+from harness.measure.worker import compiling, devices
 from harness.networks import importing
 from harness.store.folder import RunFolder
 from harness.suite import Suite, SuiteFile
@@ -70,7 +70,7 @@ def test_every_task_gets_cuda_programs_that_every_model_scores(network):
     batches = [Programs(task, gpu, *Space(task).sample(7, np.random.default_rng(0))) for task in tasks]
     for programs in batches:
         assert programs.statements.counts.any() and programs.loops.counts.any()
-        assert any(builds(programs.task, gpu, genome) for genome in programs.knobs), programs.task.name
+        assert any(builds(programs.task, gpu, vector) for vector in programs.knobs), programs.task.name
     for name, model in models.items():
         # Made-up times, so that no model is still guessing and each reads its view.
         quick = {"epochs": 1, "rounds": 5, "warmup": 0}
@@ -82,10 +82,10 @@ def test_every_task_gets_cuda_programs_that_every_model_scores(network):
     print(f"\n{network}: {len(tasks)} tasks, {len(models)} models, nvcc: {bool(shutil.which('nvcc'))}")
 
 
-def builds(task, device, genome):
+def builds(task, device, vector):
     """Down to machine code, where nvcc is on the path."""
     try:
-        if (replayed := compiling.replay(task, device, genome[0], genome[1:])) is None:
+        if (replayed := compiling.replay(task, device, vector[0], vector[1:])) is None:
             return False
         source = compiling.compile_replayed(replayed[0], device).library.imports[0].inspect_source()
     except RuntimeError:

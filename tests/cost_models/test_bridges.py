@@ -20,9 +20,9 @@ from cost_models.bridges.to_tvm import PositiveScale
 from cost_models.contract import check_model
 from cost_models.interface import ModelError
 from cost_models.programs.examples import GENERIC_CPU
-from cost_models.programs.replay import replayer
-from cost_models.programs.space import Space
-from harness.measure.compiling import write_library
+from cost_models.programs.scheduling import scheduler_for
+from cost_models.spaces.space import Space
+from harness.measure.worker.compiling import write_library
 from harness.networks import graph
 from tests.support.graphs import relax_network
 
@@ -48,7 +48,10 @@ class Witness(CostModel):
 def test_tvms_candidates_reach_our_model_as_the_programs_they_are(tasks):
     task, model = tasks["dense"], cost_models.for_tvm("witness")
     programs = Programs(task, GENERIC_CPU, *Space(task).sample(6, np.random.default_rng(0)))
-    context, candidates = replayer(task, GENERIC_CPU).context, [ms.MeasureCandidate(s, []) for s in programs.schedules]
+    context, candidates = (
+        scheduler_for(task, GENERIC_CPU).context,
+        [ms.MeasureCandidate(s, []) for s in programs.schedules],
+    )
     assert isinstance(model, ms.CostModel)
     assert np.array_equal(np.argsort(model.predict(context, candidates)), np.argsort(-programs.knobs.sum(axis=1)))
     model.update(context, candidates, runner_results(np.array([1, 2, 3, 4, 1e10, np.inf])))

@@ -6,7 +6,7 @@ from cost_models import Context, CostModel, Programs, registry
 from cost_models.contract import check_model
 from cost_models.interface import ModelError, checked_scores
 from cost_models.programs.examples import GENERIC_CPU
-from cost_models.programs.space import Space
+from cost_models.spaces.space import Space
 from cost_models.weight_files import WrongWeights
 
 BUILT_IN = {entry.name: entry for entry in registry.installed() if entry.origin == "built-in"}
@@ -86,7 +86,7 @@ def test_autotvm_forgets_its_global_model_as_local_records_come():
 
 @pytest.mark.parametrize("name", ["tlp", "gnn", "footprint", "analytical"])
 def test_the_cheap_models_never_replay_a_schedule(name, lessons, monkeypatch):
-    monkeypatch.delattr("cost_models.programs.replay.Replayer.schedule")
+    monkeypatch.delattr("cost_models.programs.scheduling.ProgramScheduler.schedule")
     model, (programs, seconds) = create(name), lessons[1]
     model.update(programs[:], seconds)
     assert len(set(model.predict(programs[:]))) > 10

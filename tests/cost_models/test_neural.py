@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from cost_models.builtin.tlp import AttentionNetwork
-from cost_models.features.rows import Rows
 from cost_models.neural.layers import padded
 from cost_models.neural.losses import LOSSES, Labels
-from cost_models.neural.training import Lessons, Trainer, scores_of
+from cost_models.neural.training import Trainer, TrainingSet, scores_of
+from cost_models.programs.rows import Rows
 
 
 def labels(throughput, tasks=None):
@@ -64,7 +64,7 @@ def test_validation_chooses_the_epoch():
     def gap(validation):
         network = Slope(1, 1)
         torch.nn.init.zeros_(network.weight)
-        Trainer(network, "logistic", 0.1, 2, 0).fit(Lessons(rows, labels([0.5, 1.0])), validation, epochs=10)
+        Trainer(network, "logistic", 0.1, 2, 0).fit(TrainingSet(rows, labels([0.5, 1.0])), validation, epochs=10)
         return np.diff(scores_of(network, rows))[0]
 
-    assert gap(Lessons(rows, labels([1.0, 0.5]))) == pytest.approx(0.1, rel=0.01) and gap(None) > 0.9
+    assert gap(TrainingSet(rows, labels([1.0, 0.5]))) == pytest.approx(0.1, rel=0.01) and gap(None) > 0.9

@@ -11,7 +11,7 @@ from cost_models.programs.batch import Executor
 from harness.analysis.accuracy import Scored, pairwise_accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import data_digest, read_data
-from harness.offline.workshop import programs_of
+from harness.offline.model import programs_of
 from harness.store.weights import read_card
 
 BUILT_IN = [entry for entry in registry.installed() if entry.origin == "built-in"]

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from cost_models import Programs, Task
 from cost_models.programs.examples import GENERIC_CPU
-from cost_models.programs.replay import read_decisions, replayer
+from cost_models.programs.scheduling import read_decisions, scheduler_for
 from cost_models.programs.sketching import module_key
-from cost_models.programs.space import Space, _tile_table
+from cost_models.spaces.space import Space, _tile_table
 
 
 def walk(task, seed, count, steps):
@@ -41,13 +41,13 @@ def test_sampling_and_mutation_stay_in_the_space(tasks, name, seed, steps):
 def test_tvm_takes_tiled_programs_exactly_as_proposed(tasks, name, seed):
     task = tasks[name]
     for number, decisions in zip(*walk(task, seed, 8, 3), strict=True):
-        schedule = replayer(task, GENERIC_CPU).schedule(number, decisions)
+        schedule = scheduler_for(task, GENERIC_CPU).schedule(number, decisions)
         assert read_decisions(task.sketches[number], decisions, schedule).tolist() == decisions.tolist()
 
 
 def test_decisions_read_back_give_the_same_module(tasks):
     task, adjusted = tasks["softmax"], 0
-    replay = replayer(task, GENERIC_CPU)
+    replay = scheduler_for(task, GENERIC_CPU)
     for number, decisions in zip(*walk(task, 0, 20, 1), strict=True):
         schedule = replay.schedule(number, decisions)
         taken = read_decisions(task.sketches[number], decisions, schedule)
@@ -81,12 +81,12 @@ def test_mutation_reaches_other_sketches_and_parallel_limits(tasks):
 
 
 def test_a_stored_task_replays_to_the_same_module(tasks):
-    from cost_models.programs.replay import Replayer
+    from cost_models.programs.scheduling import ProgramScheduler
 
     task = tasks["conv"]
     (number,), (decisions,) = walk(task, 3, 1, 1)
     stored = Task.model_validate(json.loads(task.model_dump_json()))
-    keys = {module_key(Replayer(t, GENERIC_CPU).schedule(number, decisions).mod) for t in (task, stored)}
+    keys = {module_key(ProgramScheduler(t, GENERIC_CPU).schedule(number, decisions).mod) for t in (task, stored)}
     assert len(keys) == 1
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 from cost_models import Context, Programs, registry
 from cost_models.neural.adaptation import reversed_gradient, winning_ticket
 from cost_models.programs.examples import GENERIC_CPU
-from cost_models.programs.space import Space
+from cost_models.spaces.space import Space
 from cost_models.weight_files import WrongWeights
 
 SOURCE = GENERIC_CPU.model_copy(update={"name": "source", "vector_bytes": 64})
@@ -109,7 +109,7 @@ def test_the_controller_stops_only_once_expectations_are_steady(source_weights, 
 def test_knobs_stand_in_for_a_models_own_view(name, measure, tmp_path, monkeypatch):
     lessons, test = measure(TARGET, 120), measure(TARGET, 50)
     monkeypatch.delattr("cost_models.programs.batch.make_tiles")
-    monkeypatch.delattr("cost_models.programs.replay.Replayer.schedule")
+    monkeypatch.delattr("cost_models.programs.scheduling.ProgramScheduler.schedule")
     model = create(name, view="knobs")
     model.fit([(lessons[0][:], lessons[1])], [])
     assert agreement(model, test[0][:], test[1]) > 0.5

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from cost_models import Programs
 from cost_models.features.footprints import footprint_features
-from cost_models.features.graph import OPCODES
-from cost_models.features.loops import Column
 from cost_models.features.placements import placement_features
-from cost_models.features.primitives import KINDS
 from cost_models.features.relations import relation
-from cost_models.features.rows import Rows
 from cost_models.programs.examples import GENERIC_CPU
-from cost_models.programs.space import Space
+from cost_models.programs.rows import Rows
+from cost_models.spaces.space import Space
+from cost_models.views.graph import OPCODES
+from cost_models.views.loops import Column
+from cost_models.views.primitives import KINDS
 
 
 def sampled(task, count=6):

@@ -10,22 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.measure import sampling, session
+from harness.measure import timing
 from harness.measure.clock import Clock
 from harness.measure.link import Link
-from harness.measure.session import Route, Shipment
+from harness.measure.worker import session
+from harness.measure.worker.session import KernelFile, Route
 from harness.networks.imported import ImportedNetwork, compare_outputs
-from harness.workers import WorkerFailure, nursery
+from harness.workers import WorkerFailure, fork_server
 from tests.support.rpc import Rig
 
 
-def kernel_mismatch(shipment, expected):
+def kernel_mismatch(kernel_file, expected):
     import tvm
 
     own = session.Session(Route(None, is_gpu=True), 60)
-    arrays = [sampling.filler(i, math.prod(s), dtype).reshape(s) for i, (s, dtype) in enumerate(shipment.arguments)]
+    arrays = [timing.filler(i, math.prod(s), dtype).reshape(s) for i, (s, dtype) in enumerate(kernel_file.arguments)]
     outputs = []
-    for path, device in ((shipment.path, own.device), (expected, tvm.cpu())):
+    for path, device in ((kernel_file.path, own.device), (expected, tvm.cpu())):
         tensors = [tvm.runtime.tensor(array, device) for array in arrays]
         own.load(path)["main"](*tensors)
         outputs.append([tensor.numpy() for tensor in tensors])
@@ -35,13 +36,13 @@ def kernel_mismatch(shipment, expected):
 def check(link, folder, index, kernels):
     print(link.call("gpu_facts", timeout=60))
     name, arguments = index["reference"]
-    reference = Shipment(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments])
+    reference = KernelFile(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments])
     print("reference", [link.call("time_kernel", reference, math.inf, math.inf, timeout=60) for _ in range(3)])
     failures = 0
-    for task, shipment, _ in kernels:
+    for task, kernel_file, _ in kernels:
         try:
-            link.call("prepare", shipment, timeout=30)
-            print(task, link.call("time_kernel", shipment, math.inf, 0.5, timeout=10))
+            link.call("prepare", kernel_file, timeout=30)
+            print(task, link.call("time_kernel", kernel_file, math.inf, 0.5, timeout=10))
         except WorkerFailure as failure:
             failures += 1
             print(task, "FAILED", failure)
@@ -58,10 +59,10 @@ def main(folder):
     folder = Path(folder).resolve()
     index = json.loads((folder / "index.json").read_text())
     kernels = [
-        (task, Shipment(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments]), folder / expected)
+        (task, KernelFile(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments]), folder / expected)
         for task, name, arguments, expected in index["kernels"]
     ]
-    with nursery(["tvm"]) as workers, Rig() as rig:
+    with fork_server(["tvm"]) as workers, Rig() as rig:
         with Link(workers, Route(None, is_gpu=True), 30, 60, Clock()) as link:
             failures = check(link, folder, index, kernels)
         with Link(workers, Route(rig.tracker, is_gpu=True), 30, 60, Clock()) as link:

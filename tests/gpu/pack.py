@@ -12,9 +12,9 @@ import numpy as np
 import torch
 import tvm
 
-from cost_models.programs.replay import replayer
-from cost_models.programs.space import Space
-from harness.measure import compiling, devices
+from cost_models.programs.scheduling import scheduler_for
+from cost_models.spaces.space import Space
+from harness.measure.worker import compiling, devices
 from harness.networks import importing, runtimes
 from harness.suite import Suite, SuiteFile
 from harness.suite.targets import TargetSpec
@@ -33,10 +33,10 @@ def small_cnn():
 
 def accepted(task, device, count):
     drawn = list(zip(*Space(task).sample(2 * count, np.random.default_rng(0)), strict=True))
-    return [program for program in drawn if replayer(task, device).schedule(*program)], len(drawn)
+    return [program for program in drawn if scheduler_for(task, device).schedule(*program)], len(drawn)
 
 
-def shipments(task, device, programs, out):
+def kernel_files(task, device, programs, out):
     for program in programs:
         try:
             yield program, compiling.ship_replayed(compiling.replay(task, device, *program)[0], device, out, None)
@@ -57,7 +57,7 @@ def main(out, tag="nvidia/nvidia-h100"):
             passed, drawn = passed + len(programs), drawn + tried
             plain = tvm.tirx.build(tvm.ir.load_json(task.definition), "llvm")
             expected = compiling.write_library(plain, out / f"cpu-{task.key}", None).name
-            built = list(islice(shipments(task, device, programs, out), PROGRAMS_A_TASK))
+            built = list(islice(kernel_files(task, device, programs, out), PROGRAMS_A_TASK))
             choices.append((task, *built[0][0]))
             index["kernels"] += [[task.name, own.path.name, own.arguments, expected] for _, own in built]
         print(f"{spec.label}: {len(tasks)} tasks; TVM accepts {passed} of {drawn} sampled programs")
@@ -67,7 +67,7 @@ def main(out, tag="nvidia/nvidia-h100"):
             runtimes.build_library(network, own, device, out / spec.label / f"{spec.label}-{name}.tar")
             index["networks"].append([spec.label, f"{spec.label}-{name}.tar"])
         network.module.unlink()
-    reference = compiling.ship_reference(device, out, None)
+    reference = compiling.write_reference(device, out, None)
     (out / "index.json").write_text(json.dumps(index | {"reference": [reference.path.name, reference.arguments]}))
 
 

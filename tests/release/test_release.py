@@ -93,7 +93,8 @@ def test_a_plugin_is_checked_collected_for_trained_and_evaluated(tmp_path):
     assert "3 training programs of 1 tasks" in tunebench("collect", HERE / "live.yaml", "--out", tmp_path / "d").stdout
     options = ("--set", "start=4", "--seed", 1, "--target-share", 1, "--prune", 0.1, "--prune-by", "random")
     tunebench("train", "inner-tile", "--data", DATA / "train", "--out", weights, *plugin, *options)
-    assert not lacking(*(json.loads((own / "training.json").read_text()) | {"settings": {}} for own in (SAMPLES / "trained-format-1", weights)))  # fmt: skip
+    cards = [json.loads((own / "training.json").read_text()) for own in (SAMPLES / "trained-format-1", weights)]
+    assert not lacking(cards[0] | {"settings": {}}, cards[1])
 
     stored = json.loads((SAMPLES / "evaluation-format-1.json").read_text())
     folders = {"treegru": SAMPLES / "trained-format-1", "inner-tile": weights}
@@ -121,7 +122,8 @@ def test_a_stored_run_reports_what_the_stored_report_says(tmp_path):
 def test_stored_runs_compare_and_make_a_history(tmp_path):
     shutil.copytree(RUN, tmp_path / "nights/first")
     assert not lacking(SURFACE["compare"], printed("compare", RUN, RUN, "--json"))
-    assert not lacking(SURFACE["history"], printed("history", tmp_path / "nights", "--out", tmp_path / "h.html", "--json"))  # fmt: skip
+    history = printed("history", tmp_path / "nights", "--out", tmp_path / "h.html", "--json")
+    assert not lacking(SURFACE["history"], history)
 
 
 def test_a_stored_import_grows_and_opens(tmp_path):

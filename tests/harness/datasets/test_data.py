@@ -31,7 +31,7 @@ def data():
 
 def test_a_stored_data_set_of_format_1_opens_whole():
     found = {
-        r.task.key: [r.held_out, r.networks, len(r), int(r.genomes.sum()), pytest.approx(r.seconds.sum())]
+        r.task.key: [r.held_out, r.networks, len(r), int(r.vectors.sum()), pytest.approx(r.seconds.sum())]
         for r in read_data([SAMPLE])
     }
     assert json.loads(SAMPLE.with_suffix(".json").read_text()) == found
@@ -39,7 +39,7 @@ def test_a_stored_data_set_of_format_1_opens_whole():
 
 def test_a_stored_import_of_format_1_opens_whole():
     sample = SAMPLE.with_name("imported-format-1")
-    found = {r.name: [r.task.origin, r.genomes.tolist(), r.seconds.tolist()] for r in read_data([sample])}
+    found = {r.name: [r.task.origin, r.vectors.tolist(), r.seconds.tolist()] for r in read_data([sample])}
     assert json.loads(sample.with_suffix(".json").read_text()) == found
 
 
@@ -133,4 +133,4 @@ def test_an_impossible_split_is_an_error(text, message):
 def test_a_second_timing_is_not_another_program():
     data = read_data([SAMPLE])
     assert any(np.isfinite(r.repeated_seconds).any() for r in data)
-    assert all(len(np.unique(r.genomes, axis=0)) == len(r) for r in data)
+    assert all(len(np.unique(r.vectors, axis=0)) == len(r) for r in data)

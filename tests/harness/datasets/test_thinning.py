@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError
+from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data
 from harness.datasets.thinning import prune, random_share
-from harness.logs.importing import import_logs
-from harness.offline.syllabus import Syllabus
+from harness.offline.selection import Selection
 from tests.support import logs
 from tests.support.commands import write
 
@@ -26,7 +26,7 @@ def data(tmp_path_factory):
 
 
 def programs(data):
-    return {(records.name, genome.tobytes()) for records in data for genome in records.genomes}
+    return {(records.name, vector.tobytes()) for records in data for vector in records.vectors}
 
 
 @given(st.floats(0.05, 0.8), st.integers(0, 2**31))
@@ -48,21 +48,21 @@ def test_a_larger_share_holds_a_smaller_one(data, seed):
 
 
 def test_only_the_target_is_thinned_and_its_hidden_labels_leave_no_trace(data):
-    chosen, target, share = Syllabus().select(data, 0.07, 0, print)
+    chosen, target, share = Selection().select(data, 0.07, 0, print)
     assert (target, share) == ("target", 0.07)
     assert [sum(len(r) for r in chosen if r.device.name == name) for name in ("source", "target")] == [330, 23]
     shown = programs(chosen)
     changed = [
-        replace(own, seconds=np.where([(own.name, g.tobytes()) in shown for g in own.genomes], own.seconds, 1e-9))
+        replace(own, seconds=np.where([(own.name, g.tobytes()) in shown for g in own.vectors], own.seconds, 1e-9))
         for own in data
     ]
-    again = Syllabus().select(changed, 0.07, 0, print)[0]
+    again = Selection().select(changed, 0.07, 0, print)[0]
     assert [own.seconds.tolist() for own in again] == [own.seconds.tolist() for own in chosen]
 
 
 def test_a_lone_device_is_not_thinned_unless_asked(data):
-    assert Syllabus().select(data[:3], 0.07, 0, print)[2] == 1
+    assert Selection().select(data[:3], 0.07, 0, print)[2] == 1
     with pytest.raises(InputError, match="raise --target-share"):
-        Syllabus(target_share=0.001).select(data[:3], 1, 0, print)
+        Selection(target_share=0.001).select(data[:3], 1, 0, print)
     with pytest.raises(InputError, match="did you mean 'target'"):
-        Syllabus(target="targt").select(data, 1, 0, print)
+        Selection(target="targt").select(data, 1, 0, print)

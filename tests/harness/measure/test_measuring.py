@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from cost_models import Programs
-from cost_models.programs.space import Space
+from cost_models.spaces.space import Space
 from harness import InputError
 from harness.machine import this_machine
-from harness.measure.disturbance import TOLERANCE, Sentinel
+from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.local import LocalMeasurer
 from harness.suite.schema import Timeouts
 from harness.suite.targets import TargetSpec
@@ -47,10 +47,9 @@ def test_a_repeated_module_costs_no_trial(measurer, programs):
 
 def sabotage(step, victim, harm):
     """Runs in a worker: the real step goes on for every module but one."""
-    from harness.measure import bench
 
-    real = getattr(bench, step)
-    setattr(bench, step, lambda key, *rest: harm() if key == victim else real(key, *rest))
+    real = getattr(kernels, step)
+    setattr(kernels, step, lambda key, *rest: harm() if key == victim else real(key, *rest))
 
 
 @pytest.mark.parametrize(
@@ -81,15 +80,15 @@ def test_only_a_clearly_slow_program_gets_one_timing(measurer, programs):
 @pytest.mark.parametrize(("readings", "disturbed"), [([1, 1], False), ([1, 3, 1, 1], True), ([3, 1, 1, 1], True)])
 def test_a_disturbed_batch_is_timed_again(measurer, programs, readings, disturbed):
     script = iter([1, 1, 1, *readings])
-    measurer._sentinel = Sentinel(lambda: next(script))
+    measurer._detector = DisturbanceDetector(lambda: next(script))
     batch = measure(measurer, programs[:2])
     assert batch.disturbed is disturbed and next(script, None) is None
 
 
 def test_a_lasting_change_becomes_the_new_normal():
     script = iter([1] * 3 + [2] * 40)
-    sentinel = Sentinel(lambda: next(script))
-    slowdowns = [sentinel.slowdown() for _ in range(40)]
+    detector = DisturbanceDetector(lambda: next(script))
+    slowdowns = [detector.slowdown() for _ in range(40)]
     assert slowdowns[0] > TOLERANCE and slowdowns[-1] == 1
 
 
@@ -107,11 +106,11 @@ def test_the_thread_count_is_verified(workers):
 @pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")
 def test_the_timing_thread_keeps_off_the_cores_of_tvms_other_threads(workers, host):
     def affinities():
-        from harness.measure import bench
+        from harness.measure.worker import kernels
         from harness.threads import own_core
 
-        bench.start(host)
-        bench.time_reference(host)
+        kernels.start(host)
+        kernels.time_reference(host)
         before = os.sched_getaffinity(0)
         with own_core():
             during = os.sched_getaffinity(0)
@@ -125,7 +124,9 @@ def test_the_timing_thread_keeps_off_the_cores_of_tvms_other_threads(workers, ho
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
 class TestTargets:
     def device(self, workers, tvm):
-        return workers.call("harness.measure.devices:make_device", TargetSpec(name="t", tvm=tvm), 1, this_machine())
+        return workers.call(
+            "harness.measure.worker.devices:make_device", TargetSpec(name="t", tvm=tvm), 1, this_machine()
+        )
 
     def test_an_older_cpu_is_accepted(self, workers):
         device = self.device(workers, "llvm -mcpu=nehalem")
@@ -148,10 +149,10 @@ class TestTargets:
 
 @pytest.mark.parametrize(("first_call", "expected"), [(8e-3, (1e-4, 7)), (0.1, (0.1, 1))])
 def test_a_stalled_first_call_does_not_condemn_a_fast_program(first_call, expected, monkeypatch):
-    from harness.measure import bench
+    from harness.measure.worker import kernels
 
     now, calls = [0.0], itertools.chain([first_call], itertools.repeat(1e-4))
-    kernel = bench.Kernel({"main": lambda: now.append(now[-1] + next(calls))}, [])
-    monkeypatch.setattr(bench, "time", SimpleNamespace(perf_counter=lambda: now[-1]))
-    monkeypatch.setitem(bench._kernels, "stalled", kernel)
-    assert bench.time_program("stalled", best=1e-4, allowed=1) == pytest.approx(expected)
+    kernel = kernels.Kernel({"main": lambda: now.append(now[-1] + next(calls))}, [])
+    monkeypatch.setattr(kernels, "time", SimpleNamespace(perf_counter=lambda: now[-1]))
+    monkeypatch.setitem(kernels._kernels, "stalled", kernel)
+    assert kernels.time_program("stalled", best=1e-4, allowed=1) == pytest.approx(expected)

@@ -12,8 +12,8 @@ from harness.datasets.catalogue import Catalogue
 from harness.machine import this_machine
 from harness.measure.clock import Clock
 from harness.measure.link import DeviceLost, Link
-from harness.measure.session import Route, Shipment
 from harness.measure.survey import survey
+from harness.measure.worker.session import KernelFile, Route
 from harness.suite.targets import TargetSpec
 from harness.workers import WorkerFailure
 from tests.support.commands import COMMAND, report_of, tunebench, write
@@ -104,7 +104,7 @@ def test_a_device_that_stays_away_is_lost_and_its_absence_is_off_the_clock(worke
 
 
 def test_a_step_that_fails_on_a_live_device_is_its_own_failure(rig, workers, tmp_path):
-    broken = Shipment(write(tmp_path / "broken.so", "not a library"), [])
+    broken = KernelFile(write(tmp_path / "broken.so", "not a library"), [])
     link = Link(workers, Route(rig.tracker, is_gpu=False), 60, 60, Clock())
     with link, pytest.raises(WorkerFailure, match=r"broken\.so"):
         link.call("prepare", broken, timeout=30)

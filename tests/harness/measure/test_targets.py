@@ -8,14 +8,14 @@ from cost_models import Context, Programs, registry
 from cost_models.creation import maker
 from cost_models.interface import checked_scores
 from cost_models.programs import examples
-from cost_models.programs.replay import replayer
+from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.sketching import make_task
-from cost_models.programs.space import Space
 from cost_models.programs.targets import describe_target
+from cost_models.spaces.space import Space
 from harness import InputError
 from harness.machine import this_machine
-from harness.measure import compiling, devices
 from harness.measure.survey import survey
+from harness.measure.worker import compiling, devices
 from harness.networks import graph
 from harness.suite.targets import TargetSpec
 from tests.support.graphs import relax_network
@@ -48,7 +48,7 @@ def test_the_search_draws_only_what_the_gpu_allows(programs, gpu):
     task, rng = programs[0].task, np.random.default_rng(1)
 
     def accepted(batch):
-        return sum(replayer(task, gpu).schedule(*program) is not None for program in zip(*batch, strict=True))
+        return sum(scheduler_for(task, gpu).schedule(*program) is not None for program in zip(*batch, strict=True))
 
     assert accepted(Space(task).mutate(programs[0].sketches, programs[0].decisions, rng)) == 12
     assert all(programs[0].schedules)
@@ -119,4 +119,4 @@ def test_other_cpus_get_sketches_and_cross_compile(target, machine, vector_bytes
     (program,) = zip(*Space(task).sample(1, np.random.default_rng(0)), strict=True)
     built(task, device, program).write_to_file(str(tmp_path / "kernel.o"))
     assert int.from_bytes((tmp_path / "kernel.o").read_bytes()[18:20], "little") == ELF_MACHINES[machine]
-    assert compiling.ship_probe(device.target, tmp_path, None).suffix == ".tar"
+    assert compiling.write_probe(device.target, tmp_path, None).suffix == ".tar"

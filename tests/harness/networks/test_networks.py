@@ -6,8 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import InputError
-from harness.networks.dimensions import fix_dimensions
 from harness.networks.imported import TOLERANCE, compare_outputs
+from harness.networks.sources.dimensions import fix_dimensions
 from harness.suite import load_suite
 from tests.support.commands import write
 
@@ -45,7 +45,7 @@ def visit(workers, host, tmp_path):
     ],
 )
 def test_an_operator_is_one_task_and_correct_when_tuned(imported, visit, network, kind):
-    from cost_models.programs.space import Space
+    from cost_models.spaces.space import Space
 
     files, (task,) = imported(network)
     assert task.kind == kind
@@ -79,7 +79,7 @@ def test_built_in_networks_have_their_published_sizes_and_live_activations(worke
     def describe():
         import torch
 
-        from harness.networks.builtin import BUILDERS
+        from harness.networks.sources.builtin import BUILDERS
 
         found = {}
         for name in ("resnet18", "resnet50", "resnext50", "mobilenet_v2"):

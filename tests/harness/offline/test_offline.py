@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data, read_folder
-from harness.logs.importing import import_logs
 from harness.store.weights import read_card, replacing
 from tests.support import logs
 from tests.support.commands import COMMAND, report_of, tunebench, write

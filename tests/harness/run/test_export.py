@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from cost_models import Programs
+from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data
-from harness.logs.importing import import_logs
 from tests.support.commands import trials_by_cell, tunebench, write
 
 NETWORK = """
@@ -64,8 +64,8 @@ def test_an_export_serves_plain_tvm_and_imports_back_with_every_view(tmp_path):
 
     import_logs([out / "database_tuning_record.json"], "host", tmp_path / "data", 0, print)
     data = read_data([tmp_path / "data"])
-    found = sorted((genome[0], genome[1:].tolist()) for records in data for genome in records.genomes)
+    found = sorted((vector[0], vector[1:].tolist()) for records in data for vector in records.vectors)
     assert found == sorted((trial.sketch, trial.decisions) for trial in trials)
     for records in data:
-        programs = Programs(records.task, records.device, records.genomes[:, 0], records.genomes[:, 1:])
+        programs = Programs(records.task, records.device, records.vectors[:, 0], records.vectors[:, 1:])
         assert programs.statements.counts.all() and programs.tiles.tiled.all()

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError
-from harness.run import plan
 from harness.run.deadline import seconds_until
 from harness.run.destination import adopt, choose_folder
+from harness.run.plan import cells
 from harness.store.folder import RunFolder
 from harness.suite import load_suite
 from tests.support.commands import write
@@ -18,7 +18,7 @@ from tests.support.synthetic import Story, make_run
 
 @given(st.integers(1, 3), st.integers(1, 5), st.integers(1, 5))
 def test_any_prefix_covers_the_models_equally(places, models, seeds):
-    order = list(plan.interleave(range(places), range(models), range(seeds)))
+    order = list(cells.interleave(range(places), range(models), range(seeds)))
     assert len(set(order)) == places * models * seeds
     for end in range(len(order)):
         counts = Counter(model for _, model, _ in order[:end])
@@ -74,7 +74,7 @@ def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path,
         write(tmp_path / "w/weights.txt", weights)
         said, place = [], tmp_path / f"scratch{len(list(tmp_path.iterdir()))}"
         scratch = SimpleNamespace(call=workers.call, address=workers.address, scratch=place)
-        made = plan.make_plan(source, "s.yaml", scratch, lambda _: None)
+        made = cells.make_plan(source, "s.yaml", scratch, lambda _: None)
         adopt(made, folder, False, said.append)
         for cell in made.manifest.cells:
             folder.start_cell(cell.key)
@@ -82,6 +82,6 @@ def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path,
 
     assert replan("1") == replan("1") == []
     assert replan("2") == ["1 earlier cell(s) of mine are replaced, because this changed: weights"]
-    other = plan.this_machine().model_copy(update={"cpu": "another"})
+    other = cells.this_machine().model_copy(update={"cpu": "another"})
     monkeypatch.setattr("harness.measure.survey.this_machine", lambda: other)
     assert [line.endswith("changed: machine") for line in replan("2")] == [True, True]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.logs.importing import import_logs
+from harness.datasets.logs.importing import import_logs
 from tests.support import logs
 from tests.support.commands import report_of, trials_by_cell, tunebench, write
 

@@ -6,31 +6,31 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cost_models.features.tiles import make_tiles
 from cost_models.programs.examples import GENERIC_CPU
+from cost_models.programs.tiles import make_tiles
 from harness.measure.clock import Clock
 from harness.search.annealing import widest_cover_first
-from harness.search.explorers import make_explorer
+from harness.search.explorers import make_search
 from harness.search.scheduler import TaskScheduler
 from harness.suite.schema import SearchSpec
 
 SEARCHES = ["evolution", "annealing"]
 
 
-def closeness(genomes):
-    return -np.abs(np.log2(genomes[:, 1:11].clip(1)) - np.log2([1, 1, 3, 4, 1, 1, 3, 8, 2, 8])).sum(axis=1)
+def closeness(vectors):
+    return -np.abs(np.log2(vectors[:, 1:11].clip(1)) - np.log2([1, 1, 3, 4, 1, 1, 3, 8, 2, 8])).sum(axis=1)
 
 
 def explorer(task, **settings):
     spec = SearchSpec(**{"exploration": 0} | settings)
-    return make_explorer(task, spec, np.random.default_rng(0), time.perf_counter, GENERIC_CPU)
+    return make_search(task, spec, np.random.default_rng(0), time.perf_counter, GENERIC_CPU)
 
 
 def test_only_the_order_of_scores_matters(tasks):
     plain = explorer(tasks["dense"]).propose(8, closeness, lambda: False)
     shifted = explorer(tasks["dense"]).propose(8, lambda g: 2.0**40 * (closeness(g).round(9) - 1024), lambda: False)
     rounded = explorer(tasks["dense"]).propose(8, lambda g: closeness(g).round(9) + 1024, lambda: False)
-    assert shifted.genomes.tolist() == rounded.genomes.tolist()
+    assert shifted.vectors.tolist() == rounded.vectors.tolist()
     assert plain.scores[0] == np.nanmax(plain.scores) <= 0
 
 
@@ -45,7 +45,7 @@ def test_a_search_finds_the_optimum_of_its_model(tasks, name):
 def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, name, effort):
     scored = []
     explorer(tasks["conv"], name=name, candidates_per_trial=effort).propose(
-        8, lambda genomes: scored.extend(map(tuple, genomes)) or closeness(genomes), lambda: False
+        8, lambda vectors: scored.extend(map(tuple, vectors)) or closeness(vectors), lambda: False
     )
     assert len(set(scored)) == len(scored) == 8 * effort
 
@@ -65,11 +65,11 @@ def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
 def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
     search = explorer(tasks["dense"])
 
-    def one_family(genomes):
-        return closeness(genomes) + 100 * (genomes[:, [4, 8]] == [4, 8]).all(axis=1)
+    def one_family(vectors):
+        return closeness(vectors) + 100 * (vectors[:, [4, 8]] == [4, 8]).all(axis=1)
 
     for _ in range(3):
-        picked = search.propose(8, one_family, lambda: False).genomes[:8]
+        picked = search.propose(8, one_family, lambda: False).vectors[:8]
         search.record(picked, picked, 200 - one_family(picked))
     assert (one_family(picked) > 50).sum() == 6 and len(np.unique(picked[:, [4, 8]], axis=0)) == 3
 
@@ -79,12 +79,12 @@ def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
 def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, longest):
     task, seen = tasks["conv"].model_copy(update={"kind": kind}), set()
 
-    def unrolling(genomes):
-        steps = make_tiles(task, genomes[:, 0], genomes[:, 1:]).unroll
+    def unrolling(vectors):
+        steps = make_tiles(task, vectors[:, 0], vectors[:, 1:]).unroll
         seen.update(steps.tolist())
         return steps.astype(float)
 
-    unrolling(explorer(task, name=name, exploration=0.5).propose(8, unrolling, lambda: False).genomes)
+    unrolling(explorer(task, name=name, exploration=0.5).propose(8, unrolling, lambda: False).vectors)
     assert sorted(seen) == [0, 16, 64, *longest]
 
 
@@ -97,8 +97,8 @@ def test_what_was_tried_is_not_proposed_again(tasks, name):
     search, tried = explorer(tasks["dense"], name=name, exploration=0.5), set()
     for _ in range(6):
         proposal = search.propose(8, closeness, lambda: False)
-        picked = proposal.genomes[:8]
-        assert not tried & set(map(tuple, proposal.genomes))
+        picked = proposal.vectors[:8]
+        assert not tried & set(map(tuple, proposal.vectors))
         tried |= set(map(tuple, picked))
         search.record(picked, picked, 1 - closeness(picked))
     assert np.isnan(proposal.scores[:8]).any() and not np.isnan(proposal.scores[:8]).all()

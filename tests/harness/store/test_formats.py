@@ -28,14 +28,14 @@ def test_a_stored_run_of_format_1_opens_whole():
 
 
 def test_its_programs_still_replay_to_their_modules():
-    from cost_models.programs.replay import Replayer
+    from cost_models.programs.scheduling import ProgramScheduler
     from cost_models.programs.sketching import module_key
 
     folder = RunFolder(SAMPLE)
     manifest = folder.manifest()
     tasks = folder.tasks(manifest.groups[0].key).tasks
     for trial in read_records(folder.trials_path(manifest.cells[0].key)):
-        schedule = Replayer(tasks[trial.task], manifest.groups[0].device).schedule(
+        schedule = ProgramScheduler(tasks[trial.task], manifest.groups[0].device).schedule(
             trial.sketch, np.array(trial.decisions)
         )
         assert module_key(schedule.mod) == trial.module

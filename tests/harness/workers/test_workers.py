@@ -6,12 +6,12 @@ import time
 import psutil
 import pytest
 
-from harness.workers import Pool, Worker, WorkerCrash, WorkerFailure, WorkerTimeout, nursery
+from harness.workers import Pool, Worker, WorkerCrash, WorkerFailure, WorkerTimeout, fork_server
 
 
 @pytest.fixture(scope="module")
 def light():
-    with nursery() as handle:
+    with fork_server() as handle:
         yield handle
 
 
@@ -61,8 +61,8 @@ def test_a_pool_keeps_order_and_replaces_the_dead(light):
         assert pool.run([lambda n=n: n * n for n in range(9)], before=lambda _: None) == [n * n for n in range(9)]
 
 
-def test_the_nurserys_end_takes_workers_and_scratch_along():
-    with nursery() as handle:
+def test_the_fork_servers_end_takes_workers_and_scratch_along():
+    with fork_server() as handle:
         worker = Worker(handle)
     assert is_gone(worker.pid) and not handle.scratch.exists()
     worker.stop()

@@ -1,0 +1,85 @@
+"""From a vector of decisions to TVM's schedule, and back."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm.s_tir import Schedule
+from tvm.s_tir.schedule import Trace
+
+from cost_models.programs.context import tune_context
+from cost_models.programs.task import Device, Sketch, Task
+from cost_models.programs.traces import SAMPLING
+
+
+def trace_json(sketch: Sketch, decisions: np.ndarray) -> list[Any]:
+    """The sketch with its decisions filled in, as MetaSchedule writes a trace."""
+    instructions = list(sketch.instructions)
+    filled = []
+    for knob in sketch.knobs:
+        values = decisions[knob.columns].tolist()
+        if knob.kind == "parallel":
+            # TVM holds the parallel limit in an annotation, not in a decision.
+            kind, inputs, attributes, outputs = instructions[knob.instruction]
+            instructions[knob.instruction] = [kind, [inputs[0], values[0]], attributes, outputs]
+        else:
+            filled.append([knob.instruction, values if knob.kind == "tile" else values[0]])
+    return [instructions, filled]
+
+
+def read_decisions(sketch: Sketch, requested: np.ndarray, schedule: Schedule) -> np.ndarray:
+    """The decisions that replay really took: TVM adjusts those that do not fit."""
+    trace = schedule.trace
+    taken = [trace.get_decision(step) for step in trace.insts if step.kind.name in SAMPLING]
+    decisions = requested.copy()
+    sampled = [knob for knob in sketch.knobs if knob.kind != "parallel"]
+    for knob, value in zip(sampled, taken, strict=True):
+        decisions[knob.columns] = [int(factor) for factor in value] if knob.kind == "tile" else int(value)
+    return decisions
+
+
+class ProgramScheduler:
+    """Holds what TVM needs to replay the programs of one task."""
+
+    def __init__(self, task: Task, device: Device) -> None:
+        self.task = task
+        self.module = tvm.ir.load_json(task.definition)
+        self.context = tune_context(self.module, device)
+        self._postprocessors = list(self.context.space_generator.postprocs)
+
+    def schedule(self, sketch: int, decisions: np.ndarray) -> Schedule | None:
+        """The postprocessed schedule, or None if TVM rejects the program."""
+        schedule = Schedule(self.module, seed=1, error_render_level="none")
+        try:
+            Trace.apply_json_to_schedule(trace_json(self.task.sketches[sketch], decisions), schedule)
+            schedule.enter_postproc()
+            accepted = all(step.apply(schedule) for step in self._postprocessors)
+        except (RuntimeError, ValueError):
+            return None
+        return schedule if accepted else None
+
+
+_schedulers: dict[tuple[str, str], ProgramScheduler] = {}
+
+
+def scheduler_for(task: Task, device: Device) -> ProgramScheduler:
+    key = (task.key, json.dumps(device.target, sort_keys=True))
+    if key not in _schedulers:
+        _schedulers[key] = ProgramScheduler(task, device)
+    # One kernel has other sketches in another data set.
+    _schedulers[key].task = task
+    return _schedulers[key]
+
+
+def apply_to_schedules(
+    function: Callable[[Schedule], Any],
+    task: Task,
+    device: Device,
+    sketches: np.ndarray,
+    decisions: np.ndarray,
+) -> list[Any]:
+    replay = scheduler_for(task, device)
+    schedules = (replay.schedule(*program) for program in zip(sketches, decisions, strict=True))
+    return [None if schedule is None else function(schedule) for schedule in schedules]

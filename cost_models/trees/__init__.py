@@ -1,0 +1,1 @@
+"""What the boosted-tree models share."""

@@ -1,0 +1,169 @@
+"""What the boosted-tree models share: when they retrain, and their files."""
+
+import json
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from cost_models.features.knobs import ViewChoice, knob_rows
+from cost_models.history import History, task_name
+from cost_models.interface import Context, CostModel, Measured
+from cost_models.programs.batch import Programs
+from cost_models.programs.rows import FEATURELESS_SCORE, Rows
+from cost_models.weight_files import describe, reading, verify
+
+_LEAST_SCALE = 0.1
+
+
+class Trees(Protocol):
+    def predict(self, values: np.ndarray) -> np.ndarray: ...
+
+    def save(self, path: Path) -> None: ...
+
+
+class TreeSettings(ViewChoice):
+    frozen: bool = False
+
+    def library_parameters(self, *own: str) -> dict[str, Any]:
+        """The settings that go straight to the tree library: all but `own`."""
+        return self.model_dump(exclude={"frozen", "view", *own})
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Everything measured so far, with one entry a program in each array."""
+
+    rows: Rows
+    tasks: np.ndarray
+    throughput: np.ndarray
+    """The task's least time over the program's: 1 for the best, 0 for a failure."""
+    base: np.ndarray
+    """The score before the trees being trained; they learn the rest."""
+
+
+class BoostedModel(CostModel):
+    """Loaded trees stay as they are, and trees trained on the cell's own measurements are added to them."""
+
+    suffix: ClassVar[str]
+    features_version: ClassVar[int] = 1
+    """Raise it when the meaning of a feature changes, so that older weights are refused."""
+    retrain_growth: ClassVar[float] = 0.2
+    """Retrain once the history has grown by this share, as TVM does, so that training stays linear."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self.rng = np.random.default_rng(context.seed)
+        self._start_from([])
+
+    @abstractmethod
+    def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
+        """Feature rows, and each program's score before any tree."""
+
+    @abstractmethod
+    def train(self, examples: Examples, validation: Examples | None) -> Trees:
+        """Only `fit` has `validation`, which then chooses the number of trees."""
+
+    @abstractmethod
+    def read_trees(self, path: Path) -> Trees: ...
+
+    def is_guessing(self) -> bool:
+        return not (self.loaded or self.learnt)
+
+    def trust(self, examples: int) -> float:
+        """The weight of the loaded trees on a task with so many measurements of its own."""
+        return 1.0
+
+    def predict(self, programs: Programs) -> np.ndarray:
+        if self.is_guessing() or not len(programs):
+            return self.rng.random(len(programs))
+        rows, prior = self._read(programs)
+        scores = prior + self._trusted.get(task_name(programs), 1) * _total(self.loaded, rows)
+        return np.where(rows.counts > 0, scores + _total(self.learnt, rows), FEATURELESS_SCORE)
+
+    def update(self, programs: Programs, seconds: np.ndarray) -> None:
+        if self.settings.frozen:
+            return
+        self._remember(self.history, [(programs, seconds)])
+        if len(self.history) - self._trained_on >= max(self._trained_on * self.retrain_growth, 1):
+            self._retrain(None)
+
+    def fit(self, train: Measured, validation: Measured) -> None:
+        checks = History()
+        self._remember(self.history, train)
+        self._remember(checks, validation)
+        base = checks.prior + checks.loaded
+        self._retrain(Examples(checks.rows, checks.tasks, checks.throughput, base) if checks.can_teach else None)
+        self._start_from(self.loaded + self.learnt)
+
+    def save(self, folder: Path) -> None:
+        stack = [] if self.is_guessing() else self.loaded + self.learnt
+        for number, trees in enumerate(stack):
+            trees.save(Path(folder) / f"trees-{number}{self.suffix}")
+        index = describe(self, self.features_version) | {"files": len(stack)}
+        (Path(folder) / "trees.json").write_text(json.dumps(index))
+
+    def load(self, folder: Path) -> None:
+        with reading(path := Path(folder) / "trees.json"):
+            index = json.loads(path.read_text())
+            verify(index, self, self.features_version)
+            paths = [Path(folder) / f"trees-{number}{self.suffix}" for number in range(index["files"])]
+        stack = []
+        for path in paths:
+            with reading(path):
+                stack.append(self.read_trees(path))
+        self._start_from(stack)
+
+    def _read(self, programs: Programs) -> tuple[Rows, np.ndarray]:
+        return (knob_rows(programs), np.zeros(len(programs))) if self.settings.view else self.features(programs)
+
+    def _start_from(self, stack: list[Trees]) -> None:
+        self.loaded, self.history, self._trained_on = stack, History(), 0
+        self.learnt: list[Trees] = []
+        self._trusted: dict[str, float] = {}
+
+    def _remember(self, history: History, measured: Measured) -> None:
+        for programs, seconds in measured:
+            if len(programs):
+                rows, prior = self._read(programs)
+                history.add(programs, rows, seconds, prior, _total(self.loaded, rows))
+
+    def _retrain(self, validation: Examples | None) -> None:
+        history = self.history
+        if not history.can_teach:
+            return
+        trust = np.array([self.trust(n) for n in np.bincount(history.tasks, minlength=len(history.task_numbers))])
+        base = history.prior + trust[history.tasks] * history.loaded
+        self.learnt = [self.train(Examples(history.rows, history.tasks, history.throughput, base), validation)]
+        self._trusted, self._trained_on = dict(zip(history.task_numbers, trust.tolist(), strict=True)), len(history)
+
+
+def _total(stack: list[Trees], rows: Rows) -> np.ndarray:
+    scores = np.zeros(len(rows))
+    for trees in stack if len(rows.values) else ():
+        scores += rows.sum(trees.predict(rows.values))
+    return scores
+
+
+def on_scale_of_base(examples: Examples) -> Examples:
+    """Scale each task's throughputs to agree with loaded trees that predict throughput.
+
+    The best of a few measurements is far from a task's best, and calling it 1 would teach that the trees are wrong.
+    """
+    if not examples.base.any():
+        return examples
+    tasks, throughput = examples.tasks, examples.throughput
+    scales = np.bincount(tasks, examples.base * throughput) / np.maximum(np.bincount(tasks, throughput**2), 1)
+    return replace(examples, throughput=throughput * np.clip(scales, _LEAST_SCALE, 1)[tasks])
+
+
+def pack_sum_errors(examples: Examples, row_scores: np.ndarray) -> np.ndarray:
+    """For each row, the error of its program, whose score is the sum over its rows."""
+    errors = examples.base + examples.rows.sum(row_scores) - examples.throughput
+    return errors[examples.rows.owners]
+
+
+def pack_sum_rmse(examples: Examples, row_scores: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(pack_sum_errors(examples, row_scores) ** 2)))

@@ -1,1 +1,0 @@
-"""Spreading a run's cells over a Dask cluster."""

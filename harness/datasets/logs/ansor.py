@@ -1,0 +1,85 @@
+"""Ansor's records, v0.2 to v0.6, which are also TenSet's."""
+
+import json
+from functools import lru_cache
+from itertools import dropwhile, takewhile
+from typing import Any
+
+from harness.datasets.logs.entries import Entry, Result, TraceBuilder, Workload, read_target
+
+_STEPS = {
+    "SP": "Split",
+    "FSP": "FollowSplit",
+    "FFSP": "FollowFusedSplit",
+    "RE": "Reorder",
+    "FU": "Fuse",
+    "AN": "Annotate",
+    "PR": "Pragma",
+    "CA": "ComputeAt",
+    "CI": "ComputeInline",
+    "CR": "ComputeRoot",
+    "CHR": "CacheRead",
+    "CHW": "CacheWrite",
+    "RF": "RFactor",
+    "SA": "StorageAlign",
+}
+_HARDWARE = (
+    "num-cores",
+    "vector_bytes",
+    "cache_line_bytes",
+    "max_shared_memory_per_block",
+    "max_local_memory_per_block",
+    "max_threads_per_block",
+    "max_vthread_extent",
+    "thread_warp_size",
+)
+
+
+def is_record(line: Any) -> bool:
+    return isinstance(line, dict) and isinstance(line.get("i"), list) and len(line["i"]) == 2
+
+
+@lru_cache(maxsize=4096)
+def _workload(key: str) -> tuple[str, str]:
+    parts = json.loads(key)
+    return json.dumps(parts), "_".join(str(part).replace(" ", "") for part in parts)[:120]
+
+
+@lru_cache(maxsize=64)
+def _target(text: str, hardware: tuple[int, ...]) -> dict[str, Any]:
+    return {name: value for name, value in zip(_HARDWARE, hardware, strict=False) if value > 0} | read_target(text)
+
+
+def _main_tiles(steps: list[Any]) -> list[tuple[int, int]]:
+    """Multi-level tiling is a run of splits into three parts or more, some into fewer, before a reorder."""
+    from_first = list(dropwhile(lambda step: step[0] != "SP" or len(step[4]) < 3, steps))
+    return [(step[3], len(step[4]) + 1) for step in takewhile(lambda step: step[0] == "SP", from_first)]
+
+
+def _add_step(trace: TraceBuilder, kind: str, arguments: list[Any]) -> None:
+    attributes: list[Any] = []
+    if kind == "SP":
+        stage, loop, extent, lengths, *attributes = arguments
+        inputs = [stage, loop, *trace.decide([extent, *lengths])]
+    elif kind == "PR" and "$" in arguments[2]:
+        pragma, _, value = arguments[2].partition("$")
+        inputs, attributes = [*arguments[:2], *trace.decide([int(value)])], [pragma]
+    elif kind == "CA":
+        inputs = [*arguments[:2], *trace.decide([arguments[2]])]
+    else:
+        inputs = arguments
+    # An attribute is never missing, as in MetaSchedule's own Annotate.
+    trace.instructions.append([_STEPS[kind], inputs, attributes or [0], []])
+
+
+def parse(line: Any) -> Entry:
+    (key, target, *more), (_, steps) = line["i"]
+    costs, code, cost, *_ = line["r"]
+    trace = TraceBuilder()
+    for kind, *arguments in steps:
+        if kind not in _STEPS:
+            raise ValueError(f"it has the unknown step {kind!r}")
+        _add_step(trace, kind, arguments)
+    workload = Workload("ansor", *_workload(key), _main_tiles(steps))
+    options = _target(target, tuple(more[0]) if more else ())
+    return Entry(workload, options, trace.instructions, trace.decisions, Result.of(costs, code, cost))

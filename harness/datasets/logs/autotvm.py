@@ -1,0 +1,37 @@
+"""AutoTVM's records, versions 0.1 and 0.2."""
+
+import json
+import zlib
+from functools import lru_cache
+from typing import Any
+
+from harness.datasets.logs.entries import Entry, Result, TraceBuilder, Workload, read_target
+
+_read_target = lru_cache(maxsize=64)(read_target)
+
+
+def is_record(line: Any) -> bool:
+    if not isinstance(line, dict):
+        return False
+    return {"input", "config"} <= line.keys() or (isinstance(line.get("i"), list) and len(line["i"]) == 6)
+
+
+def _numbers(value: Any) -> list[int]:
+    """An option that is not a whole number, such as the annotation `unroll`, gets a code."""
+    if isinstance(value, list):
+        return [number for part in value for number in _numbers(part)]
+    return [int(value) if isinstance(value, int) else zlib.crc32(str(value).encode()) % 251]
+
+
+def parse(line: Any) -> Entry:
+    if "input" in line:
+        (target, template, arguments, _), knobs, result = line["input"], line["config"]["entity"], line["result"]
+    else:
+        (target, template, arguments, _, _, config), result = line["i"], line["r"]
+        knobs = config["e"]
+    trace = TraceBuilder()
+    for name, kind, value in knobs:
+        trace.decide(_numbers(value), name, kind)
+    workload = Workload("autotvm", json.dumps([template, arguments]), str(template))
+    options = _read_target(target) if isinstance(target, str) else read_target(target)
+    return Entry(workload, options, trace.instructions, trace.decisions, Result.of(*result[:3]))

@@ -1,0 +1,164 @@
+"""`import`."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from cost_models import Device
+from harness.datasets.locking import locked
+from harness.datasets.logs import ansor, autotvm, metaschedule
+from harness.datasets.logs.entries import Entry, bare_device
+from harness.datasets.logs.lines import read_lines
+from harness.datasets.logs.staging import StagedDevice, stored_catalogues
+from harness.errors import InputError
+
+_FORMATS = (ansor.is_record, autotvm.is_record, metaschedule.is_record, metaschedule.is_workload)
+_LOG_NAME = re.compile(r".*\.(log|jsonl?|pkl)(\.gz|\.xz)?$", re.IGNORECASE)
+_LINES_TO_DETECT = 200
+_NAMED_A_FILE = 20
+_DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
+
+
+@dataclass
+class Imported:
+    records: int = 0
+    valid: int = 0
+    skipped_lines: int = 0
+    workloads: set[str] = field(default_factory=set)
+    """Those with a valid record."""
+    devices: list[str] = field(default_factory=list)
+
+
+def _is_log(path: Path) -> bool:
+    """An empty file is one: a tuner that has measured nothing leaves it so."""
+    is_empty = True
+    for _, text in islice(read_lines(path), _LINES_TO_DETECT):
+        is_empty = False
+        with suppress(ValueError, RecursionError):
+            line = json.loads(text or b"")
+            if any(matches(line) for matches in _FORMATS):
+                return True
+    return is_empty
+
+
+def _log_files(paths: Sequence[Path], say: Callable[[str], None]) -> Iterator[Path]:
+    for named in paths:
+        if not named.exists():
+            raise InputError(f"{named}: no such file or folder")
+        inside = [path for path in sorted(named.rglob("[!.]*")) if path.is_file()] if named.is_dir() else [named]
+        logs = [path for path in inside if _is_log(path)]
+        for path in sorted(set(inside) - set(logs)):
+            if path == named or _LOG_NAME.match(path.name):
+                raise InputError(
+                    f"{path} is in no known format: an Ansor log, an AutoTVM log or a MetaSchedule database has one "
+                    "JSON record a line, and pickles are never opened"
+                )
+            say(f"Passing over {path}, which is not a log")
+        if not logs:
+            raise InputError(f"{named} holds no log")
+        yield from logs
+
+
+def _hardware(target: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(str(target.get(key)) for key in ("kind", "mcpu", "arch", "mtriple"))
+
+
+def _device(name: str, entry: Entry) -> Device:
+    if entry.workload.definition and entry.target["kind"] in ("llvm", "cuda"):
+        from cost_models.programs.targets import describe_target
+
+        with suppress(RuntimeError, ValueError):
+            return describe_target(name, entry.target)
+    return bare_device(name, entry.target)
+
+
+class _Importer:
+    def __init__(self, out: Path, staging: Path, name: str, hold_out: float, say: Callable[[str], None]) -> None:
+        self._out, self._staging, self._name, self._hold_out, self._say = out, staging, name, hold_out, say
+        self.devices: dict[tuple[str, ...], StagedDevice] = {}
+        self.totals = Imported()
+
+    def read(self, path: Path) -> None:
+        with path.open("rb") as file:
+            source = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        database, totals, skipped, is_repeat = metaschedule.Database(path, source), self.totals, 0, False
+        for number, text in read_lines(path):
+            try:
+                if (entry := self._parse(text, database)) is None:
+                    continue
+                is_repeat |= not self._staged(entry).add(entry, source)
+            except _DAMAGE as error:
+                skipped += 1
+                if skipped <= _NAMED_A_FILE:
+                    self._say(f"warning: {path}, line {number}: skipped, as {_cause(error)}")
+                continue
+            totals.records += 1
+            if entry.result.seconds is not None:
+                totals.valid += 1
+                totals.workloads.add(entry.workload.identity)
+        totals.skipped_lines += skipped
+        if skipped > _NAMED_A_FILE:
+            self._say(f"warning: {path}: {skipped - _NAMED_A_FILE} more lines skipped")
+        if is_repeat:
+            self._say(f"{path} was imported before, and adds nothing")
+
+    @staticmethod
+    def _parse(text: bytes | None, database: metaschedule.Database) -> Entry | None:
+        if text is None:
+            raise ValueError("the archive is cut or damaged from here on")
+        line = json.loads(text)
+        for matches, parse in zip(_FORMATS, (ansor.parse, autotvm.parse, database.parse), strict=False):
+            if matches(line):
+                return parse(line)
+        if not metaschedule.is_workload(line):
+            raise ValueError("it is not a record")
+        return None
+
+    def _staged(self, entry: Entry) -> StagedDevice:
+        """Records for different targets are never pooled: each further one gets a numbered name."""
+        hardware = _hardware(entry.target)
+        if hardware not in self.devices:
+            taken = {staged.device.name for staged in self.devices.values()}
+            names = (f"{self._name}-{number}" if number > 1 else self._name for number in count(1))
+            name = next(name for name in names if name not in taken and self._fits(name, hardware))
+            self.devices[hardware] = StagedDevice(
+                self._out, self._staging, _device(name, entry), self._hold_out, self._say
+            )
+            if name != self._name:
+                words = " ".join(word for word in hardware if word != "None")
+                self._say(f"Records for {words} become the device {name}, as {self._name} has another target")
+        return self.devices[hardware]
+
+    def _fits(self, name: str, hardware: tuple[str, ...]) -> bool:
+        stored = stored_catalogues(self._out, name).values()
+        return all(own.machine is None and _hardware(own.device.target) == hardware for own in stored)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+        return "it is not whole JSON"
+    text = str(error).partition("\n")[0]
+    return text if text.startswith(("it", "a ", "the ")) else f"a field is missing or wrong ({text})"
+
+
+def import_logs(paths: Sequence[Path], name: str, out: Path, hold_out: float, say: Callable[[str], None]) -> Imported:
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
+        raise InputError(f"--device: {name!r} cannot name a folder; use letters, digits, '-', '_' and '.'")
+    files = {path.resolve(): path for path in _log_files(paths, say)}.values()
+    with locked(out), tempfile.TemporaryDirectory(prefix=".staging-", dir=out) as staging:
+        importer = _Importer(out, Path(staging), name, hold_out, say)
+        for path in files:
+            importer.read(path)
+        for staged in importer.devices.values():
+            staged.commit()
+    if not importer.totals.records:
+        say(f"warning: there is no record in {', '.join(map(str, paths))}, so {out} is as it was")
+    importer.totals.devices = [staged.device.name for staged in importer.devices.values()]
+    return importer.totals

@@ -1,0 +1,64 @@
+"""MetaSchedule's JSON databases: a file of records, and beside it, perhaps, a file of workloads."""
+
+import base64
+import json
+import math
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cost_models.programs.traces import before_postprocessing, tiled_block
+from harness.datasets.logs.entries import Entry, Result, Workload, read_target
+from harness.datasets.logs.lines import read_lines
+
+_LENGTH_BYTES = 8
+_READABLE = re.compile(r'"tvm_version":\s*"0\.27\b')
+
+
+def is_record(line: Any) -> bool:
+    return isinstance(line, list) and len(line) == 2 and type(line[0]) is int and isinstance(line[1], list)
+
+
+def is_workload(line: Any) -> bool:
+    return isinstance(line, list) and len(line) == 2 and all(isinstance(part, str) for part in line)
+
+
+def _workload_file(records: Path) -> Path | None:
+    stem = re.sub(r"\.(gz|xz)$", "", records.name)
+    named = [records.with_name(re.sub("(tuning_)?records?", "workload", stem) + end) for end in ("", ".gz", ".xz")]
+    return next((path for path in named if "record" in stem and path.is_file()), None)
+
+
+def _read_workload(text: bytes) -> tuple[str, str] | None:
+    """Its hash, and its module if this TVM can load it."""
+    try:
+        structure, packed = json.loads(text)
+        module = base64.b64decode(packed)[_LENGTH_BYTES:].decode()
+    except (ValueError, TypeError):
+        return None
+    return structure, module if _READABLE.search(module) else ""
+
+
+class Database:
+    """`identity` tells this file's workload numbers from another's, where no workload file names them."""
+
+    def __init__(self, records: Path, identity: str) -> None:
+        self._records, self._identity = records, identity
+
+    @cached_property
+    def _workloads(self) -> dict[int, tuple[str, str] | None]:
+        path = _workload_file(self._records)
+        return dict(enumerate((text and _read_workload(text)) or None for _, text in read_lines(path))) if path else {}
+
+    def parse(self, line: Any) -> Entry:
+        index, (trace, costs, target, *_) = line
+        instructions, decisions = before_postprocessing(trace)
+        identity, definition = self._workloads.get(index) or (f"{self._identity} {index}", "")
+        blocks = [step[2][0] for step in instructions if step[0] in ("GetBlock", "GetSBlock")]
+        tiled = tiled_block(instructions)
+        factors = [value for i, value in decisions.items() if instructions[i][0] == "SamplePerfectTile" and tiled]
+        name = tiled[1] if tiled else blocks[0] if blocks else f"workload_{index}"
+        workload = Workload("metaschedule", identity, name, [(math.prod(f), len(f)) for f in factors], definition)
+        options = {key: value for key, value in read_target(target or "unknown").items() if key != "tag"}
+        return Entry(workload, options, instructions, decisions, Result.of(costs or [], 0, None))

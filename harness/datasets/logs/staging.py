@@ -1,0 +1,106 @@
+"""One device's imported records. They are staged, so that a failed import leaves the data set as it was."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cost_models import Device, Task
+from cost_models.programs.traces import SketchIndex
+from harness.datasets import catalogue
+from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, operator_shapes
+from harness.datasets.logs.entries import Entry, Workload
+from harness.datasets.shards import PATTERN, RECORDS_A_SHARD, Record, ShardWriter, next_shard
+from harness.errors import summary
+from harness.store.records import digest
+
+NETWORK = "logged"
+_MOST_SKETCHES = 2**15
+
+
+def stored_catalogues(out: Path, name: str) -> dict[bool, Catalogue]:
+    folders = {held_out: out / side / name for held_out, side in SIDES.items()}
+    return {held_out: Catalogue.read(path) for held_out, path in folders.items() if (path / catalogue.FILE).exists()}
+
+
+class StagedDevice:
+    def __init__(self, out: Path, staging: Path, device: Device, hold_out: float, say: Callable[[str], None]) -> None:
+        self._out, self._staging, self._hold_out, self._say = out, staging, hold_out, say
+        stored = stored_catalogues(out, device.name)
+        self.device = next((own.device for own in stored.values()), device)
+        self._catalogues = {side: Catalogue(device=self.device, machine=None, held_out=side) for side in SIDES} | stored
+        self._books = {
+            key: (side, SketchIndex(task)) for side, own in self._catalogues.items() for key, task in own.tasks.items()
+        }
+        self._keys: dict[tuple[str, str], str] = {}
+        self._writers = {side: ShardWriter(self._folder(staging, side), own) for side, own in self._catalogues.items()}
+        self._waiting: dict[bool, list[Record]] = {side: [] for side in SIDES}
+        self._known = {source for own in stored.values() for source in own.sources}
+        self._sources: set[str] = set()
+
+    def add(self, entry: Entry, source: str) -> bool:
+        """Whether the record was stored: it is not if `source`, its file's hash, has been imported before."""
+        key = self._key(entry.workload)
+        held_out, book = self._books[key]
+        sketch, decisions = book.place(entry.instructions, entry.decisions)
+        if sketch >= _MOST_SKETCHES:
+            raise ValueError(f"its task has over {_MOST_SKETCHES} shapes of schedule")
+        if source in self._known:
+            return False
+        self._sources.add(source)
+        result, waiting = entry.result, self._waiting[held_out]
+        waiting.append(
+            Record(
+                key, sketch, decisions, "", result.seconds, result.timings, result.error, NETWORK, False, 0, result.cost
+            )
+        )
+        if len(waiting) == RECORDS_A_SHARD:
+            self._flush(held_out)
+        return True
+
+    def commit(self) -> None:
+        for held_out, own in self._catalogues.items():
+            self._flush(held_out)
+            own.tasks = {
+                k: book.task for k, (side, book) in self._books.items() if side == held_out and book.task.sketches
+            }
+            shards, folder = (
+                sorted(self._folder(self._staging, held_out).glob(PATTERN)),
+                self._folder(self._out, held_out),
+            )
+            if not shards:
+                continue
+            own.networks = {NETWORK: NetworkEntry(weights=dict.fromkeys(own.tasks, 1))}
+            # Shards need their tasks to be there first, and a file counts as imported only once its shards are.
+            own.write(folder)
+            for shard in shards:
+                shard.rename(next_shard(folder))
+            own.sources = sorted({*own.sources, *self._sources})
+            own.write(folder)
+
+    def _folder(self, root: Path, held_out: bool) -> Path:
+        return root / SIDES[held_out] / self.device.name
+
+    def _flush(self, held_out: bool) -> None:
+        if self._waiting[held_out]:
+            self._writers[held_out].append(self._waiting[held_out])
+            self._waiting[held_out].clear()
+
+    def _key(self, workload: Workload) -> str:
+        if (place := (workload.origin, workload.identity)) not in self._keys:
+            task = self._task(workload)
+            # By a hash of its shapes, so that one operator falls on the same side for every device.
+            held_out = int(digest(operator_shapes(task)), 16) / 2**64 < self._hold_out
+            self._books.setdefault(task.key, (held_out, SketchIndex(task)))
+            self._keys[place] = task.key
+        return self._keys[place]
+
+    def _task(self, workload: Workload) -> Task:
+        if workload.definition:
+            import tvm
+
+            from cost_models.programs.sketching import make_task
+
+            try:
+                return make_task(tvm.ir.load_json(workload.definition), workload.name, 1, self.device)
+            except Exception as error:
+                self._say(f"warning: {workload.name} gets only knobs and primitives: {summary(error)}")
+        return workload.bare_task()

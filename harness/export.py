@@ -1,0 +1,98 @@
+"""`export`: one cell's network and records, for plain TVM."""
+
+import json
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis.cells import CellResult, cell_results
+from harness.errors import InputError, ModelFailure, suggest
+from harness.networks.imported import ImportedNetwork
+from harness.run.finish.stage import fastest, library_name
+from harness.run.plan.cells import preloads
+from harness.run.plan.groups import load_network, network_digest
+from harness.store.folder import RunFolder
+from harness.store.reading import StoredGroup, StoredRun, read_run
+from harness.store.trials import read_records
+from harness.suite import SuiteFile
+from harness.suite.document import parse_document
+from harness.suite.schema import match_label
+from harness.workers import ForkServer, WorkerFailure, fork_server
+
+EXPORT_FORMAT = 1
+_CARD = "export.json"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    network: str | None = None
+    target: str | None = None
+    model: str | None = None
+    seed: int | None = None
+
+
+def _choose(run: StoredRun, wanted: Wanted) -> tuple[StoredGroup, CellResult]:
+    pairs = [(group, cell) for group in run.groups for cell in cell_results(run, group)]
+    for position, (option, word) in enumerate(vars(wanted).items()):
+        labels = [(g.plan.network, g.plan.target, c.model, str(c.plan.seed))[position] for g, c in pairs]
+        if word is not None:
+            if (label := match_label(str(word), labels)) is None:
+                raise InputError(f"--{option}: no such cell has {word!r}; {suggest(str(word), dict.fromkeys(labels))}")
+            pairs = [pair for pair, own in zip(pairs, labels, strict=True) if own == label]
+    if not (pairs := [pair for pair in pairs if not pair[0].plan.replay]):
+        raise InputError("a replay has no network to export")
+    if not (pairs := [pair for pair in pairs if pair[1].is_ok]):
+        raise InputError(f"{run.path} has no such cell that has finished well")
+    return min(pairs, key=lambda pair: (pair[1].latency_ms or math.inf, pair[1].curve.final_ms or math.inf))
+
+
+def _import_again(run: StoredRun, group: StoredGroup, workers: ForkServer) -> ImportedNetwork:
+    """A run keeps its tasks, but not the network's weights."""
+    suite, plan = run.manifest.suite, group.plan
+    source = SuiteFile(suite, Path(run.manifest.suite_folder or "."), parse_document("{}", str(run.path)))
+    index = [spec.label for spec in suite.networks].index(plan.network)
+    network, (tasks,) = load_network("import_network", source, index, workers, [plan.device], workers.scratch / "net")
+    if network_digest(network, tasks) != plan.network_digest:
+        raise InputError(f"{plan.network} has changed since the run, or its libraries have; restore it, or run again")
+    return network
+
+
+def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) -> dict[str, object]:
+    run, folder = read_run(path), RunFolder(path)
+    group, cell = _choose(run, wanted)
+    if out.exists() and not (out.is_dir() and ((out / _CARD).exists() or not any(out.iterdir()))):
+        raise InputError(f"{out} holds other files and is not an export; choose a new or empty folder")
+    plan, key = group.plan, cell.plan.key
+    target = next(own for own in run.manifest.suite.targets if own.name == plan.target)
+    tasks, stored = folder.tasks(plan.key).tasks, next(own for own in group.cells if own.plan.key == key)
+    trials = read_records(folder.trials_path(key))
+    leaders = [trials[index] for index in stored.trials.leaders().trial]
+    seconds = group.finish.programs if group.finish and group.is_covered(stored) else {}
+    best = fastest(leaders, {trial.module: seconds.get(trial.module, trial.seconds) for trial in leaders})
+    card = {
+        "format": EXPORT_FORMAT,
+        **vars(Wanted(plan.network, plan.target, cell.model, cell.plan.seed)),
+        "tvm_target": plan.device.target,
+        "threads": plan.device.threads,
+        "latency_ms": cell.latency_ms,
+        "library": library_name(target),
+    }
+    say(f"Exporting {plan.network} / {plan.target} / {cell.model} / seed {cell.plan.seed}")
+    with fork_server(preloads(run.manifest.suite)) as workers:
+        network, staging = _import_again(run, group, workers), workers.scratch / "export"
+        choices = [(tasks[trial.task], trial.sketch, trial.decisions) for trial in best]
+        library = (staging / library_name(target), target.rpc and target.rpc.linker)
+        try:
+            workers.call("harness.networks.runtimes:build_library", network, choices, plan.device, *library)
+            workers.call("harness.networks.exporting:write_database", tasks, trials, plan.device, staging)
+        except WorkerFailure as failure:
+            raise ModelFailure(f"the network did not compile: {failure}") from None
+        out.mkdir(parents=True, exist_ok=True)
+        (out / _CARD).write_text(json.dumps(card, indent=2) + "\n")
+        for file in (*staging.iterdir(), *network.folder.iterdir()):
+            # Never written over in place: a program may have the old library loaded.
+            (out / file.name).unlink(missing_ok=True)
+            shutil.move(file, out / file.name)
+    return card

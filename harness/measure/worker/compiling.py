@@ -1,0 +1,106 @@
+"""A worker's side of building: from decisions to a library, in memory or in a file."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import te, tirx
+from tvm.s_tir import meta_schedule as ms
+
+from cost_models.programs.scheduling import read_decisions, scheduler_for
+from cost_models.programs.sketching import module_key
+from cost_models.programs.task import Device, Task
+from harness.measure.timing import Arguments
+from harness.measure.worker.session import TEXT_BYTES, KernelFile
+
+_scheduled: dict[str, tvm.IRModule] = {}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    library: Any
+    arguments: Arguments
+
+
+def replay(task: Task, device: Device, sketch: int, decisions: np.ndarray) -> tuple[str, np.ndarray] | None:
+    """The key of the program's module and its real decisions; None if TVM rejects it."""
+    schedule = scheduler_for(task, device).schedule(sketch, decisions)
+    if schedule is None:
+        return None
+    key = module_key(schedule.mod)
+    _scheduled.clear()
+    _scheduled[key] = schedule.mod
+    return key, read_decisions(task.sketches[sketch], decisions, schedule)
+
+
+def compile_replayed(key: str, device: Device) -> Kernel:
+    """The module that was replayed last."""
+    return _compile(_scheduled.pop(key), device)
+
+
+def _compile(module: tvm.IRModule, device: Device) -> Kernel:
+    # A network lays its weights out when it is compiled, so that step is not timed.
+    arguments = ms.arg_info.ArgInfo.from_entry_func(module, remove_preproc=True)
+    module = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module)
+    # The arguments are made from the kernel's own signature, and checking them is a large part of what LLVM compiles.
+    with tvm.transform.PassContext(config={"tirx.disable_assert": True}):
+        library = tirx.build(module, tvm.target.Target(device.target))
+    return Kernel(library, [(tuple(map(int, info.shape)), str(info.dtype)) for info in arguments])
+
+
+@cache
+def reference_kernel(device_json: str) -> Kernel:
+    """A small matrix product on all of the target's threads."""
+    device = Device.model_validate_json(device_json)
+    left, right, inner = te.placeholder((32, 128)), te.placeholder((128, 64)), te.reduce_axis((0, 128))
+    shape = (256 if device.is_gpu else device.threads, 32, 64)
+    product = te.compute(shape, lambda _, i, j: te.sum(left[i, inner] * right[inner, j], axis=inner), "product")
+    schedule = tvm.s_tir.Schedule(te.create_prim_func([left, right, product]))
+    copies, rows, columns, _ = schedule.get_loops(schedule.get_sblock("product"))
+    if device.is_gpu:
+        schedule.bind(schedule.fuse(copies, rows), "blockIdx.x")
+        schedule.bind(columns, "threadIdx.x")
+    else:
+        schedule.parallel(copies)
+    return _compile(schedule.mod, device)
+
+
+def write_library(library: Any, path: Path, linker: str | None) -> Path:
+    """Without a linker for the device, its objects go into an archive, which the device links."""
+    path = path.with_suffix(".so" if linker else ".tar")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    library.export_library(os.fspath(path), **({"cc": linker} if linker else {}))
+    return path
+
+
+def ship_replayed(key: str, device: Device, folder: Path, linker: str | None) -> KernelFile:
+    kernel = compile_replayed(key, device)
+    return KernelFile(write_library(kernel.library, folder / key, linker), kernel.arguments)
+
+
+def write_reference(device: Device, folder: Path, linker: str | None) -> KernelFile:
+    kernel = reference_kernel(device.model_dump_json())
+    return KernelFile(write_library(kernel.library, folder / "reference", linker), kernel.arguments)
+
+
+def write_probe(target: dict[str, Any], folder: Path, linker: str | None) -> Path:
+    """TVM's RPC can neither set the number of threads nor tell the CPU, so two tiny functions ask the C library."""
+
+    def function(name: str, body: Any) -> Any:
+        texts = [te.placeholder((TEXT_BYTES,), "uint8") for _ in range(2)]
+        status = te.extern((1,), texts, lambda given, _: body(*(text.data for text in given)), dtype="int32")
+        return te.create_prim_func([*texts, status]).with_attr("global_symbol", name)
+
+    def call(name: str, *arguments: Any) -> Any:
+        return tirx.call_extern("int32", name, *arguments)
+
+    functions = {
+        "set_variable": lambda name, value: call("setenv", name, value, 1),
+        "read_file": lambda path, text: call("read", call("open", path, 0), text, tirx.const(TEXT_BYTES, "int64")),
+    }
+    module = tvm.IRModule({name: function(name, body) for name, body in functions.items()})
+    return write_library(tirx.build(module, tvm.target.Target(target)), folder / "probe", linker)

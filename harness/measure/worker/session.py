@@ -1,0 +1,161 @@
+"""A worker's session with a device behind TVM's RPC, or with this machine's GPU. It needs only TVM's runtime."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.measure import timing
+from harness.measure.tracker import look_up
+
+TEXT_BYTES = 8192
+_BIG_CORES = 1
+# TVM's main thread may share a core with another for some 15 ms after they wake.
+_THREADS_SETTLE_SECONDS = 0.02
+_NETWORK_SECONDS = 0.25
+_MOST_CALLS = 2000
+
+
+@dataclass(frozen=True)
+class KernelFile:
+    """A built kernel, in a file."""
+
+    path: Path
+    arguments: timing.Arguments
+
+
+@dataclass(frozen=True)
+class Route:
+    """How to reach a device, and set it up."""
+
+    tracker: tuple[str, int, str] | None
+    """Host, port and key; None for this machine's GPU."""
+    is_gpu: bool
+    threads: int | None = None
+    probe: Path | None = None
+
+
+class Session:
+    def __init__(self, route: Route, seconds: float) -> None:
+        """The server ends the session after `seconds`, so that a hung kernel cannot keep the device."""
+        import tvm
+        from tvm import rpc
+
+        self._tvm, self._route = tvm, route
+        self._remote = None
+        if route.tracker:
+            look_up(*route.tracker)
+            host, port, key = route.tracker
+            self._remote = rpc.connect_tracker(host, port).request(key, session_timeout=math.ceil(seconds), max_retry=1)
+        self.device = (self._remote or tvm).cuda(0) if route.is_gpu else (self._remote or tvm).cpu(0)
+        self._tensors: dict[tuple[object, ...], Any] = {}
+        self._kernels: dict[Path, Any] = {}
+        self._probe = self.load(route.probe) if route.probe else None
+        if route.threads and self._remote:
+            self._use_threads(self._remote, route.threads)
+
+    def load(self, path: Path) -> Any:
+        if self._remote is None:
+            return self._tvm.runtime.load_module(str(path))
+        self._remote.upload(str(path))
+        return self._remote.load_module(path.name)
+
+    def read_file(self, path: str) -> str:
+        """The start of one of the device's files; empty if there is none."""
+        return self._call_probe("read_file", path, "")
+
+    def gpu_facts(self) -> dict[str, Any] | None:
+        """The GPU, under the names of TVM's target; None if there is none."""
+        device = self.device
+        if not device.exist:
+            return None
+        return {
+            "name": str(device.device_name),
+            "arch": "sm_" + str(device.compute_version).replace(".", ""),
+            "max_threads_per_block": device.max_threads_per_block,
+            "max_shared_memory_per_block": device.max_shared_memory_per_block,
+            "thread_warp_size": device.warp_size,
+        }
+
+    def prepare(self, kernel_file: KernelFile) -> None:
+        if kernel_file.path not in self._kernels:
+            self._kernels[kernel_file.path] = self.load(kernel_file.path)
+            tensors = self._arguments(kernel_file)
+            if self._route.is_gpu:
+                # The device compiles the kernel's source on its first call.
+                self._kernels[kernel_file.path]["main"](*tensors)
+
+    def time_kernel(self, kernel_file: KernelFile, best: float, allowed: float) -> tuple[float, int]:
+        self.prepare(kernel_file)
+        library, tensors = self._kernels[kernel_file.path], self._arguments(kernel_file)
+
+        def sample(calls: int, count: int) -> list[float]:
+            return list(library.time_evaluator("main", self.device, number=calls, repeat=count)(*tensors).results)
+
+        (first,) = sample(1, 1)
+        if timing.needs_one_timing(first, best, allowed):
+            return first, 1
+        calls, count = timing.calls_and_samples(first)
+        settle = _THREADS_SETTLE_SECONDS if (self._route.threads or 1) > 1 else timing.WARM_UP_SECONDS
+        warming = int(settle / max(first * calls, 1e-4))
+        return statistics.median(sample(calls, warming + count)[warming:]), count
+
+    def run_network(self, path: Path, inputs: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
+        """Its outputs, and its median call."""
+        from tvm.runtime.vm import VirtualMachine
+
+        machine = VirtualMachine(self.load(path), self.device)
+        machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in inputs))
+        machine.invoke_stateful("main")
+        outputs = _arrays(machine.get_outputs("main"))
+
+        def calls(count: int) -> list[float]:
+            return list(machine.time_evaluator("invoke_stateful", self.device, number=1, repeat=count)("main").results)
+
+        (first,) = calls(1)
+        count = int(min(_NETWORK_SECONDS / max(first, 1e-7), _MOST_CALLS))
+        return outputs, statistics.median(calls(count)) if count else first
+
+    def _arguments(self, kernel_file: KernelFile) -> list[Any]:
+        keys = [(position, *argument) for position, argument in enumerate(kernel_file.arguments)]
+        for position, shape, dtype in keys:
+            if (position, shape, dtype) not in self._tensors:
+                values = timing.filler(position, math.prod(shape), dtype).reshape(shape)
+                self._tensors[position, shape, dtype] = self._tvm.runtime.tensor(values, self.device)
+        return [self._tensors[key] for key in keys]
+
+    def _call_probe(self, function: str, *texts: str) -> str:
+        """The second text, as the function leaves it."""
+        assert self._probe is not None and self._remote is not None
+        arrays = [np.frombuffer(text.encode().ljust(TEXT_BYTES, b"\0"), np.uint8) for text in texts]
+        tensors = [self._tvm.runtime.tensor(a, self._remote.cpu(0)) for a in (*arrays, np.zeros(1, np.int32))]
+        self._probe[function](*tensors)
+        return tensors[1].numpy().tobytes().partition(b"\0")[0].decode(errors="replace")
+
+    def _use_threads(self, remote: Any, threads: int) -> None:
+        for name, value in (("TVM_NUM_THREADS", threads), ("TVM_THREAD_POOL_SPIN_COUNT", timing.SPIN_COUNT)):
+            self._call_probe("set_variable", name, str(value))
+        remote.get_function("runtime.config_threadpool")(_BIG_CORES, threads)
+        if (actual := remote.get_function("runtime.NumThreads")()) != threads:
+            raise ValueError(
+                f"the device runs {actual} threads, not {threads}; start it with TVM_NUM_THREADS={threads}"
+            )
+
+
+def _arrays(result: Any) -> list[np.ndarray]:
+    return [array for part in result for array in _arrays(part)] if isinstance(result, tuple) else [result.numpy()]
+
+
+_current: list[Session] = []
+
+
+def open_session(route: Route, seconds: float) -> None:
+    _current[:] = [Session(route, seconds)]
+
+
+def call(method: str, *arguments: Any) -> Any:
+    """A method of the open session."""
+    return getattr(_current[0], method)(*arguments)

@@ -1,0 +1,1 @@
+"""A model in a worker: resolving it, inspecting it, and watching it."""

@@ -1,0 +1,53 @@
+"""Which of the records a model is trained on, and for which device."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.datasets.reading import TaskRecords
+from harness.datasets.thinning import prune, random_share
+from harness.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: str | None = None
+    """By default, the device with the fewest records in the last folder named."""
+    target_share: float | None = None
+    prune: float = 0
+    prune_at_random: bool = False
+
+    def target_among(self, data: Sequence[TaskRecords]) -> str:
+        sizes: Counter[str] = Counter()
+        for records in data:
+            sizes[records.device.name] += len(records)
+        if self.target is None:
+            last = max(records.argument for records in data)
+            return min(sorted({own.device.name for own in data if own.argument == last}), key=lambda name: sizes[name])
+        if self.target not in sizes:
+            raise InputError(
+                f"--target: the training data has no device {self.target!r}; {suggest(self.target, sizes)}"
+            )
+        return self.target
+
+    def select(
+        self, data: list[TaskRecords], usual_share: float, seed: int, say: Callable[[str], None]
+    ) -> tuple[list[TaskRecords], str, float]:
+        """The records, the target and its share. A model never sees the rest, so it cannot normalise by them."""
+        target = self.target_among(data)
+        sources, own = ([r for r in data if (r.device.name == target) == side] for side in (False, True))
+        share = (usual_share if sources else 1) if self.target_share is None else self.target_share
+        if share < 1:
+            own = random_share(own, share, np.random.default_rng([seed, 1]))
+        if not any(np.isfinite(records.seconds).any() for records in own):
+            raise InputError(f"a share of {share:g} leaves {target} no two programs of one task; raise --target-share")
+        if sources or share < 1:
+            say(f"The target is {target}, with {sum(map(len, own))} records ({share:.0%} of them)")
+        data, rng = sources + own, np.random.default_rng([seed, 2])
+        if self.prune:
+            data = random_share(data, 1 - self.prune, rng) if self.prune_at_random else prune(data, self.prune, rng)
+        if not any(records.device.name == target for records in data):
+            raise InputError(f"--prune {self.prune:g} leaves nothing of {target} to train on; lower it")
+        return data, target, share

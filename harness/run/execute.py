@@ -1,0 +1,64 @@
+"""A whole run, from the suite's name to a finished folder."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness.errors import InputError, suggest
+from harness.progress import Progress
+from harness.run.backends.cluster import ClusterRunner
+from harness.run.backends.dask_workers import connect
+from harness.run.destination import adopt, choose_folder
+from harness.run.plan.cells import make_plan, preloads
+from harness.run.runner import Runner
+from harness.store.folder import RunFolder
+from harness.suite import Suite, load_suite
+from harness.suite.schema import match_label
+from harness.workers import fork_server
+
+
+def _selected(suite: Suite, only: Sequence[str] | None) -> list[str]:
+    labels = [model.label for model in suite.models]
+    chosen = []
+    for word in labels if only is None else only:
+        if (label := match_label(word, labels)) is None:
+            raise InputError(f"--only: the suite has no model {word!r}; {suggest(word, labels)}")
+        chosen.append(label)
+    if not chosen:
+        raise InputError(f"--only names no model; use some of: {', '.join(labels)}")
+    return chosen
+
+
+def execute(
+    named: str | Path,
+    out: Path | None,
+    only: Sequence[str] | None,
+    fresh: bool,
+    deadline: float | None,
+    scheduler: str | None,
+) -> Path:
+    source = load_suite(named)
+    models = _selected(source.suite, only)
+    folder = RunFolder(out) if out else choose_folder(source.suite, models, fresh)
+    is_new = not folder.path.exists()
+    with Progress() as progress, ExitStack() as stack:
+        cluster = stack.enter_context(connect(scheduler, source, progress.say)) if scheduler is not None else None
+        sites = cluster.choose_sites() if cluster else None
+        stack.enter_context(folder.locked())
+        if folder.is_run and not fresh:
+            folder.manifest()  # A newer or damaged run is refused before the networks are imported.
+        progress.say(
+            f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}"
+        )
+        with fork_server(preloads(source.suite), folder.log) as workers:
+            try:
+                plan = make_plan(source, str(named), workers, progress.say, sites)
+            except InputError:
+                if is_new:
+                    shutil.rmtree(folder.path, ignore_errors=True)
+                raise
+            adopt(plan, folder, fresh, progress.say)
+            parts = (plan, folder, workers, progress)
+            (ClusterRunner(*parts, cluster) if cluster else Runner(*parts)).run(models, deadline)
+    return folder.path

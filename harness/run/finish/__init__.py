@@ -1,0 +1,1 @@
+"""The final timings of one network on one target, which are off the clock."""
