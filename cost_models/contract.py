@@ -1,19 +1,27 @@
-"""The contract test behind `tunebench models check`: what the search relies on in every model."""
+"""The contract tests of models, views and spaces: what a search relies on in each."""
 
 import random
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cost_models.interface import Context, CostModel, ModelError, checked_scores
+from cost_models.errors import InputError, ModelError
+from cost_models.interface import Context, CostModel, checked_scores
 from cost_models.programs.batch import Programs
-from cost_models.programs.task import VIEWS, Task
+from cost_models.programs.rows import Rows
+from cost_models.programs.task import GENERIC_CPU, Task
+from cost_models.spaces.space import Space
+from cost_models.views import VIEWS
+from cost_models.views.base import View
 
 # Enough to pass the warm-up of TVM's model, so that a trained model is what gets checked.
-_LESSONS = 56
+_TRAINING_PROGRAMS = 56
+Checks = dict[str, Callable[[], object]]
+"""By their titles. Each raises if the contract is broken."""
 
 
 def seed_globals(seed: int) -> None:
@@ -24,33 +32,63 @@ def seed_globals(seed: int) -> None:
         sys.modules["torch"].manual_seed(seed)
 
 
-class Contract:
-    """Each check raises if the model breaks it. Latencies here are made up: only behaviour is checked."""
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ModelError(problem)
+
+
+def run_checks(checks: Checks) -> dict[str, str | None]:
+    """Each check's title, with its failure or None."""
+    results: dict[str, str | None] = {}
+    for title, check in checks.items():
+        try:
+            check()
+            results[title] = None
+        except Exception as error:
+            is_worded = isinstance(error, ModelError | InputError)
+            results[title] = str(error) if is_worded else f"{type(error).__name__}: {error}"
+    return results
+
+
+def example_tasks(member: Any) -> list[Task]:
+    """Those that a view, a space or a search applies to."""
+    from cost_models.programs import examples
+
+    tasks = [examples.dense_task(), examples.conv_task(), examples.softmax_task()]
+    return [task for task in tasks if not member.skip_reason(task)]
+
+
+def _sampled(task: Task, count: int, seed: int = 0) -> Programs:
+    return Space(task, GENERIC_CPU).sample(count, np.random.default_rng(seed))
+
+
+class ModelContract:
+    """Latencies here are made up: only behaviour is checked."""
 
     def __init__(self, name: str, model: type[CostModel]) -> None:
         from cost_models.programs import examples
 
-        self.name, self.model, self.device = name, model, examples.GENERIC_CPU
-        self.lessons = [self._batch(make(), _LESSONS) for make in (examples.dense_task, examples.conv_task)]
-        self.probes = [self._batch(examples.softmax_task(), 4), self._batch(self.lessons[0].task, 8, seed=1)]
-        self.featureless = self._batch(examples.storeless_task(), 3)
+        self.name, self.model, self.device = name, model, GENERIC_CPU
+        self.batches = [_sampled(make(), _TRAINING_PROGRAMS) for make in (examples.dense_task, examples.conv_task)]
+        self.probes = [_sampled(examples.softmax_task(), 4), _sampled(self.batches[0].task, 8, seed=1)]
+        self.featureless = _sampled(examples.storeless_task(), 3)
 
     @property
-    def checks(self) -> dict[str, Callable[[], None]]:
+    def checks(self) -> Checks:
         return {
             "declares known views": self.declares_known_views,
             "scores before and after learning": self.scores,
-            "empty batch": lambda: self._survives(self.lessons[0][:0], np.empty(0)),
-            "single program": lambda: self._survives(self.lessons[0][:1], np.array([1e-3])),
-            "all-failed batch": lambda: self._survives(self.lessons[0][:8], np.full(8, np.inf)),
+            "empty batch": lambda: self._survives(self.batches[0][:0], np.empty(0)),
+            "single program": lambda: self._survives(self.batches[0][:1], np.array([1e-3])),
+            "all-failed batch": lambda: self._survives(self.batches[0][:8], np.full(8, np.inf)),
             "featureless batch": lambda: self._survives(self.featureless, np.array([1e-6, 2e-6, np.inf])),
             "save and load": self.saves_and_loads,
             "one seed, one result": self.repeats,
         }
 
     def declares_known_views(self) -> None:
-        if unknown := [view for view in self.model.views if view not in VIEWS]:
-            raise ModelError(f"unknown views {unknown}; `views` is a tuple of: {', '.join(VIEWS)}")
+        for view in self.model.views:
+            VIEWS.find(view)
 
     def scores(self) -> None:
         self._probe(self._new())
@@ -65,17 +103,12 @@ class Contract:
         # Saving is optional: a model that does not offer it has nothing to restore.
         if saved_nothing and self.model.save is CostModel.save:
             return
-        if not np.allclose(self._probe(taught), self._probe(restored), rtol=1e-5, atol=1e-7):
-            raise ModelError("after save and load, the scores differ")
+        is_same = np.allclose(self._probe(taught), self._probe(restored), rtol=1e-5, atol=1e-7)
+        require(is_same, "after save and load, the scores differ")
 
     def repeats(self) -> None:
-        if not np.array_equal(self._probe(self._taught()), self._probe(self._taught())):
-            raise ModelError("two models with one seed gave different scores; draw from context.seed")
-
-    def _batch(self, task: Task, count: int, seed: int = 0) -> Programs:
-        from cost_models.spaces.space import Space
-
-        return Programs(task, self.device, *Space(task).sample(count, np.random.default_rng(seed)))
+        is_same = np.array_equal(self._probe(self._taught()), self._probe(self._taught()))
+        require(is_same, "two models with one seed gave different scores; draw from context.seed")
 
     def _new(self) -> CostModel:
         seed_globals(0)
@@ -83,7 +116,7 @@ class Contract:
 
     def _taught(self, model: CostModel | None = None) -> CostModel:
         model = model or self._new()
-        for programs in self.lessons:
+        for programs in self.batches:
             seconds = 1e-3 / (1 + programs.tiles.factors[:, -1].prod(axis=1))
             model.update(programs, np.where(np.arange(len(programs)) == 3, np.inf, seconds))
         return model
@@ -101,13 +134,59 @@ class Contract:
             self._taught(model)
 
 
-def check_model(name: str, model: type[CostModel]) -> dict[str, str | None]:
-    """Each check's name, with its failure or None."""
-    results: dict[str, str | None] = {}
-    for title, check in Contract(name, model).checks.items():
-        try:
-            check()
-            results[title] = None
-        except Exception as error:
-            results[title] = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
-    return results
+def model_checks(name: str, model: type[CostModel]) -> Checks:
+    return ModelContract(name, model).checks
+
+
+def view_checks(name: str, view: type[View]) -> Checks:
+    batches = [_sampled(task, 4) for task in example_tasks(view)]
+
+    def matrices(programs: Programs) -> list[np.ndarray] | None:
+        """None for a view that is an object of its own."""
+        found = view().compute(programs)
+        require(not hasattr(found, "__len__") or len(found) == len(programs), "it must have one entry a program")
+        return list(Rows.of(found)) if isinstance(found, Rows | np.ndarray) else None
+
+    def fits_its_width() -> None:
+        for rows in (own for programs in batches for own in matrices(programs) or []):
+            require(view.width in (None, rows.shape[-1]), f"its width is {view.width}, but a row has {rows.shape[-1]}")
+
+    def ignores_the_batch() -> None:
+        for programs in batches:
+            together, alone = matrices(programs), matrices(programs[-1])
+            is_same = not (together and alone) or np.array_equal(together[-1], alone[0], equal_nan=True)
+            require(is_same, "a program's rows depend on its batch, or change from one call to the next")
+
+    return {
+        "applies to a task": lambda: require(batches, "it skips every example task"),
+        "empty batch": lambda: [matrices(programs[:0]) for programs in batches],
+        "rows of its width": fits_its_width,
+        "one program, one result": ignores_the_batch,
+    }
+
+
+def space_checks(name: str, kind: type[Space]) -> Checks:
+    tasks = example_tasks(kind)
+
+    def walks() -> list[tuple[Space, Programs]]:
+        spaces, rng = [kind(task, GENERIC_CPU) for task in tasks], np.random.default_rng(0)
+        return [(space, space.mutate(space.sample(8, rng), rng)) for space in spaces]
+
+    def stays_inside() -> None:
+        for space, programs in walks():
+            require(space.contains(programs).all(), f"it allows too few programs of {programs.task.name} to draw from")
+
+    def is_scheduled() -> None:
+        for _, programs in walks():
+            require(any(programs.schedules), f"TVM rejects all of its programs of {programs.task.name}")
+
+    def repeats() -> None:
+        first, second = ([programs.vectors.tolist() for _, programs in walks()] for _ in range(2))
+        require(first == second, "one seed gave different programs; draw only from the generator that is passed")
+
+    return {
+        "applies to a task": lambda: require(tasks, "it skips every example task"),
+        "draws what it allows": stays_inside,
+        "TVM takes its programs": is_scheduled,
+        "one seed, one result": repeats,
+    }

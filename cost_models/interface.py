@@ -9,14 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel
 
+from cost_models.errors import ModelError
 from cost_models.programs.batch import Programs
-from cost_models.programs.task import Device
+from cost_models.programs.task import Device, Task
+from cost_models.settings import NoSettings
 
 Measured = Sequence[tuple[Programs, np.ndarray]]
-
-
-class ModelError(Exception):
-    """A model, its plugin or its weights cannot be used. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +24,6 @@ class Context:
     seed: int
     device: Device
     threads: int
-
-
-class NoSettings(BaseModel):
-    pass
 
 
 class CostModel(ABC):
@@ -45,6 +39,11 @@ class CostModel(ABC):
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
         self.context = context
+
+    @classmethod
+    def skip_reason(cls, task: Task) -> str | None:
+        """Why the model does not apply to this task. Its cells are then not run."""
+        return None
 
     @abstractmethod
     def predict(self, programs: Programs) -> np.ndarray:
@@ -69,6 +68,14 @@ class CostModel(ABC):
     def should_measure(self, programs: Programs, scores: np.ndarray) -> bool:
         """Return False to decline these programs, and all further measuring of their task."""
         return True
+
+    def is_guessing(self) -> bool:
+        """Whether it still answers at random, for want of measurements. Reports count those trials as a warm-up."""
+        return False
+
+    def has_updated(self) -> bool:
+        """Whether `update` has changed it. Reports call it learning if so, and frozen if not."""
+        return type(self).update is not CostModel.update and not getattr(self.settings, "frozen", False)
 
 
 def checked_scores(model: CostModel, name: str, programs: Programs) -> np.ndarray:

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cost_models import Task
 from harness.analysis.cells import CellResult, cell_results
 from harness.errors import InputError, ModelFailure, suggest
 from harness.networks.imported import ImportedNetwork
-from harness.run.finish.stage import fastest, library_name
-from harness.run.plan.cells import preloads
-from harness.run.plan.groups import load_network, network_digest
+from harness.networks.loading import load_network
+from harness.runtimes.base import Deployment
+from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
-from harness.store.trials import read_records
+from harness.store.records import Trial
+from harness.store.trials import fastest, read_records
 from harness.suite import SuiteFile
 from harness.suite.document import parse_document
 from harness.suite.schema import match_label
@@ -48,15 +50,22 @@ def _choose(run: StoredRun, wanted: Wanted) -> tuple[StoredGroup, CellResult]:
     return min(pairs, key=lambda pair: (pair[1].latency_ms or math.inf, pair[1].curve.final_ms or math.inf))
 
 
-def _import_again(run: StoredRun, group: StoredGroup, workers: ForkServer) -> ImportedNetwork:
+def import_again(run: StoredRun, group: StoredGroup, workers: ForkServer) -> ImportedNetwork:
     """A run keeps its tasks, but not the network's weights."""
     suite, plan = run.manifest.suite, group.plan
     source = SuiteFile(suite, Path(run.manifest.suite_folder or "."), parse_document("{}", str(run.path)))
     index = [spec.label for spec in suite.networks].index(plan.network)
-    network, (tasks,) = load_network("import_network", source, index, workers, [plan.device], workers.scratch / "net")
-    if network_digest(network, tasks) != plan.network_digest:
+    network, (tasks,) = load_network(source, index, [plan.device], workers)
+    if network.digest_with(tasks) != plan.network_digest:
         raise InputError(f"{plan.network} has changed since the run, or its libraries have; restore it, or run again")
     return network
+
+
+def _write(library: TvmLibrary, tasks: list[Task], trials: list[Trial]) -> None:
+    from harness.networks.database import write_database
+
+    library.prepare()
+    write_database(tasks, trials, library.deployment.device, library.folder)
 
 
 def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) -> dict[str, object]:
@@ -77,16 +86,14 @@ def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) ->
         "tvm_target": plan.device.target,
         "threads": plan.device.threads,
         "latency_ms": cell.latency_ms,
-        "library": library_name(target),
     }
     say(f"Exporting {plan.network} / {plan.target} / {cell.model} / seed {cell.plan.seed}")
-    with fork_server(preloads(run.manifest.suite)) as workers:
-        network, staging = _import_again(run, group, workers), workers.scratch / "export"
-        choices = [(tasks[trial.task], trial.sketch, trial.decisions) for trial in best]
-        library = (staging / library_name(target), target.rpc and target.rpc.linker)
+    with fork_server() as workers:
+        network, staging = import_again(run, group, workers), workers.scratch / "export"
+        library = TvmLibrary(Deployment(network, plan.device, target.rpc), staging, tasks, best)
+        card["library"] = library.path.name
         try:
-            workers.call("harness.networks.runtimes:build_library", network, choices, plan.device, *library)
-            workers.call("harness.networks.exporting:write_database", tasks, trials, plan.device, staging)
+            workers.call(_write, library, tasks, trials)
         except WorkerFailure as failure:
             raise ModelFailure(f"the network did not compile: {failure}") from None
         out.mkdir(parents=True, exist_ok=True)

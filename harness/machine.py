@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -103,3 +104,14 @@ def versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             continue
     return found
+
+
+def library_versions(modules: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+    """Of Python and the packages that hold these modules. `known` has those of the machine that will run them."""
+    packages = {package for module in modules for package in _packages_by_module().get(module, ())}
+    return {package: known.get(package) or metadata.version(package) for package in packages} | {
+        "python": known.get("python", "")
+    }
+
+
+_packages_by_module = cache(metadata.packages_distributions)

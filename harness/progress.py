@@ -10,8 +10,6 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from harness.run.duration import spell
-
 _PLAIN_INTERVAL = 15
 
 
@@ -57,3 +55,10 @@ class Progress:
         if self._is_live:
             self._spinner.text = Text(line)
             self._live.refresh()
+
+
+def spell(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60:02} min"

@@ -29,15 +29,15 @@ class _Wrapped(CostModel):
         self.inner = self.kind(**self.arguments)
 
     def predict(self, programs: Programs) -> np.ndarray:
-        scores, (accepted, *question) = np.full(len(programs), FEATURELESS_SCORE), _candidates(programs)
+        scores, (accepted, *candidates) = np.full(len(programs), FEATURELESS_SCORE), _candidates(programs)
         if accepted:
-            scores[accepted] = self.inner.predict(*question)
+            scores[accepted] = self.inner.predict(*candidates)
         return scores
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
-        accepted, *lesson = _candidates(programs)
+        accepted, *candidates = _candidates(programs)
         if accepted:
-            self.inner.update(*lesson, runner_results(seconds[accepted]))
+            self.inner.update(*candidates, runner_results(seconds[accepted]))
 
 
 class _Stored(_Wrapped):

@@ -9,14 +9,14 @@ import numpy as np
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
-from cost_models.creation import maker
-from cost_models.interface import Context, CostModel, ModelError, checked_scores
+from cost_models.errors import ModelError
+from cost_models.interface import Context, CostModel, checked_scores
 from cost_models.programs.batch import Programs
 from cost_models.programs.sketching import make_task, module_key, plain_trace
 from cost_models.programs.targets import describe_target, plain_target
 from cost_models.programs.task import Device
 from cost_models.programs.traces import SketchIndex, before_postprocessing
-from cost_models.registry import canonical
+from cost_models.resolve import Resolver
 
 # TVM's runners report a failure as this many seconds, or as none.
 _FAILURE_SECONDS = 1e9
@@ -41,23 +41,23 @@ class PositiveScale:
         return np.where(standard < 0, 1 / (1 + np.abs(standard)), 1 + standard)
 
 
-def programs_of(candidates: list[Any], book: SketchIndex, device: Device) -> Programs:
-    placed = [book.place(*before_postprocessing(plain_trace(candidate.sch.trace))) for candidate in candidates]
-    decisions = np.zeros((len(placed), book.task.width), dtype=np.int64)
+def programs_of(candidates: list[Any], index: SketchIndex, device: Device) -> Programs:
+    placed = [index.place(*before_postprocessing(plain_trace(candidate.sch.trace))) for candidate in candidates]
+    decisions = np.zeros((len(placed), index.task.width), dtype=np.int64)
     for row, (_, vector) in zip(decisions, placed, strict=True):
         row[: len(vector)] = vector
-    return Programs(book.task, device, np.array([sketch for sketch, _ in placed]), decisions)
+    return Programs(index.task, device, np.array([sketch for sketch, _ in placed]), decisions)
 
 
 @derived_object
 class Bridge(ms.cost_model.PyCostModel):
-    """`create` makes the model once the device is known. `books` holds tasks that are known already, by key."""
+    """`create` makes the model once the device is known. `indexes` holds tasks that are known already, by key."""
 
     def __init__(
-        self, name: str, create: Callable[[Device], CostModel], books: dict[str, SketchIndex] | None = None
+        self, name: str, create: Callable[[Device], CostModel], indexes: dict[str, SketchIndex] | None = None
     ) -> None:
         super().__init__()
-        self._name, self._create, self._books = name, create, books or {}
+        self._name, self._create, self._indexes = name, create, indexes or {}
         self._model: CostModel | None = None
         self._loading: Path | None = None
         self._scales: dict[str, PositiveScale] = {}
@@ -90,15 +90,18 @@ class Bridge(ms.cost_model.PyCostModel):
             self._model.load(self._loading)
             self._loading = None
         device, key = self._model.context.device, module_key(context.mod)
-        if key not in self._books:
+        if key not in self._indexes:
             # TVM's context does not keep the task's name, but its blocks are named after their operators.
             blocks = (
                 step.attrs[0] for c in candidates[:1] for step in c.sch.trace.insts if step.kind.name == "GetSBlock"
             )
-            self._books[key] = SketchIndex(make_task(context.mod, "_".join(dict.fromkeys(map(str, blocks))), 1, device))
-        return self._model, programs_of(candidates, self._books[key], device)
+            self._indexes[key] = SketchIndex(
+                make_task(context.mod, "_".join(dict.fromkeys(map(str, blocks))), 1, device)
+            )
+        return self._model, programs_of(candidates, self._indexes[key], device)
 
 
 def for_tvm(name: str, weights: str | os.PathLike[str] | None, seed: int, settings: dict[str, Any]) -> Any:
-    make, threads = maker(name, os.fspath(weights) if weights else None, settings), ms.utils.cpu_count(logical=False)
-    return Bridge(canonical(name), lambda device: make(Context(seed, device, threads)))
+    resolved = Resolver().resolve(name, settings, os.fspath(weights) if weights else None)
+    threads = ms.utils.cpu_count(logical=False)
+    return Bridge(resolved.label, lambda device: resolved.create(Context(seed, device, threads)))

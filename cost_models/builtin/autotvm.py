@@ -7,10 +7,10 @@ import xgboost
 from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.builtin.xgboost_trees import XGBoostBase, XGBoostTrees
 from cost_models.features.relations import context_and_relations
 from cost_models.programs.rows import Rows
 from cost_models.trees.boosting import Examples, TreeSettings
+from cost_models.trees.xgboost_files import XGBoostBase, XGBoostTrees
 
 _HALF_LIFE = 64
 _LEAST_TRUST = 0.05
@@ -30,8 +30,8 @@ class AutoTVM(XGBoostBase):
         patience: int = Field(20, ge=1)
         global_rounds: int = Field(400, ge=1)
 
-    def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        return context_and_relations(programs.loops), np.zeros(len(programs))
+    def features(self, programs: Programs) -> Rows:
+        return context_and_relations(programs.loops)
 
     def trust(self, examples: int) -> float:
         weight = 2 ** (-examples / _HALF_LIFE)

@@ -7,17 +7,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cost_models import Context, CostModel, Programs, register
-from cost_models.creation import maker
-from cost_models.interface import checked_scores
+from cost_models.interface import Measured, checked_scores
 from cost_models.programs.rows import FEATURELESS_SCORE
+from cost_models.resolve import Resolver
 
 # Arctangents lie within half of this of zero, so every verified program comes before all the others.
 _VERIFIED = 4.0
-
-
-def _part(named: str | dict[str, Any], context: Context) -> CostModel:
-    settings = {"name": named} if isinstance(named, str) else dict(named)
-    return maker(settings.pop("name", ""), settings.pop("weights", None), settings)(context)
 
 
 @register("cascade")
@@ -32,7 +27,9 @@ class Cascade(CostModel):
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
-        self.draft, self.verify = _part(settings.draft, context), _part(settings.verify, context)
+        resolved = [Resolver().resolve_part(key, getattr(settings, key)) for key in self.parts]
+        self.draft, self.verify = models = [part.create(context) for part in resolved]
+        self._cold = [model for model, part in zip(models, resolved, strict=True) if not part.weights]
 
     def predict(self, programs: Programs) -> np.ndarray:
         scores = np.arctan(checked_scores(self.draft, "draft", programs))
@@ -44,6 +41,16 @@ class Cascade(CostModel):
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
         self.draft.update(programs, seconds)
         self.verify.update(programs, seconds)
+
+    def fit(self, train: Measured, validation: Measured) -> None:
+        for model in self._cold:
+            model.fit(train, validation)
+
+    def is_guessing(self) -> bool:
+        return self.draft.is_guessing() and self.verify.is_guessing()
+
+    def has_updated(self) -> bool:
+        return self.draft.has_updated() or self.verify.has_updated()
 
     def should_measure(self, programs: Programs, scores: np.ndarray) -> bool:
         verified = np.flatnonzero(scores > _VERIFIED / 2)

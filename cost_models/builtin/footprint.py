@@ -5,11 +5,11 @@ import numpy as np
 from pydantic import Field
 
 from cost_models import Programs, register
-from cost_models.builtin.lightgbm_trees import LightGBMBase, LightGBMTrees, repeatable
 from cost_models.features.footprints import footprint_features
 from cost_models.features.placements import placement_features
 from cost_models.programs.rows import Rows
 from cost_models.trees.boosting import Examples, TreeSettings
+from cost_models.trees.lightgbm_files import LightGBMBase, LightGBMTrees, repeatable
 
 _RAW_KNOBS = 12
 # On a GPU the raw decisions are read too: of a tiled sketch the last ones, which say how operands are fetched.
@@ -18,8 +18,8 @@ _LAST_KNOBS = 4
 _SLOWEST = 0.02
 # A data set holds far more than a cell's trials, so it gets more and larger trees. Their number is fixed, because a
 # tenth of its tasks is too noisy a signal to stop on.
-_OFFLINE = {"num_leaves": 31, "min_data_in_leaf": 10}
-_OFFLINE_ROUNDS = 400
+_OFFLINE = {"rounds": 400, "num_leaves": 31, "min_data_in_leaf": 10}
+_IN_A_SEARCH = {"rounds": 80, "num_leaves": 15, "min_data_in_leaf": 3}
 
 
 @register("footprint")
@@ -29,14 +29,14 @@ class Footprint(LightGBMBase):
     retrain_growth = 0.02
 
     class Settings(TreeSettings):
-        rounds: int = Field(80, ge=1)
-        num_leaves: int = Field(15, ge=2)
+        rounds: int | None = Field(None, ge=1)
+        num_leaves: int | None = Field(None, ge=2)
         learning_rate: float = Field(0.1, gt=0)
 
     def is_guessing(self) -> bool:
         return False
 
-    def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
+    def features_and_prior(self, programs: Programs) -> tuple[Rows, np.ndarray]:
         values, cycles = footprint_features(programs.tiles, programs.device)
         knobs = np.full((len(programs), _RAW_KNOBS), np.nan, dtype=np.float32)
         if programs.device.is_gpu:
@@ -48,16 +48,17 @@ class Footprint(LightGBMBase):
         return Rows(values, np.ones(len(programs), dtype=np.int64)), -np.log(cycles)
 
     def train(self, examples: Examples, validation: Examples | None) -> LightGBMTrees:
-        parameters = self.settings.library_parameters("rounds") | repeatable(self.context)
-        parameters |= {"min_data_in_leaf": 3, "lambda_l2": 1, "feature_fraction": 0.4, "max_bin": 63}
+        given = {key: value for key, value in self.settings.library_parameters().items() if value is not None}
+        parameters = (_OFFLINE if validation else _IN_A_SEARCH) | given | repeatable(self.context)
+        parameters |= {"lambda_l2": 1, "feature_fraction": 0.4, "max_bin": 63}
         data, errors = lightgbm.Dataset(examples.rows.values), _Errors(examples)
         parameters["objective"] = lambda scores, _: (errors.weights * errors.of(scores), errors.weights)
         if not np.ptp(np.nan_to_num(examples.rows.values), axis=0).any():
             # LightGBM takes an objective of ours only if there is something to split on.
             parameters["objective"] = "regression"
             data.set_label(np.zeros(len(examples.rows)))
-        larger, rounds = (_OFFLINE, _OFFLINE_ROUNDS) if validation else ({}, self.settings.rounds)
-        return LightGBMTrees(lightgbm.train(parameters | larger, data, rounds), self.context.threads)
+        rounds = parameters.pop("rounds")
+        return LightGBMTrees(lightgbm.train(parameters, data, rounds), self.context.threads)
 
 
 class _Errors:

@@ -1,4 +1,4 @@
-"""TLP (Zhai et al. 2023): self-attention over schedule primitives. It never replays or lowers a schedule."""
+"""TLP (Zhai et al. 2023): self-attention over schedule primitives. It never makes or lowers a schedule."""
 
 from typing import Literal
 

@@ -1,6 +1,5 @@
 """TVM's own `XGBModel`, unchanged. It is handed the features that it would extract, so that they use all cores."""
 
-import json
 import math
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,7 +15,7 @@ from cost_models.bridges.from_tvm import runner_results
 from cost_models.history import task_name
 from cost_models.interface import Measured
 from cost_models.programs.rows import FEATURELESS_SCORE
-from cost_models.weight_files import describe, reading, verify
+from cost_models.weight_files import reading, tree_files, write_tree_index
 
 _FEATURES_VERSION = 1
 
@@ -34,7 +33,7 @@ class TvmXGB(CostModel):
         self._model.extractor = SimpleNamespace(extract_from=lambda _, rows: [tvm.runtime.tensor(own) for own in rows])
 
     def predict(self, programs: Programs) -> np.ndarray:
-        if self._is_guessing:
+        if self.is_guessing():
             return self._model.predict(None, [None] * len(programs))
         rows, scores = programs.statements, np.full(len(programs), FEATURELESS_SCORE)
         if rows.counts.any():
@@ -55,20 +54,20 @@ class TvmXGB(CostModel):
             self.update(programs, seconds)
 
     def save(self, folder: Path) -> None:
-        if not self._is_guessing:
+        if not self.is_guessing():
             self._model.booster.save_model(Path(folder) / "trees-0.ubj")
-        index = describe(self, _FEATURES_VERSION) | {"files": int(not self._is_guessing)}
-        (Path(folder) / "trees.json").write_text(json.dumps(index))
+        write_tree_index(folder, self, _FEATURES_VERSION, int(not self.is_guessing()))
 
     def load(self, folder: Path) -> None:
-        with reading(path := Path(folder) / "trees.json"):
-            verify(index := json.loads(path.read_text()), self, _FEATURES_VERSION)
-            self._is_loaded = bool(index["files"])
-        if self._is_loaded:
-            with reading(path := Path(folder) / "trees-0.ubj"):
+        paths = tree_files(folder, self, _FEATURES_VERSION, ".ubj")
+        self._is_loaded = bool(paths)
+        for path in paths:
+            with reading(path):
                 self._model.booster = xgboost.Booster({"nthread": self.context.threads}, model_file=path)
             self._model.data_size = self._model.num_warmup_samples
 
-    @property
-    def _is_guessing(self) -> bool:
+    def is_guessing(self) -> bool:
         return self._model.booster is None or self._model.data_size < self._model.num_warmup_samples
+
+    def has_updated(self) -> bool:
+        return not (self._is_loaded or self.is_guessing())

@@ -1,40 +1,17 @@
 """Pack-sum XGBoost on statement features, with the settings of MetaSchedule's default cost model."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
 import xgboost
 from pydantic import Field
 
-from cost_models import Programs, register
-from cost_models.programs.rows import Rows
+from cost_models import register
 from cost_models.trees.boosting import (
-    BoostedModel,
     Examples,
     TreeSettings,
     on_scale_of_base,
     pack_sum_errors,
     pack_sum_rmse,
 )
-
-
-@dataclass(frozen=True)
-class XGBoostTrees:
-    booster: xgboost.Booster
-
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        return self.booster.inplace_predict(values)
-
-    def save(self, path: Path) -> None:
-        self.booster.save_model(path)
-
-
-class XGBoostBase(BoostedModel):
-    suffix = ".ubj"
-
-    def read_trees(self, path: Path) -> XGBoostTrees:
-        return XGBoostTrees(xgboost.Booster({"nthread": self.context.threads}, model_file=path))
+from cost_models.trees.xgboost_files import XGBoostBase, XGBoostTrees
 
 
 @register("xgboost")
@@ -49,9 +26,6 @@ class XGBoostModel(XGBoostBase):
         rounds: int = Field(10_000, ge=1)
         patience: int = Field(50, ge=1)
         warmup: int = Field(100, ge=0)
-
-    def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        return programs.statements, np.zeros(len(programs))
 
     def is_guessing(self) -> bool:
         return super().is_guessing() or (not self.loaded and len(self.history) < self.settings.warmup)

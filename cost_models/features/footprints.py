@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cost_models.programs.gpu_blocks import gpu_features
+from cost_models.features.gpu_footprints import gpu_features
 from cost_models.programs.task import INLINE, Access, Device
 from cost_models.programs.tiles import NO_PRODUCER, Tiles, loop_extents
 

@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import safetensors.torch
@@ -15,7 +15,8 @@ from cost_models.history import History
 from cost_models.interface import Context, CostModel, Measured
 from cost_models.neural.training import Trainer, TrainingSet, observe_columns, scores_of
 from cost_models.programs.batch import Programs
-from cost_models.programs.rows import FEATURELESS_SCORE, Rows
+from cost_models.programs.rows import FEATURELESS_SCORE, Rows, signed_log
+from cost_models.views import VIEWS
 from cost_models.weight_files import WrongWeights, describe, reading, verify
 
 _FILE = "network.safetensors"
@@ -25,6 +26,7 @@ _FINE_TUNING_RATE = 0.2
 
 
 class NeuralSettings(BaseModel):
+    loss: Literal["lambdarank", "mse", "logistic", "hinge", "log-latency"] = "lambdarank"
     frozen: bool | None = None
     """By default a model learns during a search only if it starts without weights."""
     epochs: int = Field(50, ge=1)
@@ -34,8 +36,9 @@ class NeuralSettings(BaseModel):
 
 
 class NeuralModel(CostModel):
-    """Its settings extend `NeuralSettings`, and have a `loss` that `LOSSES` knows."""
+    """Name a view in `views`, and write `build`. Training, online updates, saving and loading are done here."""
 
+    Settings: ClassVar[type[BaseModel]] = NeuralSettings
     features_version: ClassVar[int] = 1
     """Raise it when the meaning of a feature changes, so that older weights are refused."""
     input_settings: ClassVar[tuple[str, ...]] = ()
@@ -56,13 +59,26 @@ class NeuralModel(CostModel):
     def build(self) -> nn.Module:
         """A network from (all rows, rows a program) to one score a program."""
 
-    @abstractmethod
-    def features(self, programs: Programs) -> Rows: ...
+    @property
+    def columns(self) -> int | None:
+        """How wide the rows of its first view are."""
+        return VIEWS[self.views[0]].width
+
+    def features(self, programs: Programs) -> Rows | np.ndarray:
+        """`Rows`, or an array with a row a program. By default, the signed logarithms of its first view."""
+        rows = Rows.of(programs.view(self.views[0]))
+        return Rows(signed_log(rows.values), rows.counts)
+
+    def is_guessing(self) -> bool:
+        return not self._has_learnt
+
+    def has_updated(self) -> bool:
+        return self._history.can_teach
 
     def predict(self, programs: Programs) -> np.ndarray:
         if not self._has_learnt or not len(programs):
             return self._rng.random(len(programs))
-        rows = self.features(programs)
+        rows = Rows.of(self.features(programs))
         scores, described = np.full(len(rows), FEATURELESS_SCORE), np.flatnonzero(rows.counts)
         if len(described):
             scores[described] = scores_of(self.network, rows.take(described))
@@ -77,7 +93,7 @@ class NeuralModel(CostModel):
         is_frozen = self.is_pretrained if self.settings.frozen is None else self.settings.frozen
         if is_frozen or not len(programs):
             return
-        rows = self.features(programs)
+        rows = Rows.of(self.features(programs))
         self._history.add(programs, rows, seconds)
         if rows.counts.any() and not self.is_pretrained:
             observe_columns(self.network, rows.take(np.flatnonzero(rows.counts)))
@@ -142,5 +158,5 @@ class NeuralModel(CostModel):
     def training_set(self, measured: Measured) -> TrainingSet | None:
         history = History()
         for programs, seconds in measured:
-            history.add(programs, self.features(programs), seconds)
+            history.add(programs, Rows.of(self.features(programs)), seconds)
         return TrainingSet.of(history) if history.can_teach else None

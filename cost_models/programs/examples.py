@@ -4,11 +4,7 @@ import tvm
 from tvm import te, topi
 
 from cost_models.programs.sketching import make_task
-from cost_models.programs.task import Device, Task
-
-GENERIC_CPU = Device(
-    name="generic", target={"kind": "llvm", "num-cores": 2}, threads=2, vector_bytes=16, vector_registers=16
-)
+from cost_models.programs.task import GENERIC_CPU, Device, Task
 
 
 def _task(name: str, tensors: list[te.Tensor], device: Device) -> Task:

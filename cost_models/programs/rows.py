@@ -28,6 +28,13 @@ class Rows:
         return cls(values, np.array([len(matrix) for matrix in matrices], dtype=np.int64))
 
     @classmethod
+    def of(cls, features: "Rows | np.ndarray") -> "Rows":
+        """An array has one row a program."""
+        if isinstance(features, Rows):
+            return cls(features.values.astype(np.float32, copy=False), features.counts)
+        return cls(np.asarray(features, dtype=np.float32), np.ones(len(features), dtype=np.int64))
+
+    @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(np.concatenate([p.values for p in parts]), np.concatenate([p.counts for p in parts]))
 

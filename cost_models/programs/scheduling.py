@@ -1,4 +1,4 @@
-"""From a vector of decisions to TVM's schedule, and back."""
+"""Scheduling: from a vector of decisions to TVM's schedule, and back."""
 
 import json
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def trace_json(sketch: Sketch, decisions: np.ndarray) -> list[Any]:
 
 
 def read_decisions(sketch: Sketch, requested: np.ndarray, schedule: Schedule) -> np.ndarray:
-    """The decisions that replay really took: TVM adjusts those that do not fit."""
+    """The decisions that TVM really took: TVM adjusts those that do not fit."""
     trace = schedule.trace
     taken = [trace.get_decision(step) for step in trace.insts if step.kind.name in SAMPLING]
     decisions = requested.copy()
@@ -41,7 +41,7 @@ def read_decisions(sketch: Sketch, requested: np.ndarray, schedule: Schedule) ->
 
 
 class ProgramScheduler:
-    """Holds what TVM needs to replay the programs of one task."""
+    """Holds what TVM needs to schedule the programs of one task."""
 
     def __init__(self, task: Task, device: Device) -> None:
         self.task = task
@@ -74,12 +74,9 @@ def scheduler_for(task: Task, device: Device) -> ProgramScheduler:
 
 
 def apply_to_schedules(
-    function: Callable[[Schedule], Any],
-    task: Task,
-    device: Device,
-    sketches: np.ndarray,
-    decisions: np.ndarray,
+    function: Callable[[Schedule, Any], Any], task: Task, device: Device, vectors: np.ndarray
 ) -> list[Any]:
-    replay = scheduler_for(task, device)
-    schedules = (replay.schedule(*program) for program in zip(sketches, decisions, strict=True))
-    return [None if schedule is None else function(schedule) for schedule in schedules]
+    """`function(schedule, context)` for each program; None for one that TVM rejects."""
+    scheduler = scheduler_for(task, device)
+    schedules = (scheduler.schedule(vector[0], vector[1:]) for vector in vectors)
+    return [None if schedule is None else function(schedule, scheduler.context) for schedule in schedules]

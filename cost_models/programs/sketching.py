@@ -15,7 +15,7 @@ from cost_models.programs.task import BlockLimits, Device, Task
 from cost_models.programs.traces import SAMPLING, find_knobs, make_sketch, tiled_block
 
 _CPU_LEVELS = "SSRSRS"
-# Placing one block inside another deepens the nest, so a few random replays are needed to see how far.
+# Placing one block inside another deepens the nest, so a few random schedules are needed to see how far.
 _PLACEMENT_PROBES = 4
 
 

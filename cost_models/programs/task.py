@@ -9,8 +9,6 @@ INLINE = -2
 ROOT = -1
 
 TaskKind = Literal["conv", "grouped_conv", "depthwise", "dense", "batch_matmul", "pool", "softmax", "norm", "other"]
-Origin = Literal["tvm", "metaschedule", "ansor", "autotvm"]
-VIEWS = ("knobs", "tiles", "primitives", "graph", "loops", "statements", "schedules")
 
 
 class _Frozen(BaseModel):
@@ -31,6 +29,11 @@ class Device(_Frozen):
     @property
     def is_gpu(self) -> bool:
         return self.target["kind"] != "llvm"
+
+
+GENERIC_CPU = Device(
+    name="generic", target={"kind": "llvm", "num-cores": 2}, threads=2, vector_bytes=16, vector_registers=16
+)
 
 
 class Knob(_Frozen):
@@ -120,13 +123,15 @@ class Task(_Frozen):
     nest: Nest
     sketches: tuple[Sketch, ...]
     limits: BlockLimits | None = None
-    origin: Origin = "tvm"
+    origin: str = "tvm"
     """Other than tvm, the kind of log that it came from, which lacks the computation: `definition` is empty."""
 
     @property
     def views(self) -> tuple[str, ...]:
         """The views that its programs have."""
-        return {"tvm": VIEWS, "autotvm": ("knobs",)}.get(self.origin, ("knobs", "primitives"))
+        from cost_models.views import VIEWS
+
+        return tuple(entry.name for entry in VIEWS.entries() if not VIEWS.load(entry).skip_reason(self))
 
     @property
     def width(self) -> int:

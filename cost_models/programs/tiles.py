@@ -1,4 +1,4 @@
-"""The `tiles` view: decisions joined with the loops and buffers of a task's main block."""
+"""Decisions joined with the loops and buffers of a task's main block."""
 
 from dataclasses import dataclass
 

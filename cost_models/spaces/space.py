@@ -7,15 +7,17 @@ from functools import cache
 
 import numpy as np
 
+from cost_models.programs.batch import Programs
 from cost_models.programs.gpu_blocks import fits
-from cost_models.programs.task import INLINE, Knob, Sketch, Task
-from cost_models.programs.tiles import loop_extents, tile_factors
+from cost_models.programs.task import INLINE, Device, Knob, Sketch, Task
+from cost_models.programs.tiles import loop_extents, make_tiles, tile_factors
 
 _SWITCH_SKETCH = 0.1
 _RESAMPLE_TILE = 0.2
 _REDRAWS = 32
 _SPARES = 32
 Batch = tuple[np.ndarray, np.ndarray]
+"""Sketch numbers, and a row of decisions for each."""
 
 
 @cache
@@ -97,40 +99,60 @@ def _narrowed(sketch: Sketch, most_unrolling: float) -> Sketch:
 
 
 class Space:
-    """All programs of a task. A batch is a pair of arrays: sketch numbers, and a row of decisions each."""
+    """All of TVM's programs for a task. A subclass narrows them, and is decorated with `register_space`."""
 
-    def __init__(self, task: Task, most_unrolling: float = math.inf) -> None:
-        self.task = task
-        self._sketches = [_narrowed(sketch, most_unrolling) for sketch in task.sketches]
+    def __init__(self, task: Task, device: Device) -> None:
+        self.task, self.device = task, device
+        self._sketches = [_narrowed(sketch, self.most_unrolling()) for sketch in task.sketches]
         self._roles = [_by_role(sketch) for sketch in self._sketches]
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    @classmethod
+    def skip_reason(cls, task: Task) -> str | None:
+        """Why the space does not apply to this task."""
+        return None
+
+    def most_unrolling(self) -> float:
+        """The most steps that a program may unroll."""
+        return math.inf
+
+    def allows(self, programs: Programs) -> np.ndarray:
+        """For each program, whether it may be searched. Any other is drawn again, so most should pass."""
+        return np.ones(len(programs), dtype=bool)
+
+    def contains(self, programs: Programs) -> np.ndarray:
+        """For programs that may have been made elsewhere."""
+        unrolling = make_tiles(self.task, programs.sketches, programs.decisions).unroll
+        return (unrolling <= self.most_unrolling()) & self._passes(programs.sketches, programs.decisions)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Programs:
         def draw(rows: np.ndarray) -> Batch:
             sketches = rng.integers(len(self._sketches), size=len(rows))
             return sketches, self._sample_decisions(sketches, rng)
 
-        return self._fitting(draw, count)
+        return self._drawn(draw, count)
 
-    def mutate(
-        self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def mutate(self, programs: Programs, rng: np.random.Generator) -> Programs:
         """A neighbour of each program: one knob changed, or the same decisions in another sketch."""
-        return self._fitting(lambda rows: self._neighbours(sketches[rows], decisions[rows], rng), len(sketches))
+        sketches, decisions = programs.sketches, programs.decisions
+        return self._drawn(lambda rows: self._neighbours(sketches[rows], decisions[rows], rng), len(programs))
 
-    def _fitting(self, draw: Callable[[np.ndarray], Batch], count: int) -> Batch:
-        """Programs that break a GPU's limits are drawn again."""
+    def _passes(self, sketches: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return fits(self.task, sketches, decisions) & self.allows(Programs(self.task, self.device, sketches, decisions))
+
+    def _drawn(self, draw: Callable[[np.ndarray], Batch], count: int) -> Programs:
+        """Programs that break a GPU's limits, or that `allows` refuses, are drawn again."""
         waiting = np.arange(count)
         sketches, decisions = draw(waiting)
-        waiting = waiting[~fits(self.task, sketches, decisions)]
+        waiting = waiting[~self._passes(sketches, decisions)]
         for _ in range(_REDRAWS):
             if not len(waiting):
                 break
             rows = np.repeat(waiting, _SPARES)
             spares = draw(rows)
-            good = fits(self.task, *spares)
+            good = self._passes(*spares)
             sketches[rows[good]], decisions[rows[good]] = spares[0][good], spares[1][good]
             waiting = np.setdiff1d(waiting, rows[good])
-        return sketches, decisions
+        return Programs(self.task, self.device, sketches, decisions)
 
     def _neighbours(self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator) -> Batch:
         switching = rng.random(len(sketches)) < (_SWITCH_SKETCH if len(self._sketches) > 1 else 0)
@@ -199,7 +221,7 @@ class Space:
         return np.pad(real & ~too_deep, ((0, 0), (-INLINE, 0)), constant_values=True)
 
     def _settle_placement(self, sketch: Sketch, decisions: np.ndarray) -> np.ndarray:
-        """Move a placement outwards to an allowed loop, as replay would, so that models see the truth."""
+        """Move a placement outwards to an allowed loop, as TVM would, so that models see the truth."""
         if sketch.placement_column >= 0:
             allowed = self._allowed_placements(sketch, decisions)
             places = np.arange(allowed.shape[1]) + INLINE

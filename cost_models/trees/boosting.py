@@ -1,6 +1,5 @@
 """What the boosted-tree models share: when they retrain, and their files."""
 
-import json
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from cost_models.history import History, task_name
 from cost_models.interface import Context, CostModel, Measured
 from cost_models.programs.batch import Programs
 from cost_models.programs.rows import FEATURELESS_SCORE, Rows
-from cost_models.weight_files import describe, reading, verify
+from cost_models.weight_files import reading, tree_files, write_tree_index
 
 _LEAST_SCALE = 0.1
 
@@ -58,9 +57,13 @@ class BoostedModel(CostModel):
         self.rng = np.random.default_rng(context.seed)
         self._start_from([])
 
-    @abstractmethod
-    def features(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        """Feature rows, and each program's score before any tree."""
+    def features(self, programs: Programs) -> Rows | np.ndarray:
+        """A row a program, or `Rows`, whose scores are then summed. By default, the first of its views."""
+        return programs.view(self.views[0])
+
+    def features_and_prior(self, programs: Programs) -> tuple[Rows, np.ndarray]:
+        """With each program's score before any tree."""
+        return Rows.of(self.features(programs)), np.zeros(len(programs))
 
     @abstractmethod
     def train(self, examples: Examples, validation: Examples | None) -> Trees:
@@ -71,6 +74,9 @@ class BoostedModel(CostModel):
 
     def is_guessing(self) -> bool:
         return not (self.loaded or self.learnt)
+
+    def has_updated(self) -> bool:
+        return bool(self.learnt) and not self.is_guessing()
 
     def trust(self, examples: int) -> float:
         """The weight of the loaded trees on a task with so many measurements of its own."""
@@ -102,22 +108,19 @@ class BoostedModel(CostModel):
         stack = [] if self.is_guessing() else self.loaded + self.learnt
         for number, trees in enumerate(stack):
             trees.save(Path(folder) / f"trees-{number}{self.suffix}")
-        index = describe(self, self.features_version) | {"files": len(stack)}
-        (Path(folder) / "trees.json").write_text(json.dumps(index))
+        write_tree_index(folder, self, self.features_version, len(stack))
 
     def load(self, folder: Path) -> None:
-        with reading(path := Path(folder) / "trees.json"):
-            index = json.loads(path.read_text())
-            verify(index, self, self.features_version)
-            paths = [Path(folder) / f"trees-{number}{self.suffix}" for number in range(index["files"])]
         stack = []
-        for path in paths:
+        for path in tree_files(folder, self, self.features_version, self.suffix):
             with reading(path):
                 stack.append(self.read_trees(path))
         self._start_from(stack)
 
     def _read(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        return (knob_rows(programs), np.zeros(len(programs))) if self.settings.view else self.features(programs)
+        if self.settings.view:
+            return knob_rows(programs), np.zeros(len(programs))
+        return self.features_and_prior(programs)
 
     def _start_from(self, stack: list[Trees]) -> None:
         self.loaded, self.history, self._trained_on = stack, History(), 0

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cost_models.programs.tiles import Tiles
+from cost_models import Programs, Task, View
+from cost_models.programs.tiles import Tiles, make_tiles
 
 # A block gets the first of these that its name holds.
 OPCODES = (
@@ -36,7 +37,7 @@ class Graph:
     """A row a program: tile sizes at each level with their sum and product, then its other decisions."""
 
 
-def configurations(tiles: Tiles, knobs: np.ndarray) -> np.ndarray:
+def _configurations(tiles: Tiles, knobs: np.ndarray) -> np.ndarray:
     nest, count, all_sizes = tiles.nest, len(knobs), tiles.sizes
     levels = np.zeros((count, _LEVELS, _AXES + 2))
     for level, kind in enumerate(nest.levels[-_LEVELS:], max(len(nest.levels) - _LEVELS, 0)):
@@ -47,3 +48,16 @@ def configurations(tiles: Tiles, knobs: np.ndarray) -> np.ndarray:
     raw = np.pad(knobs[:, 1:], ((0, 0), (0, _RAW_KNOBS)))[:, :_RAW_KNOBS] * ~tiles.tiled[:, None]
     others = [knobs[:, 0], tiles.tiled, tiles.unroll, tiles.parallel_limit, tiles.epilogue_level, tiles.placement]
     return np.column_stack([levels.reshape(count, _LEVELS * (_AXES + 2)), *others, raw]).astype(np.float32)
+
+
+def _dataflow(task: Task) -> Dataflow:
+    from cost_models.views.dataflow import read_graph
+
+    return read_graph(task.definition)
+
+
+class GraphView(View):
+    def compute(self, programs: Programs) -> Graph:
+        opcodes, features, operands = programs.executor.cached_for_task(self, programs.task, _dataflow)
+        tiles = make_tiles(programs.task, programs.sketches, programs.decisions)
+        return Graph(opcodes, features, operands, _configurations(tiles, programs.vectors))

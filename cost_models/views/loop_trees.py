@@ -11,8 +11,6 @@ import tvm
 
 from cost_models.programs import blocks
 from cost_models.programs.nests import REDUCTION_AXIS
-from cost_models.programs.scheduling import apply_to_schedules
-from cost_models.programs.task import Device, Task
 from cost_models.views.loops import ACCESS_WIDTH, BUFFERS, WIDTH, Column
 
 _INDEX_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -24,7 +22,6 @@ _INDEX_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "Min": np.minimum,
     "Max": np.maximum,
 }
-_NO_ROWS = np.empty((0, WIDTH), dtype=np.float32)
 
 
 def _evaluate(index: Any, values: dict[int, Any]) -> Any:
@@ -114,8 +111,3 @@ def loop_rows(schedule: Any) -> np.ndarray:
                 rows[row, [Column.STORE, Column.BOTTOM_UP]] = rank, math.prod(extents[place:])
                 rows[row, Column.OPERATIONS :] = [*operations, *accesses[place]]
     return rows
-
-
-def extract(task: Task, device: Device, sketches: np.ndarray, decisions: np.ndarray) -> list[np.ndarray]:
-    found = apply_to_schedules(loop_rows, task, device, sketches, decisions)
-    return [_NO_ROWS if rows is None else rows for rows in found]

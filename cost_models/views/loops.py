@@ -1,6 +1,11 @@
 """The `loops` view: the loop tree of a postprocessed program, with AutoTVM's context for each loop."""
 
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from cost_models import ScheduleView
 
 BUFFERS = 3
 """The buffer that a store writes, then the first two that it reads."""
@@ -29,3 +34,12 @@ class Column(IntEnum):
 ACCESS_WIDTH = 4
 COUNT, REUSE = 2, 3
 WIDTH = Column.ACCESSES + BUFFERS * ACCESS_WIDTH
+
+
+class LoopsView(ScheduleView):
+    width = WIDTH
+
+    def rows(self, schedule: Any, context: Any) -> np.ndarray:
+        from cost_models.views.loop_trees import loop_rows
+
+        return loop_rows(schedule)

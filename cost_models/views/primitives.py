@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cost_models import Programs, View
 from cost_models.programs.rows import Rows, signed_log
 from cost_models.programs.task import Knob, Sketch, Task
+from cost_models.programs.traces import LOGGED
 
 KINDS = (
     "Split",
@@ -73,7 +75,19 @@ def _template(sketch: Sketch) -> list[list[float | Slot]]:
     return rows
 
 
-def make_primitives(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> Rows:
+class PrimitivesView(View):
+    width = WIDTH
+
+    @classmethod
+    def skip_reason(cls, task: Task) -> str | None:
+        steps = {step[0] for sketch in task.sketches for step in sketch.instructions}
+        return f"{task.origin} logs lack the schedule's steps" if steps == {LOGGED} else None
+
+    def compute(self, programs: Programs) -> Rows:
+        return _rows(programs.task, programs.sketches, programs.decisions)
+
+
+def _rows(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> Rows:
     templates = {number: _template(task.sketches[number]) for number in np.unique(sketches).tolist()}
     counts = np.array([len(templates[number]) for number in sketches.tolist()], dtype=np.int64)
     values, starts = np.zeros((counts.sum(), WIDTH), dtype=np.float32), np.cumsum(counts) - counts

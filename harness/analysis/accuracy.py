@@ -1,11 +1,14 @@
 """How well scores order measured programs. Higher scores should mean fewer seconds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+
+_RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,6 @@ def best_of_top(task: Scored, k: int) -> float:
     return float(np.minimum(tied, min(certain, default=np.inf)) @ chances)
 
 
-def top_k_score(tasks: Sequence[Scored], k: int) -> float:
-    """TenSet's: the weighted best latency, over the weighted best among each task's top k."""
-    found = sum(task.weight * best_of_top(task, k) for task in tasks)
-    return min(float(sum(task.weight * task.seconds.min() for task in tasks) / found), 1.0)
-
-
-def top_k_slowdown(tasks: Sequence[Scored], k: int) -> float:
-    """TpuGraphs': how much slower the best of the top k is than the best, as a mean over tasks."""
-    return max(float(np.mean([best_of_top(task, k) / task.seconds.min() - 1 for task in tasks])), 0.0)
-
-
 def _unequal_pairs(values: np.ndarray) -> int:
     ties = np.unique(values, return_counts=True)[1]
     return math.comb(len(values), 2) - int(ties @ (ties - 1)) // 2
@@ -47,22 +39,67 @@ def _tau(task: Scored) -> float:
     return float(stats.kendalltau(task.scores, -task.seconds).statistic) if _unequal_pairs(task.scores) else 0.0
 
 
-def _rankable(tasks: Sequence[Scored]) -> list[Scored]:
-    return [task for task in tasks if _unequal_pairs(task.seconds)]
-
-
-def kendall_tau(tasks: Sequence[Scored]) -> float | None:
-    """Tau-b for each task, then the mean."""
-    return float(np.mean([_tau(task) for task in own])) if (own := _rankable(tasks)) else None
-
-
-def pairwise_accuracy(tasks: Sequence[Scored]) -> float | None:
-    """The share of a task's pairs in the right order, a tied score counting a half. Tasks weigh by their records."""
-    if not (own := _rankable(tasks)):
-        return None
+def _pairwise(task: Scored) -> tuple[float, float]:
+    """The share of its pairs in the right order, a tied score counting a half. Tasks weigh by their records."""
+    if not (pairs := _unequal_pairs(task.seconds)):
+        return 0, 0
     # Tau's numerator is the right pairs less the wrong ones, which saves counting all pairs.
-    shares = [0.5 + _tau(t) * math.sqrt(_unequal_pairs(t.scores) / _unequal_pairs(t.seconds)) / 2 for t in own]
-    return float(np.clip(np.average(shares, weights=[len(task.scores) for task in own]), 0, 1))
+    return len(task.scores) * (0.5 + _tau(task) * math.sqrt(_unequal_pairs(task.scores) / pairs) / 2), len(task.scores)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A ratio of two sums over tasks."""
+
+    terms: Callable[[Scored], tuple[float, float]]
+    bounds: tuple[float, float] = (0, 1)
+
+    def __call__(self, tasks: Sequence[Scored]) -> float | None:
+        return self.over_seeds([tasks]).value
+
+    def over_seeds(self, trainings: Sequence[Sequence[Scored]]) -> "Estimate":
+        """The mean over trainings that scored the same tasks. Its interval is over tasks, widened by their spread."""
+        terms = np.array([[self.terms(task) for task in tasks] for tasks in trainings], dtype=float)
+        if not terms.size or not (count := (terms := terms[:, terms[0, :, 1] > 0]).shape[1]):
+            return Estimate(None, None)
+        each = terms[..., 0].sum(axis=1) / terms[..., 1].sum(axis=1)
+        value = float(np.clip(each.mean(), *self.bounds))
+        if count < 2:
+            return Estimate(value, None)
+        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).T
+        resampled = ((terms[..., 0] @ draws) / (terms[..., 1] @ draws)).mean(axis=0)
+        seeds = stats.t.ppf(0.975, len(each) - 1) * stats.sem(each) if len(each) > 1 else 0
+        reach = np.hypot(np.quantile(resampled, [0.025, 0.975]) - value, seeds) * [-1, 1]
+        low, high = np.clip(value + reach, *self.bounds).tolist()
+        return Estimate(value, (low, high))
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    interval: tuple[float, float] | None
+
+
+def top_k_score(k: int) -> Metric:
+    """TenSet's: the weighted best latency, over the weighted best among each task's top k."""
+    return Metric(lambda task: (task.weight * task.seconds.min(), task.weight * best_of_top(task, k)))
+
+
+def top_k_slowdown(k: int) -> Metric:
+    """TpuGraphs': how much slower the best of the top k is than the best, as a mean over tasks."""
+    return Metric(lambda task: (best_of_top(task, k) / task.seconds.min() - 1, 1), (0, math.inf))
+
+
+pairwise_accuracy = Metric(_pairwise)
+kendall_tau = Metric(lambda task: (_tau(task), 1) if _unequal_pairs(task.seconds) else (0, 0), (-1, 1))
+"""Tau-b for each task, then the mean."""
+METRICS = {
+    "top1": top_k_score(1),
+    "top5": top_k_score(5),
+    "top1_slowdown": top_k_slowdown(1),
+    "top5_slowdown": top_k_slowdown(5),
+    "pairwise_accuracy": pairwise_accuracy,
+    "kendall_tau": kendall_tau,
+}
 
 
 def mean_absolute_percentage_error(predicted: np.ndarray, measured: np.ndarray) -> float:

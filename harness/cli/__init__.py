@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import data, models, reports, suites
+from harness.cli import data, members, reports, suites
 from harness.cli.output import Exit, complain
 from harness.errors import InputError, ModelFailure
 
@@ -33,7 +33,8 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(data.import_logs)
-app.add_typer(models.app, name="models")
+app.add_typer(members.models_app, name="models")
+app.add_typer(members.plugins_app, name="plugins")
 
 
 def _show_version(asked: bool) -> None:

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from harness.cli.models import Plugins
+from harness.api import offline, options
+from harness.cli.members import Plugins
 from harness.cli.output import Exit, complain, results_console
 from harness.cli.reports import AsJson
 from harness.cli.suites import SuiteName
-from harness.errors import InputError
 
 Data = Annotated[
     list[Path], typer.Option("--data", metavar="DATA...", help="Folders that collect or import wrote; shipped/train.")
@@ -24,7 +24,7 @@ SplitName = Annotated[
     str | None,
     typer.Option("--split", metavar="SPLIT", help="within-task, by-task, by-network[=NAME,...], by-target[=NAME,...]."),
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Seeds the split and the training.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the split and the training.")]
 
 
 @contextmanager
@@ -50,26 +50,23 @@ def collect(
     print(f"Data: {out}")
 
 
-def _share(value: float | None) -> float | None:
-    if value is not None and not 0 <= value <= 1:
-        raise typer.BadParameter(f"a share lies between 0 and 1; for {value:g}% write {value / 100:g}")
-    return value
-
-
 def import_logs(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Logs, or folders of them.")],
     device: Annotated[str, typer.Option(metavar="NAME", help="The machine that they were measured on.")],
     out: Annotated[Path, typer.Option(metavar="DATA", help="The data set's folder.")],
-    hold_out: Annotated[
-        float, typer.Option(metavar="SHARE", callback=_share, help="Keep this share of the tasks for testing.")
-    ] = 0,
+    hold_out: Annotated[float, typer.Option(metavar="SHARE", help="Keep this share of the tasks for testing.")] = 0,
+    plugin: Plugins = None,
     as_json: AsJson = False,
 ) -> None:
     """Read Ansor, TenSet or AutoTVM logs, or MetaSchedule databases, into a data set."""
+    from cost_models.registry import load_plugin
     from harness.datasets.logs import importing
 
+    for path in options.paths(plugin):
+        load_plugin(path)
+    share = options.share("--hold-out", hold_out)
     with _interruptible("The same command starts again."):
-        found = importing.import_logs([p.expanduser() for p in paths], device, out.expanduser(), hold_out, complain)
+        found = importing.import_logs(options.paths(paths), device, out.expanduser(), share, complain)
     counts = {"records": found.records, "valid": found.valid, "tasks": len(found.workloads)}
     if as_json:
         print(json.dumps({"format": 1, **counts, "skipped_lines": found.skipped_lines, "devices": found.devices}))
@@ -94,28 +91,35 @@ def train(
         str | None, typer.Option(metavar="DEVICE", help="The device to train for. Default: the last DATA's.")
     ] = None,
     target_share: Annotated[
-        float | None, typer.Option(metavar="SHARE", callback=_share, help="Use only this share of its records.")
+        float | None, typer.Option(metavar="SHARE", help="Use only this share of its records.")
     ] = None,
-    prune: Annotated[float, typer.Option(metavar="SHARE", callback=_share, help="Drop this share of all records.")] = 0,
-    prune_by: Annotated[Literal["importance", "random"], typer.Option(help="Which records go.")] = "importance",
+    prune: Annotated[float, typer.Option(metavar="SHARE", help="Drop this share of all records.")] = 0,
+    prune_by: Annotated[str, typer.Option(metavar="importance|random", help="Which records go.")] = "importance",
 ) -> None:
     """Train a model on data sets; with a split, on its training side."""
-    from harness.datasets.splits import Split
-    from harness.offline import training
-    from harness.offline.selection import Selection
-
-    selection = Selection(target, target_share, prune, prune_by == "random")
-    paths, division = [*data, *(more_data or [])], None if split is None else Split.parse(split)
     with _interruptible(f"{out} is as it was."):
-        card = training.train(
-            model, paths, out, plugin or [], assignments or [], start, division, selection, seed, complain
+        done = offline.train(
+            model,
+            [*data, *(more_data or [])],
+            out,
+            plugin=plugin,
+            set=assignments,
+            split=split,
+            seed=seed,
+            from_=start,
+            target=target,
+            target_share=target_share,
+            prune=prune,
+            prune_by=prune_by,
         )
-    print(f"Trained {card.model} on {card.records} records of {len(card.tasks)} tasks in {card.seconds:g} s")
+    print(f"Trained {done.model} on {done.records} records of {done.tasks} tasks in {done.seconds:g} s")
     print(f"Weights: {out}")
 
 
 def evaluate(
-    models: Annotated[str, typer.Option(metavar="MODEL,...", help="The models to score.")],
+    models: Annotated[
+        str, typer.Option(metavar="MODEL,...", help="The models to score; LABEL=MODEL gives one a label.")
+    ],
     data: Data,
     more_data: MoreData = None,
     weights: Annotated[
@@ -125,20 +129,25 @@ def evaluate(
     assignments: Assignments = None,
     split: SplitName = None,
     seed: Seed = 0,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="N", help="With a split, train this often, or with the seeds listed.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score models on data sets. With a split, score its test side, and train models without weights on the other."""
-    from harness.datasets.splits import Split
-    from harness.offline import evaluating
     from harness.report.evaluation import evaluation_table
     from harness.report.tables import print_table
 
-    if not (names := [name for name in models.split(",") if name.strip()]):
-        raise InputError("--models names no model; `tunebench models` lists them")
-    paths, division = [*data, *(more_data or [])], None if split is None else Split.parse(split)
     with _interruptible("The features computed so far are cached."):
-        found = evaluating.evaluate(
-            names, paths, plugin or [], assignments or [], weights or [], division, seed, complain
+        found = offline.evaluate(
+            models,
+            [*data, *(more_data or [])],
+            weights=weights,
+            plugin=plugin,
+            set=assignments,
+            split=split,
+            seed=seed,
+            seeds=seeds,
         )
     if as_json:
         print(found.model_dump_json(indent=2))

@@ -1,16 +1,16 @@
 """Results go to stdout, everything else to stderr."""
 
 import sys
-from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.errors import InputError
+from harness.errors import InputError, complain
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+__all__ = ["Exit", "complain", "results_console", "save"]
 _PIPED_WIDTH = 200
 
 
@@ -19,11 +19,6 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     REGRESSION = 3
     INTERRUPTED = 130
-
-
-def complain(message: str) -> None:
-    with suppress(OSError):
-        print("".join(c if c.isprintable() or c == "\n" else " " for c in message), file=sys.stderr)
 
 
 def results_console() -> "Console":

@@ -24,7 +24,7 @@ def run(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread cells over a Dask cluster.")] = None,
 ) -> None:
     """Run a suite, or carry on with its unfinished run."""
-    from harness.api import run_suite
+    from harness.api.runs import run_suite
 
     try:
         result = run_suite(suite, out, only=only, fresh=fresh, deadline=deadline, scheduler=scheduler)
@@ -52,10 +52,10 @@ def export(
     seed: Annotated[int | None, typer.Option(metavar="N")] = None,
 ) -> None:
     """Write the fastest matching cell's network as a library, and its records as a MetaSchedule database."""
-    from harness import export
+    from harness import export as exporting
 
-    wanted = export.Wanted(network, target, model, seed)
-    card = export.export(folder.expanduser(), out.expanduser(), wanted, complain)
+    wanted = exporting.Wanted(network, target, model, seed)
+    card = exporting.export(folder.expanduser(), out.expanduser(), wanted, complain)
     print("{network} / {target} / {model} / seed {seed}".format(**card))
     print(f"Library: {out / str(card['library'])}")
 
@@ -65,7 +65,7 @@ def check(
     deep: Annotated[bool, typer.Option("--deep", help="Also import the networks and try the targets.")] = False,
 ) -> None:
     """Validate a suite, and print its plan and about how long it will take."""
-    from harness.run.duration import spell
+    from harness.progress import spell
     from harness.run.preview import preview
 
     found = preview(suite, deep, complain)
@@ -79,14 +79,15 @@ def check(
         facts += [f"tasks {found.tasks[network.label]}"] if network.label in found.tasks else []
         facts += [f"latency target {network.latency_target}"] if network.latency_target else []
         print(f"  network    {network.label}: {', '.join(facts)}")
-    for target, threads in zip(plan.targets, found.threads, strict=True):
+    for target in plan.targets:
+        threads = found.threads[target.name]
         options = [f"{key} {value}" for key, value in (target.tvm or {}).items()]
         options = options or [f"replay of {target.replay}" if target.replay else "this machine's CPU"]
         options += [f"{target.rpc.key} at {target.rpc.host}:{target.rpc.port}"] if target.rpc else []
         print(f"  target     {target.name}: {', '.join(options + [f'threads {threads}'] * bool(threads))}")
-    for model in found.models:
+    for label, model in found.models.items():
         facts = [f"{model.entry.name} ({model.entry.origin})", f"weights {model.weights_name or 'none'}"]
-        print(f"  model      {model.label}: {', '.join([*facts, *(f'{k} {v}' for k, v in model.settings.items())])}")
+        print(f"  model      {label}: {', '.join([*facts, *(f'{k} {v}' for k, v in model.settings.items())])}")
     print(f"  seeds      {', '.join(map(str, plan.seeds))}")
     print(f"  budget     {plan.budget}")
     print(f"  search     {plan.search}")

@@ -15,18 +15,20 @@ from harness.datasets.shards import RANDOM, REPEAT, Record
 from harness.errors import ModelFailure
 from harness.machine import Machine, this_machine, versions
 from harness.measure.clock import Clock
-from harness.measure.remote import live_measurer
-from harness.models.executor import PoolExecutor
-from harness.models.planning import PlannedModel, plan_models
-from harness.models.watched import Watch, WatchedModel, blame
-from harness.progress import Progress
-from harness.run.duration import spell
-from harness.run.plan.cells import checked_weights, local_sites, preloads
-from harness.run.plan.groups import load_network
+from harness.measure.supervisor import Emit, JobFailure, supervise
+from harness.measure.survey import survey
+from harness.models.executor import PoolExecutor, preload_scheduling
+from harness.models.inspection import InspectedModel
+from harness.models.planning import plan_suite_model, with_checked_weights
+from harness.models.watched import WatchedModel
+from harness.networks.loading import load_tasks
+from harness.plugins import suite_plugins
+from harness.progress import Progress, spell
+from harness.search.planning import PlannedSearch, plan_search
 from harness.store.records import digest
 from harness.suite import Suite, SuiteFile, load_suite
 from harness.suite.targets import RpcSpec
-from harness.workers import ForkServer, Worker, WorkerFailure, fork_server
+from harness.workers import ForkServer, WorkerFailure, fork_server
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def _import_networks(
             needed.append((index, place))
     threads = ThreadPoolExecutor(machine.cores)
     try:
-        imports = [threads.submit(load_network, "find_tasks", source, i, workers, devices) for i, _ in needed]
+        imports = [threads.submit(load_tasks, source, i, devices, workers) for i, _ in needed]
         for (index, place), imported in zip(needed, imports, strict=True):
             say(f"Importing {place[0]}")
             for destination, tasks in zip(destinations, imported.result(), strict=True):
@@ -64,66 +66,64 @@ def _import_networks(
         threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _gather(
-    emit: Callable[[object], None],
-    workers: ForkServer,
-    suite: Suite,
-    subjects: list[CollectedTask],
-    device: Device,
-    rpc: RpcSpec | None,
-    models: list[PlannedModel],
-    cores: int,
-) -> None:
+@dataclass(frozen=True)
+class _Job:
+    """The collection on one device."""
+
+    suite: Suite
+    search: PlannedSearch
+    models: list[InspectedModel]
+    device: Device
+    rpc: RpcSpec | None
+    subjects: list[CollectedTask]
+
+
+def _gather(emit: Emit[tuple[bool, list[Record]]], job: _Job, workers: ForkServer) -> None:
     """Runs in a worker, as a cell does."""
-    clock, context = Clock(), Context(suite.seeds[0], device, cores)
-    with live_measurer(workers, device, rpc, cores, suite.timeouts, clock) as measurer, clock.phase("proposing"):
+    from harness.measure.remote import live_measurer
+
+    suite, clock, cores = job.suite, Clock(), this_machine().cores
+    context = Context(suite.seeds[0], job.device, cores)
+    with (
+        live_measurer(workers, job.device, job.rpc, cores, suite.timeouts, clock) as measurer,
+        clock.phase("proposing"),
+    ):
         executor = PoolExecutor(measurer.pool, clock)
         proposers = {
-            side: {model.label: WatchedModel(model, context, suite, executor, clock, emit) for model in models}
-            for side in {subject.held_out for subject in subjects}
+            side: {model.label: WatchedModel(model, context, suite, executor, clock, emit) for model in job.models}
+            for side in {subject.held_out for subject in job.subjects}
         }
-        gathering = CollectionLoop(subjects, proposers, measurer, device, suite)
-        for subject, records in gathering.batches(lambda: clock.seconds >= (suite.budget.seconds or math.inf)):
-            emit((subject.held_out, records))
+        loop = CollectionLoop(job.subjects, proposers, measurer, job.device, suite, job.search)
+        for subject, records in loop.batches(lambda: clock.seconds >= (suite.budget.seconds or math.inf)):
+            if records:
+                emit((subject.held_out, records))
 
 
 def _programs(records: list[Record]) -> list[Record]:
     return [record for record in records if record.proposer != REPEAT]
 
 
-def _fill(
-    destination: Destination,
-    rpc: RpcSpec | None,
-    subjects: list[CollectedTask],
-    suite: Suite,
-    models: list[PlannedModel],
-    workers: ForkServer,
-    progress: Progress,
-) -> None:
-    by_task = {(subject.held_out, subject.task.key): subject for subject in subjects}
-    done = before = sum(len(_programs(subject.records)) for subject in subjects)
-    name, budget, started, watch = destination.device.name, suite.budget, time.monotonic(), Watch()
-    progress.say(f"{name}: {len(subjects)} tasks, {before} programs so far")
-    arguments = (workers, suite, subjects, destination.device, rpc, models, this_machine().cores)
+def _fill(destination: Destination, job: _Job, workers: ForkServer, progress: Progress) -> None:
+    by_task = {(subject.held_out, subject.task.key): subject for subject in job.subjects}
+    done = before = sum(len(_programs(subject.records)) for subject in job.subjects)
+    name, budget, started = destination.device.name, job.suite.budget, time.monotonic()
 
-    def patience() -> float | None:
-        return watch.seconds
+    def store(batch: tuple[bool, list[Record]]) -> None:
+        nonlocal done
+        held_out, records = batch
+        destination.append(held_out, records)
+        by_task[held_out, records[0].task].records.extend(records)
+        done, spent = done + len(_programs(records)), time.monotonic() - started
+        by_trials = ((budget.trials or math.inf) - done) * spent / max(done - before, 1)
+        left = spell(max(min(by_trials, (budget.seconds or math.inf) - spent), 0))
+        progress.update(f"{name}: {done}{f'/{budget.trials}' * bool(budget.trials)} programs, {left} left")
 
+    progress.say(f"{name}: {len(job.subjects)} tasks, {before} programs so far")
+    preload_scheduling((subject.task for subject in job.subjects), workers)
     try:
-        with Worker(workers) as worker:
-            for event in worker.stream(_gather, *arguments, timeout=patience):
-                if isinstance(event, Watch):
-                    watch = event
-                elif event[1]:
-                    held_out, records = event
-                    destination.append(held_out, records)
-                    by_task[held_out, records[0].task].records.extend(records)
-                    done, spent = done + len(_programs(records)), time.monotonic() - started
-                    by_trials = ((budget.trials or math.inf) - done) * spent / max(done - before, 1)
-                    left = spell(max(min(by_trials, (budget.seconds or math.inf) - spent), 0))
-                    progress.update(f"{name}: {done}{f'/{budget.trials}' * bool(budget.trials)} programs, {left} left")
-    except WorkerFailure as failure:
-        raise ModelFailure(f"{blame(failure, watch)}. What was measured is kept") from None
+        supervise(workers, _gather, job, workers, on_event=store)
+    except JobFailure as failure:
+        raise ModelFailure(f"{failure}. What was measured is kept") from None
 
 
 def collect(named: str, out: Path) -> list[Collected]:
@@ -132,25 +132,30 @@ def collect(named: str, out: Path) -> list[Collected]:
     for index, target in enumerate(suite.targets):
         if target.replay:
             raise source.error(("targets", index, "replay"), "collect measures programs, so it needs a live target")
-    with locked(out), Progress() as progress, fork_server(preloads(suite)) as workers:
-        models = [model for model in plan_models(source, workers, deep=True) if model.entry.name != RANDOM]
+    with locked(out), Progress() as progress, fork_server() as workers:
+        plugins, routes = suite_plugins(source, workers), {}
+        search = plan_search(source, plugins, workers)
+        models = [plan_suite_model(source, spec, plugins, workers) for spec in suite.models if spec.name != RANDOM]
         for model in models:
             if model.label in (RANDOM, REPEAT):
                 raise source.error(("models",), f"the label {model.label!r} has a meaning in a data set; use another")
-        routes = {
-            (place := Destination(out, site.device, machine, site.hardware)).device.name: (place, target.rpc)
-            for target, site in zip(suite.targets, local_sites(source, workers), strict=True)
-            if site.device
-        }
+        for index, target in enumerate(suite.targets):
+            with source.blaming(("targets", index), WorkerFailure):
+                site = survey(target, suite.timeouts.device, workers)
+            assert site.device
+            place = Destination(out, site.device, machine, site.hardware)
+            routes[place.device.name] = place, target.rpc
         destinations = [destination for destination, _ in routes.values()]
-        models = checked_weights(source, models, destinations[0].device, workers, progress.say)
+        models = with_checked_weights(source, models, destinations[0].device, workers, progress.say)
         models = [model for model in models if not model.unusable]
         _import_networks(source, destinations, machine, workers, progress.say)
         plans = [(destination, destination.subjects(suite, progress.say)) for destination in destinations]
         for destination, subjects in plans:
             destination.write_catalogues()
             if subjects:
-                _fill(destination, routes[destination.device.name][1], subjects, suite, models, workers, progress)
+                search.require_fit([subject.task for subject in subjects], source, workers)
+                rpc = routes[destination.device.name][1]
+                _fill(destination, _Job(suite, search, models, destination.device, rpc, subjects), workers, progress)
             for side in sorted({subject.held_out for subject in subjects}):
                 own = [_programs(subject.records) for subject in subjects if subject.held_out == side]
                 valid = sum(record.seconds is not None for records in own for record in records)

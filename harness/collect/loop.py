@@ -12,7 +12,7 @@ from cost_models.spaces.space import Space
 from harness.collect.passes import Passes
 from harness.datasets.shards import RANDOM, REPEAT, Record
 from harness.measure.interface import Measurer
-from harness.search.explorers import make_search
+from harness.search.planning import PlannedSearch
 from harness.search.tuning import SearchModel
 from harness.store.vectors import vectors_and_seconds
 from harness.suite import Suite
@@ -40,6 +40,7 @@ class CollectionLoop:
         measurer: Measurer,
         device: Device,
         suite: Suite,
+        search: PlannedSearch,
     ) -> None:
         self._subjects, self._models, self._measurer = subjects, models, measurer
         self._device, self._suite = device, suite
@@ -47,7 +48,7 @@ class CollectionLoop:
         self._passes = Passes([subject.held_out for subject in subjects], searchers, suite.collect)
         # A resumed collection must not draw the programs that it already has.
         self._rng = np.random.default_rng([suite.seeds[0], sum(len(subject.records) for subject in subjects)])
-        self._searches = [make_search(own.task, suite.search, self._rng, time.perf_counter, device) for own in subjects]
+        self._searches = [search.create(own.task, device, self._rng, time.perf_counter) for own in subjects]
         for index, subject in enumerate(subjects):
             self._passes.record(index, subject.records)
             vectors, seconds = vectors_and_seconds([r for r in subject.records if r.proposer != REPEAT], subject.task)
@@ -79,7 +80,8 @@ class CollectionLoop:
         """Vectors, and for each whether it is the proposer's own choice and not the search's random exploring."""
         subject = self._subjects[index]
         if proposer == RANDOM:
-            vectors = np.column_stack(Space(subject.task).sample(_RESERVE * count, self._rng))
+            # All of TVM's choices, whatever the suite's space, so that a model also learns what to avoid.
+            vectors = Space(subject.task, self._device).sample(_RESERVE * count, self._rng).vectors
             return vectors, np.ones(len(vectors), dtype=bool)
         model = self._models[subject.held_out][proposer]
         proposal = self._searches[index].propose(
@@ -93,7 +95,7 @@ class CollectionLoop:
         subject, (vectors, is_chosen) = self._subjects[index], candidates
         known = set() if proposer == REPEAT else {record.module for record in subject.records}
         best = min((record.seconds for record in subject.records if record.seconds), default=math.inf)
-        programs = Programs(subject.task, self._device, vectors[:, 0], vectors[:, 1:])
+        programs = Programs.of(subject.task, self._device, vectors)
         batch = self._measurer.measure(programs, count, known, best, lambda: False)
         records = [
             Record(

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cost_models import Device, Task
+from cost_models import Device, Programs, Task
+from cost_models.programs.batch import Executor
 from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.shards import PATTERN, REPEAT, Record, read_shard
@@ -51,6 +52,9 @@ class TaskRecords:
     def take(self, rows: np.ndarray) -> "TaskRecords":
         columns = {name: getattr(self, name)[rows] for name in ("vectors", "seconds", "repeated_seconds", "costs")}
         return replace(self, **columns)
+
+    def programs(self, executor: Executor | None = None) -> Programs:
+        return Programs.of(self.task, self.device, self.vectors, executor)
 
     def valid(self) -> "TaskRecords":
         return self.take(np.flatnonzero(np.isfinite(self.seconds)))

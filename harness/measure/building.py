@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from cost_models import Device, Programs, Task
 from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.interface import Batch, Measurement
+from harness.measure.worker.compiling import Builder
 from harness.suite.schema import Timeouts
-from harness.workers import Pool, Worker, WorkerFailure
+from harness.workers import ObjectWorker, Pool, WorkerFailure
 
-COMPILING = "harness.measure.worker.compiling:"
 REFERENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05
+Held = TypeVar("Held", bound=Builder)
 
 
 @dataclass
@@ -34,8 +35,8 @@ class Job:
     """Where the built program is."""
 
 
-class BuildingMeasurer(ABC):
-    def __init__(self, pool: Pool, device: Device, timeouts: Timeouts, clock: Clock) -> None:
+class BuildingMeasurer(ABC, Generic[Held]):
+    def __init__(self, pool: Pool[ObjectWorker[Held]], device: Device, timeouts: Timeouts, clock: Clock) -> None:
         self.pool, self.device = pool, device
         self._timeouts, self._clock = timeouts, clock
         self._detector = DisturbanceDetector(self._time_reference)
@@ -47,8 +48,8 @@ class BuildingMeasurer(ABC):
         self.pool.__exit__(*details)
 
     @abstractmethod
-    def _compile(self, worker: Worker, module: str) -> Any:
-        """Build what the worker replayed last, and return where it is."""
+    def _compile(self, worker: ObjectWorker[Held], module: str) -> Any:
+        """Build what the worker scheduled last, and return where it is."""
 
     @abstractmethod
     def _time_program(self, job: Job, best: float, allowed: float) -> tuple[float, int]: ...
@@ -73,7 +74,7 @@ class BuildingMeasurer(ABC):
         ]
         with self._clock.phase("building"):
             jobs, considered = self.build(offered, count, known, stop)
-        disturbed = self.time(jobs, best)
+        disturbed = self._time_batch(jobs, best)
         return Batch([job.result for job in jobs], considered, disturbed)
 
     def build(self, offered: list[Job], count: int, known: set[str], stop: Callable[[], bool]) -> tuple[list[Job], int]:
@@ -104,15 +105,15 @@ class BuildingMeasurer(ABC):
         self.pool.on_every_slot(drive)
         return sorted(trials, key=lambda job: job.result.index), taken
 
-    def time(self, jobs: list[Job], best: float = math.inf, alone: bool = False) -> bool:
+    def _time_batch(self, jobs: list[Job], best: float) -> bool:
         """Time the built jobs, and again if the machine was disturbed, which is what is returned.
 
-        The quieter of the two timings is kept. With `alone`, no job is cut short for being slower than another.
+        The quieter of the two timings is kept.
         """
         if not jobs:
             return False
         with self._clock.phase("measuring"):
-            slowdown = self._time_all(jobs, best, alone)
+            slowdown = self._time_all(jobs, best)
         if slowdown <= TOLERANCE:
             return False
         with self._clock.phase("disturbed"):
@@ -120,17 +121,17 @@ class BuildingMeasurer(ABC):
             again = [job for job in jobs if job.result.seconds is not None and job.result.timings > 1]
             first = [job.result.seconds for job in again]
             time.sleep(_PAUSE_SECONDS)
-            if self._time_all(again, best, alone) > slowdown:
+            if self._time_all(again, best) > slowdown:
                 for job, seconds in zip(again, first, strict=True):
                     job.result.seconds = None if job.result.error else seconds
         return True
 
-    def _time_all(self, jobs: list[Job], best: float, alone: bool) -> float:
+    def _time_all(self, jobs: list[Job], best: float) -> float:
         """Returns how much slower than usual the reference kernel ran, at worst, before and after."""
         before = self._detector.slowdown()
-        for job in jobs if alone else sorted(jobs, key=lambda job: job.slot):
-            self._time_one(job, best)
-            best = best if alone else min(best, job.result.seconds or best)
+        for job in sorted(jobs, key=lambda job: job.slot):
+            self.time_one(job, best)
+            best = min(best, job.result.seconds or best)
         return max(before, self._detector.slowdown())
 
     def _build_one(self, job: Job, slot: int, claim: Callable[[str], bool]) -> bool:
@@ -138,18 +139,17 @@ class BuildingMeasurer(ABC):
         worker, result, limit = self.pool.worker(slot), job.result, self._timeouts.build
         started = time.perf_counter()
         try:
-            program = (job.task, self.device, job.sketch, np.asarray(result.decisions))
-            replayed = worker.call(COMPILING + "replay", *program, timeout=limit)
-            if replayed is None or not claim(replayed[0]):
+            scheduled = worker.ask(Builder.schedule, job.task, job.sketch, np.asarray(result.decisions), timeout=limit)
+            if scheduled is None or not claim(scheduled[0]):
                 return False
-            result.module, result.decisions = replayed
+            result.module, result.decisions = scheduled
             job.slot, job.built = slot, self._compile(worker, result.module)
         except WorkerFailure as failure:
             result.error = f"build: {failure}"
         result.build_seconds += time.perf_counter() - started
         return True
 
-    def _time_one(self, job: Job, best: float) -> None:
+    def time_one(self, job: Job, best: float = math.inf) -> None:
         result = job.result
         if not result.error:
             self._ready(job)

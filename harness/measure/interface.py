@@ -15,7 +15,7 @@ class Measurement:
 
     index: int
     decisions: np.ndarray
-    """As read back after replay."""
+    """As read back after scheduling."""
     module: str
     seconds: float | None = None
     timings: int = 0

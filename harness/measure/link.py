@@ -1,19 +1,22 @@
 """A connection to a device that may drop out. What is lost to an outage is never on the clock."""
 
 import time
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Self, TypeVar, TypeVarTuple
 
 from harness.errors import InputError
 from harness.measure.clock import WAITING, Clock
-from harness.measure.worker.session import Route
-from harness.workers import ForkServer, Worker, WorkerFailure
+from harness.measure.worker.session import Route, Session
+from harness.workers import ForkServer, ObjectWorker, WorkerFailure
 
-_SESSION = "harness.measure.worker.session:"
 _RETRY_SECONDS = 0.5
 # A device that is back within this time was never away: only its session ended.
 _PROMPT_SECONDS = 2
 _FAILURES = 2
 _ATTEMPTS = 5
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
 
 
 class DeviceLost(Exception):
@@ -23,10 +26,10 @@ class DeviceLost(Exception):
 class Link:
     """The session lives in a worker, which is ended if the device stops answering."""
 
-    def __init__(self, source: ForkServer, route: Route, patience: float, lease: float, clock: Clock) -> None:
-        self._source, self._route, self._clock = source, route, clock
+    def __init__(self, workers: ForkServer, route: Route, patience: float, lease: float, clock: Clock) -> None:
+        self._workers, self._route, self._clock = workers, route, clock
         self._patience, self._lease = patience, lease
-        self._worker: Worker | None = None
+        self._worker: ObjectWorker[Session] | None = None
         self._expires = 0.0
 
     def __enter__(self) -> Self:
@@ -40,15 +43,15 @@ class Link:
             self._worker.stop()
         self._worker = None
 
-    def call(self, method: str, *arguments: Any, timeout: float) -> Any:
-        """A method of `Session`. It fails only if it has failed twice on a device that was there."""
+    def ask(self, method: Callable[[Session, *Arguments], Result], *arguments: *Arguments, timeout: float) -> Result:
+        """It fails only if it has failed twice on a device that was there."""
         failures = attempts = 0
         while True:
             if time.monotonic() + timeout > self._expires:
                 self.close()
             worker, started = self._connect(timeout), time.perf_counter()
             try:
-                return worker.call(_SESSION + "call", method, *arguments, timeout=timeout)
+                return worker.ask(method, *arguments, timeout=timeout)
             except WorkerFailure:
                 failed = time.perf_counter()
                 self.close()
@@ -58,17 +61,15 @@ class Link:
                     raise
                 self._clock.add(started - failed)
 
-    def _connect(self, timeout: float) -> Worker:
+    def _connect(self, timeout: float) -> ObjectWorker[Session]:
         deadline = time.monotonic() + self._patience
         with self._clock.phase(WAITING):
             while self._worker is None:
-                worker, seconds = Worker(self._source), self._lease + timeout
+                seconds, left = self._lease + timeout, max(deadline - time.monotonic(), _PROMPT_SECONDS)
                 try:
-                    left = max(deadline - time.monotonic(), _PROMPT_SECONDS)
-                    worker.call(_SESSION + "open_session", self._route, seconds + _PROMPT_SECONDS, timeout=left)
-                    self._worker, self._expires = worker, time.monotonic() + seconds
+                    session = partial(Session, self._route, seconds + _PROMPT_SECONDS)
+                    self._worker, self._expires = ObjectWorker(self._workers, session, left), time.monotonic() + seconds
                 except (InputError, WorkerFailure) as error:
-                    worker.stop()
                     if time.monotonic() > deadline:
                         raise DeviceLost(f"the device was not available for {self._patience:g} s: {error}") from None
                     time.sleep(_RETRY_SECONDS)

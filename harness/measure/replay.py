@@ -33,7 +33,7 @@ class ReplayMeasurer:
         self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
     ) -> Batch:
         recording, results = self._recordings[candidates.task.key], []
-        for index, vector in enumerate(candidates.knobs[:count]):
+        for index, vector in enumerate(candidates.vectors[:count]):
             if stop():
                 break
             row = recording.rows[vector.tobytes()]

@@ -1,17 +1,18 @@
 """Lends the harness's workers to the views of `Programs`."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from cost_models import Task
 from cost_models.programs.batch import Executor
 from harness.measure.clock import Clock
-from harness.workers import Pool
+from harness.workers import ForkServer, Pool
 
 
 class PoolExecutor(Executor):
-    def __init__(self, pool: Pool, clock: Clock) -> None:
+    def __init__(self, pool: Pool[Any], clock: Clock) -> None:
         self._pool, self._clock = pool, clock
 
     def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -25,3 +26,9 @@ class PoolExecutor(Executor):
 
 def _set_path(path: list[str]) -> None:
     sys.path[:] = path
+
+
+def preload_scheduling(tasks: Iterable[Task], workers: ForkServer) -> None:
+    """Logs need no TVM, and nor do cached views, so a machine that only trains may lack it."""
+    if any(task.definition for task in tasks):
+        workers.preload("cost_models.views.loop_trees", "cost_models.views.dataflow", "cost_models.programs.scheduling")

@@ -1,88 +1,141 @@
-"""What importing a model tells: its settings' mistakes, its views, and the source that it depends on."""
+"""What importing a model tells. All of it runs in a worker."""
 
 import hashlib
-import sys
-import sysconfig
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
-from pydantic import ValidationError
-
-from cost_models import CostModel, registry
-from cost_models.features.knobs import chosen_view
-from cost_models.interface import ModelError
-from harness.errors import InputError, suggest
+from cost_models import Context, CostModel, Device, Task
+from cost_models.contract import seed_globals
+from cost_models.errors import ModelError
+from cost_models.models import MODELS
+from cost_models.registry import Entry, canonical
+from cost_models.resolve import SHIPPED, ResolvedModel, Resolver
+from cost_models.views import VIEWS
+from cost_models.weight_files import CARD, DamagedWeights
+from harness.errors import InputError, summary
+from harness.plugins import views_read
+from harness.sources import Source, joined, member_source
 from harness.store.records import digest
-from harness.suite.document import Place
-from harness.suite.load import problems
-
-Mistakes = list[tuple[Place, str]]
-
-
-def content_digest(paths: Iterable[Path]) -> str:
-    files = sorted(path for path in paths if path.is_file())
-    return digest(sorted([path.name, hashlib.sha256(path.read_bytes()).hexdigest()] for path in files))
-
-
-def _own_files(model: type[CostModel], imported: Iterable[str]) -> set[Path]:
-    """The model's source: its classes' files, and what it imports from its own package or from loose files."""
-    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
-    package = model.__module__.partition(".")[0]
-    files = {registry.source_file(base) for base in model.__mro__ if issubclass(base, CostModel)}
-    for name in imported:
-        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-        if file and Path(file).is_absolute():
-            path = Path(file).resolve()
-            is_library = "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
-            if name.partition(".")[0] == package or not is_library:
-                files.add(path)
-    return {file for file in files if file}
+from harness.store.weights import TrainingCard, read_card
 
 
 @dataclass(frozen=True)
-class Inspection:
-    mistakes: Mistakes
-    """In the settings."""
-    views: tuple[str, ...]
-    source_digest: str = ""
-    keys: tuple[str, ...] = ()
-    can_train: bool = False
-    can_store: bool = False
-    target_share: float = 1
-    files: tuple[Path, ...] = ()
-    parts: dict[str, Any] = field(default_factory=dict)
+class InspectedModel:
+    """A model that is made of others reads, depends on and has seen whatever they do."""
+
+    label: str
+    resolved: ResolvedModel
+    source: Source
+    views: tuple[Entry, ...]
+    """Those that it declares, and those that its source mentions."""
+    view_source: Source
+    is_costly: bool
+    card: TrainingCard | None
+    needs_training: bool
+    can_train: bool
+    """Whether it can be trained and then stored."""
+    target_share: float
+    unusable: str | None = None
+    """Why its cells are not applicable."""
+
+    @property
+    def weights_name(self) -> str | None:
+        of_parts = [f"{own.label} {own.weights_name}" for own in self.resolved.with_parts() if own.weights_name]
+        return self.resolved.weights_name or ", ".join(of_parts) or None
+
+    def settings_digest(self) -> str:
+        return digest(
+            [
+                (own.entry.name, {key: own.values[key] for key in own.values.keys() - own.parts.keys()})
+                for own in self.resolved.with_parts()
+            ]
+        )
+
+    def weights_digest(self) -> str:
+        """The card is left out: it only describes the weights."""
+        return digest(
+            [
+                (place, file.relative_to(own.weights).as_posix(), hashlib.sha256(file.read_bytes()).hexdigest())
+                for place, own in enumerate(self.resolved.with_parts())
+                if own.weights
+                for file in sorted(own.weights.rglob("*"))
+                if file.is_file() and file != own.weights / CARD
+            ]
+        )
+
+    def import_code(self) -> None:
+        for own in self.resolved.with_parts():
+            MODELS.load(own.entry)
+        for view in self.views:
+            VIEWS.load(view)
+
+    def create(self, context: Context) -> CostModel:
+        self.import_code()
+        seed_globals(context.seed)
+        return self.resolved.create(context)
 
 
-def inspect_model(entry: registry.Entry, settings: dict[str, Any]) -> Inspection:
-    """Runs in a worker."""
-    before = set(sys.modules)
-    try:
-        model = registry.load(entry)
-    except ModelError as error:
-        raise InputError(str(error)) from error
-    known = [own.alias or name for name, own in model.Settings.model_fields.items()]
-    mistakes: Mistakes = [
-        ((key,), f"unknown key {key!r} for {entry.name}; {suggest(key, [*known, 'label', 'weights'])}")
-        for key in settings
-        if key not in known and model.Settings.model_config.get("extra") != "allow"
-    ]
-    view, parts = None, {}
-    try:
-        chosen = model.Settings.model_validate(settings)
-        view, parts = chosen_view(chosen), {key: getattr(chosen, key) for key in model.parts}
-    except ValidationError as error:
-        mistakes += problems(error)
-    files = _own_files(model, set(sys.modules) - before)
-    return Inspection(
-        mistakes,
-        (view,) if view else tuple(model.views),
-        content_digest(files),
-        tuple(known),
-        can_train=model.fit is not CostModel.fit,
-        can_store=model.save is not CostModel.save and model.load is not CostModel.load,
-        target_share=model.target_share,
-        files=tuple(sorted(files)) if entry.origin == "plugin" else (),
-        parts=parts,
+def _needs_training(model: ResolvedModel) -> bool:
+    is_cold = not model.weights and MODELS.load(model.entry).fit is not CostModel.fit
+    return is_cold and (not model.parts or any(map(_needs_training, model.parts.values())))
+
+
+def inspect_model(
+    resolver: Resolver, label: str | None, name: str, settings: Mapping[str, Any], weights: str | None
+) -> InspectedModel:
+    resolved = resolver.resolve(name, settings, weights)
+    kind, everything = MODELS.load(resolved.entry), list(resolved.with_parts())
+    source = joined(member_source(own.entry, MODELS.load(own.entry)) for own in everything)
+    views = views_read(resolved.views, source, resolver.plugins)
+    cards = [card for own in everything if own.weights and (card := read_card(own.weights))]
+    return InspectedModel(
+        label=label or resolved.label,
+        resolved=resolved,
+        source=source,
+        views=tuple(views),
+        view_source=joined(views.values()),
+        is_costly=any(VIEWS.load(view).is_costly for view in views),
+        card=reduce(lambda earlier, card: card.after(earlier), cards) if cards else None,
+        needs_training=_needs_training(resolved),
+        can_train=all(getattr(kind, method) is not getattr(CostModel, method) for method in ("fit", "save", "load")),
+        target_share=kind.target_share,
     )
+
+
+def try_weights(model: InspectedModel, device: Device) -> str | None:
+    """Wrong weights are refused; for damaged ones, the damage is returned."""
+    model.import_code()
+    for own in (own for own in reversed(list(model.resolved.with_parts())) if own.weights):
+        if MODELS.load(own.entry).load is CostModel.load:
+            raise InputError(f"{own.entry.name} cannot load weights; remove the key")
+        try:
+            own.create(Context(seed=0, device=device, threads=1))
+        except DamagedWeights as error:
+            return str(error)
+        except Exception as error:
+            advice = ", or start cold with the weights none" * (own.weights_name == SHIPPED)
+            raise InputError(f"{error}{advice}" if isinstance(error, ModelError) else summary(error)) from error
+    return None
+
+
+def skip_reason(model: InspectedModel, tasks: Sequence[Task], data: str) -> str | None:
+    """Why the model does not apply to these tasks, which are from `data`."""
+    model.import_code()
+    known = {view.name for view in model.views}
+    if unknown := [view for view in model.resolved.views if canonical(view) not in known]:
+        return f"it reads {unknown[0]!r}, which is no known view; a view of your own needs its file as a plugin"
+    for task in tasks:
+        for own in model.resolved.with_parts():
+            if reason := MODELS.load(own.entry).skip_reason(task):
+                return f"it does not apply to {task.name}: {reason}"
+        for view in model.resolved.views:
+            if (reason := VIEWS[view].skip_reason(task)) and task.definition:
+                return f"it reads {view}, which does not apply to {task.name}: {reason}"
+            if reason:
+                return (
+                    f"it reads {view}, but {data} holds {task.origin} logs, which have only "
+                    f"{' and '.join(task.views)}; the tree models and MLPs can read knobs, as in xgboost[knobs]"
+                )
+    return None

@@ -2,43 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
 from cost_models import Context, CostModel, Programs, Task
-from cost_models.interface import ModelError, checked_scores
+from cost_models.errors import ModelError
+from cost_models.interface import checked_scores
 from cost_models.programs.batch import Executor
 from harness.errors import summary
 from harness.measure.clock import Clock
-from harness.models.planning import IMPORT_SECONDS, PlannedModel
+from harness.measure.supervisor import Watch
+from harness.models.inspection import InspectedModel
+from harness.plugins import IMPORT_SECONDS
 from harness.suite import Suite
-from harness.workers import WorkerCrash, WorkerFailure, WorkerTimeout
 
 _LEAST_GRACE_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Watch:
-    """`model` is in `call`, and hangs unless another event comes within `seconds`. None: no model is."""
-
-    model: str | None = None
-    call: str | None = None
-    seconds: float | None = None
-
-
-def blame(failure: WorkerFailure, watch: Watch) -> str:
-    if isinstance(failure, WorkerTimeout):
-        return f"model {watch.model!r} hung in {watch.call}: {failure}; timeouts.model sets the limit"
-    if isinstance(failure, WorkerCrash) and watch.call:
-        return f"model {watch.model!r} crashed in {watch.call}: {failure}"
-    return str(failure).removeprefix("ModelError: ").removeprefix("DeviceLost: ")
 
 
 class WatchedModel:
     def __init__(
         self,
-        planned: PlannedModel,
+        planned: InspectedModel,
         context: Context,
         suite: Suite,
         executor: Executor,
@@ -49,12 +33,12 @@ class WatchedModel:
         self._executor, self._clock, self._emit = executor, clock, emit
         # Importing libraries is off the clock: the first cell would pay for a cold disk cache, and later ones not.
         emit(Watch(self._name, "import", IMPORT_SECONDS))
-        model = planned.load_class()
+        planned.import_code()
         with self._call("loading", "__init__"):
-            self._model: CostModel = planned.create(model, context)
+            self._model: CostModel = planned.create(context)
 
     def programs(self, task: Task, vectors: np.ndarray) -> Programs:
-        return Programs(task, self._device, vectors[:, 0], vectors[:, 1:], self._executor)
+        return Programs.of(task, self._device, vectors, self._executor)
 
     def predict(self, programs: Programs) -> np.ndarray:
         with self._call("predicting", "predict"):
@@ -67,6 +51,14 @@ class WatchedModel:
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
         with self._call("updating", "update"):
             self._model.update(programs, seconds)
+
+    def is_guessing(self) -> bool:
+        with self._call("predicting", "is_guessing"):
+            return bool(self._model.is_guessing())
+
+    def has_updated(self) -> bool:
+        with self._call("updating", "has_updated"):
+            return bool(self._model.has_updated())
 
     @contextmanager
     def _call(self, phase: str, method: str) -> Iterator[None]:

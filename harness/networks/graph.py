@@ -1,6 +1,7 @@
 """TVM's graph passes: from an imported network to fused kernels, and from tuned kernels to a library."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from harness.networks.passes import arithmetic, reshapes, rewrites
 
 Choice = tuple[Task, int, Sequence[int]]
 """A task, with the sketch and decisions of its program."""
+
+
+def read_module(path: Path) -> tvm.IRModule:
+    return tvm.ir.load_json(path.read_text())
 
 
 def fuse(module: tvm.IRModule, depth: int | None = None) -> tvm.IRModule:
@@ -60,11 +65,11 @@ def apply_programs(module: tvm.IRModule, choices: Sequence[Choice], device: Devi
     target = tvm.target.Target(device.target)
     database = ms.database.MemoryDatabase()
     for task, sketch, decisions in choices:
-        replay = scheduler_for(task, device)
-        schedule = replay.schedule(sketch, np.array(decisions, dtype=np.int64))
+        scheduler = scheduler_for(task, device)
+        schedule = scheduler.schedule(sketch, np.array(decisions, dtype=np.int64))
         if schedule is None:
-            raise RuntimeError(f"the best program of {task.name} no longer replays")
-        workload = database.commit_workload(replay.module)
+            raise RuntimeError(f"the best program of {task.name} can no longer be scheduled")
+        workload = database.commit_workload(scheduler.module)
         database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workload, [1.0], target))
     with target, database, tvm.transform.PassContext(opt_level=3):
         module = transform.MetaScheduleApplyDatabase()(module)

@@ -1,23 +1,20 @@
 """A network after import: its files, in a scratch folder, and how outputs are checked against it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from filelock import FileLock
+
+from cost_models import Task
+from harness.store.records import digest
+from harness.suite import SuiteFile
+from harness.suite.schema import NetworkSpec
 
 TOLERANCE = 1e-3
 """The largest error allowed, as a share of the largest expected value."""
-
-
-@dataclass(frozen=True)
-class Visit:
-    """One process's timing of a network."""
-
-    seconds: float
-    """The median call."""
-    error: float | None
-    mismatch: str | None
 
 
 @dataclass(frozen=True)
@@ -25,14 +22,32 @@ class ImportedNetwork:
     folder: Path
     digest: str
     """Changes with the graph and with the weights."""
+    spec: NetworkSpec
+    source: SuiteFile
 
     @property
     def module(self) -> Path:
         return self.folder / "module.json"
 
-    @property
-    def onnx(self) -> Path:
-        return self.folder / "network.onnx"
+    def digest_with(self, tasks: Sequence[Task]) -> str:
+        return digest(self.digest, [(task.key, task.weight) for task in tasks])
+
+    def torch_module(self) -> Any:
+        """The network as PyTorch runs it. One from an ONNX file has none."""
+        from harness.networks.sources.torch_source import load_module
+
+        return load_module(self.spec, self.source, for_export=False)[0]
+
+    def onnx_file(self) -> Path:
+        """The network as an ONNX file with fixed shapes, which is written when first asked for."""
+        from harness.networks.sources.onnx_source import write_model
+
+        path, done = self.folder / "network.onnx", self.folder / "onnx-is-whole"
+        with FileLock(self.folder / "onnx.lock"):
+            if not done.exists():
+                write_model(self.spec, self.source, path)
+                done.touch()
+        return path
 
     def save_example(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
         np.savez(self.folder / "inputs.npz", *inputs)
@@ -48,6 +63,16 @@ class ImportedNetwork:
     def _arrays(self, name: str) -> list[np.ndarray]:
         with np.load(self.folder / name) as arrays:
             return [arrays[f"arr_{index}"] for index in range(len(arrays))]
+
+
+def flat_arrays(result: Any) -> list[np.ndarray]:
+    """The tensors in what a network returned, in order."""
+    if isinstance(result, np.ndarray | np.generic):
+        return [np.asarray(result)]
+    if hasattr(result, "numpy"):
+        return [result.numpy()]
+    parts = result.values() if isinstance(result, Mapping) else result if isinstance(result, Sequence) else ()
+    return [array for part in parts if not isinstance(part, str) for array in flat_arrays(part)]
 
 
 def compare_outputs(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> tuple[float | None, str | None]:

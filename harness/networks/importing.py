@@ -42,14 +42,14 @@ def _from_torch(spec: NetworkSpec, suite: SuiteFile) -> Converted:
 def _from_onnx(path: Path, spec: NetworkSpec) -> Converted:
     from tvm.relax.frontend.onnx import from_onnx
 
-    from harness.networks.sources.onnx_source import load_model, open_session
+    from harness.networks.sources.onnx_source import load_model, run_model
 
     model, inputs = load_model(path, spec.shape)
     try:
         module = from_onnx(model)
     except Exception as error:
         raise _refusal(error) from error
-    return module, list(inputs.values()), open_session(path, threads=1).run(None, inputs)
+    return module, list(inputs.values()), run_model(path, inputs)
 
 
 def _convert(spec: NetworkSpec, suite: SuiteFile) -> Converted:
@@ -86,7 +86,7 @@ def import_network(
     folder.mkdir(parents=True)
     # Computed weights may differ in their last bit from run to run, so a built-in is known by its shape.
     identity = f"{spec.name} {spec.variant}" if spec.source is None else module_key(module)
-    network = ImportedNetwork(folder, hashlib.sha256(identity.encode()).hexdigest()[:16])
+    network = ImportedNetwork(folder, hashlib.sha256(identity.encode()).hexdigest()[:16], spec, suite)
     network.module.write_text(tvm.ir.save_json(module))
     network.save_example(inputs, expected)
     return network, tasks

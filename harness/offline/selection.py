@@ -51,3 +51,12 @@ class Selection:
         if not any(records.device.name == target for records in data):
             raise InputError(f"--prune {self.prune:g} leaves nothing of {target} to train on; lower it")
         return data, target, share
+
+
+def trainable(data: Sequence[TaskRecords], say: Callable[[str], None]) -> list[TaskRecords]:
+    kept = [records for records in data if not records.held_out]
+    if not any(np.isfinite(records.seconds).any() for records in kept):
+        raise InputError("there is nothing to train on: held-out records are never used for training")
+    if len(kept) < len(data):
+        say(f"Leaving out {len(data) - len(kept)} held-out task(s), which are never used for training")
+    return kept

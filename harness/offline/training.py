@@ -2,26 +2,33 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cost_models.resolve import Resolver
+from cost_models.settings import as_json
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, data_digest, read_data
 from harness.datasets.splits import Split, split_data
 from harness.errors import InputError, ModelFailure
 from harness.machine import this_machine
-from harness.models.planning import IMPORT_SECONDS, try_weights
+from harness.measure.supervisor import JobFailure
+from harness.models.executor import preload_scheduling
+from harness.models.planning import damage_to_weights, obstacle_to
 from harness.offline.choices import choose
-from harness.offline.model import OfflineModel, preloads, run_offline, trainable
-from harness.offline.selection import Selection
+from harness.offline.model import OfflineModel, run_offline
+from harness.offline.selection import Selection, trainable
+from harness.plugins import find_plugins
 from harness.store.weights import TrainingCard, replacing, write_card
 from harness.workers import WorkerFailure, fork_server
 
 
-def _fit_and_save(offline: OfflineModel, data: list[TaskRecords], folder: Path) -> tuple[float, str]:
+def _fit_and_save(data: list[TaskRecords], folder: Path, offline: OfflineModel) -> tuple[float, str]:
     started = time.perf_counter()
     offline.fit(data)
     seconds = time.perf_counter() - started
@@ -35,7 +42,7 @@ def train(
     paths: Sequence[Path],
     out: Path,
     plugins: Sequence[Path],
-    assignments: Sequence[str],
+    settings: Mapping[str, Any],
     start: str | None,
     split: Split | None,
     selection: Selection,
@@ -44,25 +51,27 @@ def train(
 ) -> TrainingCard:
     everything = read_data(paths)
     offered = trainable(split_data(everything, split, seed)[0] if split else everything, say)
-    with replacing(out) as folder, fork_server(preloads(offered)) as workers:
-        (choice,) = choose([name], plugins, assignments, [f"{name}={start}"] if start else [], workers, shipped=False)
-        model = choice.model
-        if not (choice.inspection.can_train and choice.inspection.can_store):
+    with replacing(out) as folder, fork_server() as workers:
+        resolver = Resolver(find_plugins(plugins, workers), unnamed_weights="none")
+        (model,) = choose([name], settings, {name: start} if start else {}, resolver, workers)
+        if not model.can_train:
             raise InputError(f"{model.label} cannot be trained: that takes the methods fit, save and load")
-        if obstacle := model.lacking_view([records.task for records in offered], ", ".join(map(str, paths))):
-            raise InputError(f"{model.label} cannot be trained: {obstacle}")
-        data, target, share = selection.select(offered, choice.inspection.target_share, seed, say)
-        device = next(records.device for records in data if records.device.name == target)
+        tasks = [records.task for records in offered]
         try:
-            if model.weights and (damage := workers.call(try_weights, model, device, timeout=IMPORT_SECONDS)):
+            if obstacle := obstacle_to(model, tasks, ", ".join(map(str, paths)), workers):
+                raise InputError(f"{model.label} cannot be trained: {obstacle}")
+            data, target, share = selection.select(offered, model.target_share, seed, say)
+            device = next(records.device for records in data if records.device.name == target)
+            if damage := damage_to_weights(model, device, workers):
                 raise InputError(damage)
-            seconds, hardware = run_offline(_fit_and_save, model, data, device, seed, workers, folder)
-        except WorkerFailure as failure:
+            preload_scheduling(tasks, workers)
+            seconds, hardware = run_offline(partial(_fit_and_save, data, folder), model, device, seed, workers)
+        except (JobFailure, WorkerFailure) as failure:
             raise ModelFailure(f"training {model.label} failed: {failure}. {out} is as it was") from None
         taught = {records.name for records in data}
         card = TrainingCard(
-            model=model.entry.name,
-            settings=model.settings,
+            model=model.resolved.entry.name,
+            settings=model.resolved.values | as_json(model.resolved.settings),
             data=[_short(path) for path in paths],
             data_digest=data_digest(everything),
             devices=sorted({records.device.name for records in data}),

@@ -1,7 +1,7 @@
 """Offline accuracy: what `evaluate` prints, and what a report shows beside the search outcome."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -39,6 +39,10 @@ class Accuracy(Ranking):
     seen_tasks: int = 0
     """Test tasks that the model was trained on."""
     networks: dict[str, Ranking] = {}
+    intervals: dict[str, tuple[float, float]] = {}
+    """For each metric, a 95% interval over tasks, and over training seeds if there are several."""
+    seeds: dict[int, Ranking] = {}
+    """For a model that was trained here, each seed's own figures. The others are their means."""
 
 
 class Evaluation(BaseModel):
@@ -50,6 +54,13 @@ class Evaluation(BaseModel):
     repeats: int = 0
     agreement: Share = None
     """The pairwise accuracy of a second timing: about the most that a model can reach."""
+
+    @property
+    def table(self) -> Any:
+        """The models, as a pandas frame."""
+        import pandas as pd
+
+        return pd.DataFrame([own.model_dump() for own in self.models]).set_index("model")
 
 
 def read_evaluation(path: Path) -> list[Accuracy]:
@@ -63,10 +74,19 @@ def read_evaluation(path: Path) -> list[Accuracy]:
         raise InputError(f"{path} is not an evaluation that this release reads: {place}: {first['msg']}") from None
 
 
+def _with_interval(accuracy: Accuracy, name: str) -> str:
+    bounds = ", ".join(map(figure, accuracy.intervals.get(name, ())))
+    return figure(getattr(accuracy, name)) + f" [{bounds}]" * bool(bounds)
+
+
 def evaluation_table(accuracies: list[Accuracy]) -> Table | None:
     shown = [name for name in _COLUMNS if any(getattr(a, name) is not None for a in accuracies)]
-    rows = [[a.model, a.status, *(figure(getattr(a, name)) for name in shown)] for a in accuracies]
+    rows = [[a.model, a.status, *(_with_interval(a, name) for name in shown)] for a in accuracies]
     remarks = [f"{a.model}: {a.error}." for a in accuracies if a.error]
     remarks += [f"{a.model} was trained on {a.seen_tasks} of these tasks." for a in accuracies if a.seen_tasks]
+    remarks += [f"{a.model} is the mean of {len(a.seeds)} training seeds." for a in accuracies if len(a.seeds) > 1]
+    if any(a.intervals for a in accuracies):
+        seeds = ", and over training seeds where there are several" * any(a.seeds for a in accuracies)
+        remarks.append(f"Square brackets: 95% intervals over tasks{seeds}.")
     columns = ["Model", "Status", *(_COLUMNS[name] for name in shown)]
     return Table("Offline accuracy", columns, rows, " ".join(remarks), text_columns=2) if rows else None

@@ -1,64 +1,63 @@
-"""One cell, in a process of its own. It stores nothing: it emits events, and its supervisor writes them."""
+"""One cell. Its search runs in a process of its own and stores nothing; its supervisor writes what it emits."""
 
+import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from cost_models import Context, Task
-from harness.measure.clock import Clock
-from harness.measure.interface import Measurer
-from harness.measure.remote import live_measurer
-from harness.measure.replay import Recording, ReplayMeasurer
-from harness.models.executor import PoolExecutor
-from harness.models.planning import PlannedModel
-from harness.models.view_cache import CachingExecutor
-from harness.models.watched import Watch, WatchedModel
-from harness.run.plan.groups import PlannedGroup
-from harness.search.base import Search
-from harness.search.explorers import make_search
-from harness.search.recorded import Recorded
+from cost_models import Context
+from harness.load import LoadMeter
+from harness.measure.supervisor import Emit, JobFailure, JobHang, supervise
+from harness.models.planning import preload_libraries
+from harness.models.watched import WatchedModel
+from harness.run.plan.cells import PlannedCell
 from harness.search.tuning import Round, Tuning
+from harness.store.folder import RunFolder
+from harness.store.records import Outcome, now
 from harness.suite import Suite
-from harness.workers import ForkServer, Pool
+from harness.workers import ForkServer
 
 
-@dataclass(frozen=True)
-class Done:
-    phases: dict[str, float]
-
-
-Event = Watch | Round | Done
+def _search(emit: Emit[Round], cell: PlannedCell, suite: Suite, workers: ForkServer) -> dict[str, Any]:
+    """Returns what the outcome says of a search that ended well."""
+    group, seed = cell.group, cell.record.seed
+    with group.open_cell(suite, workers) as parts:
+        context = Context(seed, group.record.device, parts.model_threads)
+        model = WatchedModel(cell.model, context, suite, parts.executor, parts.clock, emit)
+        tuning = Tuning(
+            group.tasks, model, parts.measurer, parts.make_search, suite.search, suite.budget, seed, parts.clock
+        )
+        tuning.run(emit)
+    return {"phases": parts.clock.phases, "learning": model.has_updated(), "warm_up_trials": tuning.warm_up_trials}
 
 
 def run_cell(
-    emit: Callable[[Event], None],
-    workers: ForkServer,
+    cell: PlannedCell,
     suite: Suite,
-    group: PlannedGroup,
-    planned: PlannedModel,
-    seed: int,
-    cores: int,
-) -> None:
-    clock, device = Clock(), group.record.device
-    recordings = {own.task.key: Recording(own.vectors, own.seconds, own.costs) for own in group.recorded}
+    folder: RunFolder,
+    workers: ForkServer,
+    on_round: Callable[[int, Round], None],
+    stop_at: float | None,
+) -> Outcome:
+    """The cell's outcome, stored. Raises `DeadlineReached` at `stop_at`, on the monotonic clock."""
+    key = cell.record.key
+    facts: dict[str, Any] = {"status": "ok", "trials": 0, "phases": {}}
 
-    def explorer(task: Task, rng: np.random.Generator) -> Search:
-        if recordings:
-            return Recorded(task, suite.search, rng, lambda: clock.seconds, recordings[task.key])
-        return make_search(task, suite.search, rng, lambda: clock.seconds, device)
+    def store(latest: Round) -> None:
+        folder.append_trials(key, latest.trials)
+        facts.update(trials=facts["trials"] + len(latest.trials), phases=latest.phases)
+        on_round(facts["trials"], latest)
 
-    with ExitStack() as stack:
-        measurer: Measurer
-        if recordings:
-            measurer = ReplayMeasurer(recordings, clock)
-            executor: PoolExecutor = CachingExecutor(stack.enter_context(Pool(workers, cores)), clock)
+    folder.start_cell(key)
+    cell.group.preload(workers)
+    preload_libraries(cell.model, workers)
+    started, load = time.monotonic(), LoadMeter()
+    try:
+        if cell.model.unusable:
+            facts.update(status="not_applicable", error=cell.model.unusable)
         else:
-            measurer = live = stack.enter_context(
-                live_measurer(workers, device, group.target.rpc, cores, suite.timeouts, clock)
-            )
-            executor = PoolExecutor(live.pool, clock)
-        model = WatchedModel(planned, Context(seed, device, cores), suite, executor, clock, emit)
-        Tuning(group.tasks, model, measurer, explorer, suite.search, suite.budget, seed, clock).run(emit)
-    emit(Done(clock.phases))
+            facts.update(supervise(workers, _search, cell, suite, workers, on_event=store, stop_at=stop_at))
+    except JobFailure as failure:
+        facts.update(status="timeout" if isinstance(failure, JobHang) else "failed", error=str(failure))
+    outcome = Outcome(**facts, other_load=load.share(), wall_seconds=time.monotonic() - started, finished=now())
+    folder.write_outcome(key, outcome)
+    return outcome

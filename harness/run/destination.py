@@ -71,5 +71,7 @@ def _why_dropped(cell: Cell, old: Manifest, new: Manifest) -> str:
     successor = next((other for other in new.cells if identity(other, new) == identity(cell, old)), None)
     if successor is None:
         return f"{cell.model} are no longer in the suite, and are left out"
+    if old.format == 1:
+        return f"{cell.model} run again, because release 0.1.0 did not record the source of their views and search"
     changed = [name for name, value in successor.inputs.items() if cell.inputs.get(name) != value]
     return f"{cell.model} are replaced, because this changed: {', '.join(changed) or 'target'}"

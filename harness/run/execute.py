@@ -7,11 +7,12 @@ from pathlib import Path
 
 from harness.errors import InputError, suggest
 from harness.progress import Progress
-from harness.run.backends.cluster import ClusterRunner
+from harness.run.backends.cluster import ClusterBackend
 from harness.run.backends.dask_workers import connect
+from harness.run.backends.local import LocalBackend
 from harness.run.destination import adopt, choose_folder
-from harness.run.plan.cells import make_plan, preloads
-from harness.run.runner import Runner
+from harness.run.plan.cells import make_plan
+from harness.run.runner import run_plan
 from harness.store.folder import RunFolder
 from harness.suite import Suite, load_suite
 from harness.suite.schema import match_label
@@ -44,21 +45,24 @@ def execute(
     is_new = not folder.path.exists()
     with Progress() as progress, ExitStack() as stack:
         cluster = stack.enter_context(connect(scheduler, source, progress.say)) if scheduler is not None else None
-        sites = cluster.choose_sites() if cluster else None
         stack.enter_context(folder.locked())
         if folder.is_run and not fresh:
             folder.manifest()  # A newer or damaged run is refused before the networks are imported.
         progress.say(
             f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}"
         )
-        with fork_server(preloads(source.suite), folder.log) as workers:
-            try:
-                plan = make_plan(source, str(named), workers, progress.say, sites)
-            except InputError:
-                if is_new:
-                    shutil.rmtree(folder.path, ignore_errors=True)
-                raise
-            adopt(plan, folder, fresh, progress.say)
-            parts = (plan, folder, workers, progress)
-            (ClusterRunner(*parts, cluster) if cluster else Runner(*parts)).run(models, deadline)
+        workers = stack.enter_context(fork_server(folder.log))
+        backend = (
+            ClusterBackend(cluster, source, progress.say)
+            if cluster
+            else LocalBackend(source.suite, workers, progress.say)
+        )
+        try:
+            plan = make_plan(source, str(named), backend.find_site, workers, progress.say)
+        except InputError:
+            if is_new:
+                shutil.rmtree(folder.path, ignore_errors=True)
+            raise
+        adopt(plan, folder, fresh, progress.say)
+        run_plan(plan, folder, backend, progress, models, deadline)
     return folder.path

@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cost_models.resolve import ResolvedModel
+from cost_models.views import VIEWS
 from harness.machine import this_machine
-from harness.measure.survey import target_threads
-from harness.models.planning import PlannedModel, plan_models
+from harness.models.planning import look_up_model, plan_suite_model
+from harness.plugins import suite_plugins
 from harness.run import duration
-from harness.run.plan.cells import make_plan, preloads
+from harness.run.backends.local import LocalBackend
+from harness.run.plan.cells import make_plan, task_sources
+from harness.runtimes.planning import find_baselines
+from harness.search.planning import plan_search
 from harness.suite import Suite, load_suite
 from harness.workers import fork_server
 
@@ -15,9 +20,10 @@ from harness.workers import fork_server
 @dataclass(frozen=True)
 class Preview:
     suite: Suite
-    models: list[PlannedModel]
-    threads: list[int | None]
-    """None where it is for a device to tell."""
+    models: dict[str, ResolvedModel]
+    """By label."""
+    threads: dict[str, int | None]
+    """By target. None where it is for a device to tell."""
     tasks: dict[str, int]
     """For each network that was imported."""
     seconds: float
@@ -25,20 +31,29 @@ class Preview:
 
 def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
     source, machine = load_suite(named), this_machine()
-    suite, threads, tasks = source.suite, [], {}
-    for index, target in enumerate(suite.targets):
-        with source.blaming(("targets", index)):
-            is_own_cpu = not (target.rpc or target.replay) and (not target.tvm or target.tvm.get("kind") == "llvm")
-            threads.append(target_threads(target, machine) if is_own_cpu else target.threads)
-    with fork_server(preloads(suite) if deep else ()) as workers:
-        models = plan_models(source, workers, deep=False)
+    suite, sources = source.suite, task_sources(source.suite)
+    threads, tasks, models, costly = {}, {}, {}, []
+    for own in sources:
+        for index, target in own.targets.items():
+            with source.blaming(("targets", index)):
+                threads[target.name] = own.threads(target, machine)
+    with fork_server() as workers:
+        plugins = suite_plugins(source, workers)
+        search = plan_search(source, plugins, workers)
+        find_baselines(source, plugins)
+        for spec in suite.models:
+            found = look_up_model(source, spec, plugins)
+            # A built-in model without settings has nothing to check, and its libraries take seconds to import.
+            if spec.settings or found.entry.origin != "built-in":
+                inspected = plan_suite_model(source, spec, plugins, workers)
+                found, is_costly = inspected.resolved, inspected.is_costly
+            else:
+                is_costly = any(VIEWS[view].is_costly for view in found.views)
+            models[spec.label] = found
+            costly.append(is_costly)
         if deep:
-            tasks = {group.record.network: len(group.tasks) for group in make_plan(source, named, workers, say).groups}
+            plan = make_plan(source, named, LocalBackend(suite, workers, say).find_site, workers, say)
+            tasks = {group.record.network: len(group.tasks) for group in plan.groups}
     counts = [tasks.get(network.label) or duration.usual_tasks(network) for network in suite.networks]
-    searching = len(suite.seeds) * sum(duration.cell_seconds(suite, model.views, machine.cores) for model in models)
-    finishing = sum(duration.finish_seconds(suite, n, len(models) * len(suite.seeds), machine.cores) for n in counts)
-    replays = sum(target.replay is not None for target in suite.targets)
-    live = len(suite.targets) - replays
-    seconds = duration.import_seconds(counts if live else []) + live * (len(counts) * searching + finishing)
-    seconds += replays * max(len(counts), 1) * len(suite.seeds) * len(models) * duration.REPLAY_CELL_SECONDS
-    return Preview(suite, models, threads, tasks, seconds)
+    seconds = sum(own.seconds(suite, costly, counts) for own in sources)
+    return Preview(suite.model_copy(update={"search": search.spec}), models, threads, tasks, seconds)

@@ -1,13 +1,16 @@
 """What every search of one task shares: its effort, its random exploring, and what it has tried."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import BaseModel
 
+from cost_models import Programs
 from cost_models.programs.task import Task
+from cost_models.settings import NoSettings
 from cost_models.spaces.space import Space
 from harness.suite.schema import SearchSpec
 
@@ -18,8 +21,6 @@ Now = Callable[[], float]
 
 # Spare candidates stand in for those that turn out to be repeats, or that TVM rejects.
 RESERVE = 4
-# TVM also offers 512 steps. On a CPU those take several times as long to compile, and only short reductions gain.
-_MOST_UNROLLING = {"conv": 64, "dense": 64}
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,44 @@ class Effort:
 
 
 class Search(ABC):
-    def __init__(self, task: Task, settings: SearchSpec, rng: np.random.Generator, now: Now) -> None:
-        self._space = Space(task, math.inf if task.limits else _MOST_UNROLLING.get(task.kind, math.inf))
-        self._settings, self._rng, self._now = settings, rng, now
-        self._tried: set[bytes] = set()
-        self._measured = np.empty((0, 1 + task.width), dtype=np.int64)
-        self._seconds = np.empty(0)
+    """The search of one task. Subclass this, write `candidates`, and decorate the class with `register_search`."""
+
+    Settings: ClassVar[type[BaseModel]] = NoSettings
+    usual_space: ClassVar[str] = "default"
+
+    def __init__(self, space: Space, spec: SearchSpec, rng: np.random.Generator, now: Now) -> None:
+        self.space, self.task, self.rng = space, space.task, rng
+        self.settings: Any = self.Settings.model_validate(spec.settings)
+        self.tried: set[bytes] = set()
+        self.measured, self.seconds = np.empty((0, 1 + self.task.width), dtype=np.int64), np.empty(0)
+        """The valid programs so far, and their times."""
+        self._spec, self._now = spec, now
+
+    @classmethod  # noqa: B027
+    def check(cls, spec: SearchSpec) -> None:
+        """Raise `InputError` for a suite's `search` that this one cannot follow."""
+
+    @classmethod
+    def skip_reason(cls, task: Task) -> str | None:
+        """Why the search does not apply to this task."""
+        return None
+
+    @abstractmethod
+    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors and their scores, in the order to try them. `stop()` is true once the cell's seconds are spent."""
 
     def propose(self, trials: int, score: Score, stop: Callable[[], bool]) -> Proposal:
-        vectors, scores = self._search(Effort(self._settings, trials, self._now), score, stop)
-        vectors, scores = vectors[: RESERVE * trials], scores[: RESERVE * trials]
-        random = self._unseen(self._sample(RESERVE * trials), self._tried | {g.tobytes() for g in vectors})
-        explorers = min(self._rng.binomial(trials, self._settings.exploration), len(random))
+        effort = Effort(self._spec, trials, self._now)
+
+        def counted(vectors: np.ndarray) -> np.ndarray:
+            effort.scored += len(vectors)
+            return score(vectors)
+
+        vectors, scores = self.candidates(effort, counted, stop)
+        kept = self._usable(vectors, seen := set(self.tried), RESERVE * trials)
+        vectors, scores, random = vectors[kept], scores[kept], self.sample(RESERVE * trials)
+        random = random[self._usable(random, seen)]
+        explorers = min(self.rng.binomial(trials, self._spec.exploration), len(random))
         unscored = np.full(len(random), np.nan)
         return Proposal(
             np.concatenate([random[:explorers], vectors, random[explorers:]]),
@@ -72,32 +99,36 @@ class Search(ABC):
         )
 
     def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:
-        self._tried.update(vector.tobytes() for vector in (*considered, *measured))
+        self.tried.update(vector.tobytes() for vector in (*considered, *measured))
         valid = np.isfinite(seconds)
-        self._measured = np.concatenate([self._measured, measured[valid]])
-        self._seconds = np.concatenate([self._seconds, seconds[valid]])
+        self.measured = np.concatenate([self.measured, measured[valid]])
+        self.seconds = np.concatenate([self.seconds, seconds[valid]])
 
-    @abstractmethod
-    def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
-        """Untried candidates and their scores, in the order to try them."""
+    def best_first(self, scores: np.ndarray) -> np.ndarray:
+        """Indices. Ties fall at random."""
+        return np.lexsort((self.rng.random(len(scores)), -scores))
 
-    def _best_first(self, scores: np.ndarray) -> np.ndarray:
-        """Ties fall at random."""
-        return np.lexsort((self._rng.random(len(scores)), -scores))
+    def sample(self, count: int) -> np.ndarray:
+        return self.space.sample(count, self.rng).vectors.copy()
 
-    def _sample(self, size: int) -> np.ndarray:
-        return np.column_stack(self._space.sample(size, self._rng))
+    def mutate(self, vectors: np.ndarray) -> np.ndarray:
+        return self.space.mutate(self._programs(vectors), self.rng).vectors.copy()
 
-    def _mutate(self, vectors: np.ndarray) -> np.ndarray:
-        return np.column_stack(self._space.mutate(vectors[:, 0], vectors[:, 1:], self._rng))
+    def _programs(self, vectors: np.ndarray) -> Programs:
+        return Programs.of(self.task, self.space.device, vectors)
 
-    @staticmethod
-    def _unseen(vectors: np.ndarray, seen: set[bytes], most: int | None = None) -> np.ndarray:
-        kept: list[int] = []
-        for index, vector in enumerate(vectors):
-            if len(kept) == most:
-                break
-            if (key := vector.tobytes()) not in seen:
-                seen.add(key)
-                kept.append(index)
-        return vectors[kept]
+    def _usable(self, vectors: np.ndarray, seen: set[bytes], most: int | None = None) -> np.ndarray:
+        inside = np.flatnonzero(self.space.contains(self._programs(vectors)))
+        return inside[unseen(vectors[inside], seen, most)]
+
+
+def unseen(vectors: np.ndarray, seen: set[bytes], most: int | None = None) -> list[int]:
+    """The indices of those that are not in `seen`, which gains them."""
+    kept: list[int] = []
+    for index, vector in enumerate(vectors):
+        if len(kept) == most:
+            break
+        if (key := vector.tobytes()) not in seen:
+            seen.add(key)
+            kept.append(index)
+    return kept

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cost_models.programs.tiles import make_tiles
-from harness.search.base import Effort, Score, Search
+from harness.search.base import Effort, Score, Search, unseen
 
 # TVM scores a first population and four generations.
 _GENERATIONS = 5
@@ -23,27 +23,26 @@ _FAMILIAR_TRIALS = 3
 class Evolution(Search):
     """Only the order of scores is used, so their scale and sign do not matter."""
 
-    def _search(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
-        vectors, scores, seen = self._measured[:0], np.empty(0), set(self._tried)
+    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+        vectors, scores, seen = self.measured[:0], np.empty(0), set(self.tried)
         while (size := effort.next_batch(_GENERATIONS, _LARGEST_POPULATION)) and not (len(vectors) and stop()):
             # Twice as many as needed, since a repeat is dropped before it costs a prediction.
             if len(vectors):
                 bred = self._offspring(self._parents(vectors, max(int(size * _PARENT_SHARE), 2)), 2 * size)
             else:
                 bred = self._first_population(2 * size)
-            fresh = self._unseen(bred, seen, size)
+            fresh = bred[unseen(bred, seen, size)]
             if not len(fresh):
                 break
             vectors, scores = np.concatenate([vectors, fresh]), np.concatenate([scores, score(fresh)])
-            effort.scored += len(fresh)
-            best = self._best_first(scores)[: 2 * _LARGEST_POPULATION]
+            best = self.best_first(scores)[: 2 * _LARGEST_POPULATION]
             vectors, scores = vectors[best], scores[best]
         order = _varied_first(vectors, scores, effort.trials)
         order = order[self._with_newcomers(vectors[order], effort.trials)]
         return vectors[order], scores[order]
 
     def _families(self, vectors: np.ndarray) -> np.ndarray:
-        innermost = make_tiles(self._space.task, vectors[:, 0], vectors[:, 1:]).factors[:, -1]
+        innermost = make_tiles(self.task, vectors[:, 0], vectors[:, 1:]).factors[:, -1]
         return np.unique(innermost, axis=0, return_inverse=True)[1].reshape(-1)
 
     def _parents(self, ranked: np.ndarray, count: int) -> np.ndarray:
@@ -52,7 +51,7 @@ class Evolution(Search):
 
     def _with_newcomers(self, ranked: np.ndarray, trials: int) -> np.ndarray:
         """Indices that give part of the round to the best candidates of families that have hardly been measured."""
-        measured, own = np.split(self._families(np.concatenate([self._measured, ranked])), [len(self._measured)])
+        measured, own = np.split(self._families(np.concatenate([self.measured, ranked])), [len(self.measured)])
         is_new = np.bincount(measured, minlength=own.max(initial=0) + 1)[own] < _FAMILIAR_TRIALS
         newcomers = np.flatnonzero(is_new & (_places_within(own) == 0))[: int(trials * _NEWCOMER_SHARE)]
         others = np.delete(np.arange(len(ranked)), newcomers)
@@ -61,16 +60,16 @@ class Evolution(Search):
         return np.concatenate([np.sort(np.concatenate([others[:lead], newcomers])), others[lead:]])
 
     def _first_population(self, size: int) -> np.ndarray:
-        vectors = self._sample(size)
-        if len(self._measured):
-            inherits = self._rng.random(size) < _MEASURED_SHARE
-            vectors[inherits] = self._offspring(self._measured[np.argsort(self._seconds)[:16]], int(inherits.sum()))
+        vectors = self.sample(size)
+        if len(self.measured):
+            inherits = self.rng.random(size) < _MEASURED_SHARE
+            vectors[inherits] = self._offspring(self.measured[np.argsort(self.seconds)[:16]], int(inherits.sum()))
         return vectors
 
     def _offspring(self, ranked: np.ndarray, size: int) -> np.ndarray:
-        children = self._mutate(ranked[(len(ranked) * self._rng.random(size) ** 2).astype(int)])
-        again = self._rng.random(size) < _SECOND_MUTATION
-        children[again] = self._mutate(children[again])
+        children = self.mutate(ranked[(len(ranked) * self.rng.random(size) ** 2).astype(int)])
+        again = self.rng.random(size) < _SECOND_MUTATION
+        children[again] = self.mutate(children[again])
         return children
 
 

@@ -28,6 +28,8 @@ class SearchModel(Protocol):
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None: ...
 
+    def is_guessing(self) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Round:
@@ -53,7 +55,7 @@ class Tuning:
         self._scheduler = TaskScheduler([task.weight for task in tasks], search.trials_per_round)
         self._searches = [make_search(task, np.random.default_rng([seed, i])) for i, task in enumerate(tasks)]
         self._modules: list[set[str]] = [set() for _ in tasks]
-        self._trials = self._rounds = 0
+        self._trials = self._rounds = self.warm_up_trials = 0
 
     def run(self, on_round: Callable[[Round], None]) -> None:
         with self._clock.phase("proposing"):
@@ -72,8 +74,8 @@ class Tuning:
 
     def _round(self, index: int, count: int, on_round: Callable[[Round], None]) -> None:
         task, model, progress = self._tasks[index], self._model, self._scheduler.tasks[index]
-        explorer = self._searches[index]
-        proposal = explorer.propose(
+        search, is_guessing = self._searches[index], model.is_guessing()
+        proposal = search.propose(
             count, lambda vectors: model.predict(model.programs(task, vectors)), self._out_of_time
         )
         candidates = model.programs(task, proposal.vectors)
@@ -86,11 +88,12 @@ class Tuning:
         batch = self._measurer.measure(candidates, count, self._modules[index], progress.best, self._out_of_time)
         trials = self._records(index, proposal, batch)
         measured, seconds = vectors_and_seconds(trials, task)
-        explorer.record(proposal.vectors[: batch.considered], measured, seconds)
+        search.record(proposal.vectors[: batch.considered], measured, seconds)
         self._scheduler.record(index, seconds.tolist())
         if not trials:
             return
         self._trials, self._rounds = self._trials + len(trials), self._rounds + 1
+        self.warm_up_trials += len(trials) * is_guessing
         on_round(Round(trials, self._scheduler.estimate, self._clock.phases))
         model.update(model.programs(task, measured), seconds)
 

@@ -105,6 +105,12 @@ class Manifest(Versioned):
     closed: bool = False
     """A deadline ended the run, so it is resumed only when its folder is named."""
 
+    @model_validator(mode="after")
+    def _from_format_1(self) -> Self:
+        if self.format == 1 and self.suite.search.space is None:
+            self.suite.search.space = "tvm" if self.suite.search.name == "metaschedule" else "default"
+        return self
+
 
 class Trial(BaseModel):
     task: int
@@ -194,7 +200,7 @@ class Finish(Versioned):
     baseline_inputs: dict[str, str] = {}
     """For each baseline, a digest of its source and of its libraries' versions."""
     other_load: float | None = None
-    """The share of the machine's cores that other work took while the networks were timed."""
+    """The share of the machine's cores that other work took meanwhile."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -94,3 +94,14 @@ def read_trials(path: Path) -> Trials:
 
 def read_records(path: Path) -> list[Trial]:
     return [Trial.model_validate_json(line) for line in _whole_lines(path).splitlines() if line.strip()]
+
+
+def leading_trials(path: Path, leaders: Leaders) -> list[Trial]:
+    records = read_records(path)
+    return [records[index] for index in leaders.trial]
+
+
+def fastest(leaders: list[Trial], seconds: dict[str, float | None]) -> list[Trial]:
+    """Each task's best program by the new timings. One that failed this time is left out."""
+    timed = [trial for trial in leaders if seconds[trial.module] is not None]
+    return list({trial.task: trial for trial in sorted(timed, key=lambda t: -(seconds[t.module] or 0))}.values())

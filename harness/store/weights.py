@@ -21,6 +21,7 @@ class TrainingCard(Versioned):
     format: int = CARD_FORMAT
     model: str
     settings: dict[str, Any]
+    """Every one, defaults included. The first release stored only those that were given."""
     data: list[str]
     data_digest: str
     devices: list[str]

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from cost_models.errors import Place
 from harness.errors import InputError
 
 MAX_BYTES = 1_000_000
@@ -20,7 +21,6 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-Place = tuple[str | int, ...]
 
 
 class _Loader(yaml.SafeLoader):

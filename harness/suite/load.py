@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from harness.errors import InputError, suggest
+from cost_models.errors import problems
+from harness.errors import InputError, SettingError, suggest
 from harness.suite.document import Document, Place, read_document
 from harness.suite.schema import Suite
 
@@ -33,34 +33,21 @@ class SuiteFile:
     def error(self, place: Place, problem: object) -> InputError:
         return InputError(f"{self.document.locate(place)}: {problem}")
 
+    def model_place(self, label: str) -> Place:
+        """A sweep makes several models of one entry."""
+        index, model = next(pair for pair in enumerate(self.suite.models) if pair[1].label == label)
+        return "models", index if model.position is None else model.position
+
     @contextmanager
     def blaming(self, place: Place, *also: type[Exception]) -> Iterator[None]:
         """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
         blamed: tuple[type[Exception], ...] = (InputError, *also)
         try:
             yield
+        except SettingError as error:
+            raise self.error((*place, *error.place), error.problem) from None
         except blamed as error:
             raise self.error(place, error) from None
-
-
-def problems(error: ValidationError) -> list[tuple[Place, str]]:
-    return [_problem(detail) for detail in error.errors()]
-
-
-def _problem(detail: Any) -> tuple[Place, str]:
-    place, message = detail["loc"], detail["msg"].removeprefix("Value error, ")
-    match detail["type"]:
-        case "key":
-            return (*place, detail["ctx"]["key"]), message
-        case "value_error":
-            return place, message
-        case "missing":
-            return place[:-1], f"the key {place[-1]!r} is missing; add it"
-        case "model_type":
-            message = "expected a mapping of keys to values"
-        case "string_pattern_mismatch":
-            message = "a name cannot hold control characters"
-    return place, f"{message[0].lower()}{message[1:]}; found {detail['input']!r:.60}"
 
 
 def find_suite(name: str | Path) -> Path:

@@ -1,12 +1,16 @@
 """The keys of a suite. Dumping a `Suite` gives a suite that reads back the same, with every default filled in."""
 
+import itertools
+import json
+import math
 import re
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from cost_models.registry import canonical
+from cost_models.resolve import model_label, split_view
 from harness.errors import suggest
 from harness.suite import networks
 from harness.suite.targets import TargetSpec
@@ -23,9 +27,10 @@ from harness.suite.values import (
 )
 
 Listed = BeforeValidator(as_list)
-Runtime = Literal["untuned", "torch", "onnxruntime"]
+Name = Annotated[Label, AfterValidator(canonical)]
 _RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx_runtime": "onnxruntime"}
-_RUNTIMES: list[Runtime] = ["untuned", "torch", "onnxruntime"]
+_DEFAULT_BASELINES = ["untuned", "torch", "onnxruntime"]
+_MOST_COMBINATIONS = 1000
 
 
 class LatencyTarget(Section):
@@ -126,6 +131,8 @@ class ModelSpec(Section):
     label: Label
     weights: str | None = None
     settings: dict[str, Any]
+    sweep: dict[str, Annotated[list[Any], Listed]] | None = Field(default=None, exclude=True)
+    _position: int | None = PrivateAttr(default=None)
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -135,19 +142,41 @@ class ModelSpec(Section):
         if not isinstance(data.get("name"), str):
             raise key_error("name", "a model needs a name, as in {name: xgboost, label: mine}")
         own, settings = _split(data, cls, "settings")
+        if not isinstance(own.get("sweep"), dict | None):
+            # It may be a plugin's own setting.
+            settings["sweep"] = own.pop("sweep")
         name, implied = split_view(data["name"])
         settings = implied | settings
         return own | {"name": name, "label": data.get("label") or model_label(name, settings), "settings": settings}
 
+    @model_validator(mode="after")
+    def _sweep_is_usable(self) -> Self:
+        sweep = self.sweep or {}
+        for key, values in sweep.items():
+            if not values:
+                raise key_error("sweep", f"{key} has no values; list them, as in {key}: [1, 2]")
+            if key in self.settings or (key == "weights" and self.weights):
+                raise key_error("sweep", f"{key} is both set and swept; keep one")
+        if (count := math.prod(map(len, sweep.values()))) > _MOST_COMBINATIONS:
+            raise key_error("sweep", f"it has {count:,} combinations; at most {_MOST_COMBINATIONS:,} are allowed")
+        return self
 
-def split_view(name: str) -> tuple[str, dict[str, Any]]:
-    """`moses[knobs]` is moses, with the setting `view: knobs`."""
-    plain = canonical(name).removesuffix("[knobs]").rstrip("-")
-    return plain, {"view": "knobs"} if canonical(name).endswith("[knobs]") else {}
+    @property
+    def position(self) -> int | None:
+        """In a suite with a sweep, the entry that it came from."""
+        return self._position
 
-
-def model_label(name: str, settings: dict[str, Any]) -> str:
-    return f"{name}[knobs]" if settings.get("view") == "knobs" else name
+    def combinations(self, position: int) -> list["ModelSpec"]:
+        """A labelled model for each combination of the swept values."""
+        sweep, models = self.sweep or {}, []
+        for values in itertools.product(*sweep.values()):
+            chosen = dict(zip(sweep, values, strict=True))
+            words = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in chosen.items()]
+            # Commas separate labels on the command line.
+            label = " ".join([self.label, *(word.replace(",", "") for word in words)])
+            models.append(ModelSpec.model_validate(self.model_dump(exclude_none=True) | {"label": label} | chosen))
+            models[-1]._position = position
+        return models
 
 
 class Budget(Section):
@@ -173,24 +202,26 @@ class Budget(Section):
 
 
 class SearchSpec(Section):
-    name: Annotated[Literal["evolution", "annealing", "metaschedule"], BeforeValidator(snake)] = "evolution"
+    name: Name = "evolution"
+    space: Name | None = None
+    """By default, the search's usual one."""
     candidates_per_trial: Count | None = None
     seconds_per_trial: Seconds | None = None
     trials_per_round: Count = 8
     exploration: float = Field(default=0.05, ge=0, le=1)
-    diversity: Annotated[float, Field(ge=1, le=64)] | None = None
-    """For annealing: choose a round from this many times as many candidates, to cover the most knob values."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The search's own."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
+        data = {"name": data} if isinstance(data, str) else data
+        if not isinstance(data, dict):
+            return data
+        own, settings = _split(data, cls, "settings")
+        return own | {"settings": {snake(key): value for key, value in settings.items() if value is not None}}
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if self.diversity is not None and self.name != "annealing":
-            raise key_error("diversity", "diversity is a setting of the annealing search; add name: annealing")
-        if self.seconds_per_trial is not None and self.name == "metaschedule":
-            raise key_error("seconds_per_trial", "TVM's search is sized in candidates; give candidates_per_trial")
         if self.seconds_per_trial is None:
             self.candidates_per_trial = self.candidates_per_trial or 40
         elif self.candidates_per_trial is not None:
@@ -198,7 +229,9 @@ class SearchSpec(Section):
         return self
 
     def __str__(self) -> str:
-        name = f"{self.name} with diversity {self.diversity:g}" if self.diversity else self.name
+        own = [f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in self.settings.items()]
+        own += [f"the space {self.space}"] if self.space not in (None, "default") else []
+        name = f"{self.name} with {' and '.join(own)}" if own else self.name
         if self.seconds_per_trial is not None:
             return f"{name}, {self.seconds_per_trial:g} s a trial"
         return f"{name}, {self.candidates_per_trial} candidates a trial"
@@ -237,9 +270,16 @@ class Suite(Section):
     timeouts: Timeouts = Field(default_factory=Timeouts)
     final_timings: Count = 7
     collect: CollectSpec = Field(default_factory=CollectSpec)
-    baselines: Annotated[list[Annotated[Runtime, BeforeValidator(_runtime)]], Listed] = Field(
-        default_factory=_RUNTIMES.copy
+    baselines: Annotated[list[Annotated[Label, BeforeValidator(_runtime)]], Listed] = Field(
+        default_factory=_DEFAULT_BASELINES.copy
     )
+
+    @field_validator("models")
+    @classmethod
+    def _swept(cls, models: list[ModelSpec]) -> list[ModelSpec]:
+        if not any(model.sweep for model in models):
+            return models
+        return [own for position, model in enumerate(models) for own in model.combinations(position)]
 
     @field_validator("networks", "targets", "models", "seeds", "baselines")
     @classmethod

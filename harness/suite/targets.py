@@ -16,6 +16,10 @@ class RpcSpec(Section):
     linker: str | None = None
     """A cross-compiler on this machine, for a device that has no C compiler of its own."""
 
+    @property
+    def tracker(self) -> tuple[str, int, str]:
+        return self.host, self.port, self.key
+
 
 class TargetSpec(Section):
     name: Label

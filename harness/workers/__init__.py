@@ -1,6 +1,23 @@
 """Processes that may hang or crash without harming the run, and that never outlive it."""
 
-from harness.workers.client import ForkServer, Worker, WorkerCrash, WorkerFailure, WorkerTimeout, fork_server
+from harness.workers.client import (
+    ForkServer,
+    ObjectWorker,
+    Worker,
+    WorkerCrash,
+    WorkerFailure,
+    WorkerTimeout,
+    fork_server,
+)
 from harness.workers.pool import Pool
 
-__all__ = ["ForkServer", "Pool", "Worker", "WorkerCrash", "WorkerFailure", "WorkerTimeout", "fork_server"]
+__all__ = [
+    "ForkServer",
+    "ObjectWorker",
+    "Pool",
+    "Worker",
+    "WorkerCrash",
+    "WorkerFailure",
+    "WorkerTimeout",
+    "fork_server",
+]

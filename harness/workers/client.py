@@ -12,14 +12,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
 import cloudpickle
 
-from harness.errors import InputError
-
-Function = Callable[..., Any] | str
-"""A function, or its `module:name` where the caller must not import it."""
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+Event = TypeVar("Event")
+Held = TypeVar("Held")
 # Compiling churns through small objects, and glibc by default keeps only seven of each size at hand.
 _ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=2048"}
 
@@ -46,23 +46,26 @@ class ForkServer:
     def address(self) -> str:
         return str(self.scratch / "socket")
 
-    def call(self, function: Function, *arguments: Any, timeout: float | None = None) -> Any:
+    def call(
+        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, timeout: float | None = None
+    ) -> Result:
         """Call a function in a fresh process."""
         with Worker(self) as worker:
             return worker.call(function, *arguments, timeout=timeout)
 
+    def preload(self, *modules: str) -> None:
+        """Import these once, for all later workers."""
+        Worker(self, modules).stop()
+
 
 @contextmanager
-def fork_server(preload: Sequence[str] = (), log: Path | None = None) -> Iterator[ForkServer]:
-    """Workers start in milliseconds, with `preload` imported. What they print goes to `log`."""
-    handle = ForkServer(Path(tempfile.mkdtemp(prefix="tunebench-")))
-    with socket.socket(socket.AF_UNIX) as listener, Path(log or os.devnull).open("ab") as output:
-        listener.bind(handle.address)
+def _serving(server: ForkServer, log: Path) -> Iterator[None]:
+    with socket.socket(socket.AF_UNIX) as listener, log.open("ab") as output:
+        listener.bind(server.address)
         listener.listen(1024)
-        command = [sys.executable, "-P", "-m", "harness.workers.server", str(listener.fileno())]
-        path = os.pathsep.join(filter(None, sys.path))
+        path = os.pathsep.join(own or str(Path.cwd()) for own in sys.path)
         process = subprocess.Popen(
-            [*command, str(handle.scratch), *preload],
+            [sys.executable, "-P", "-m", "harness.workers.server", str(listener.fileno()), str(server.scratch)],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -72,19 +75,28 @@ def fork_server(preload: Sequence[str] = (), log: Path | None = None) -> Iterato
             start_new_session=True,
         )
     try:
-        yield handle
+        yield
     finally:
         process.terminate()
         process.communicate()
 
 
+@contextmanager
+def fork_server(log: Path | None = None) -> Iterator[ForkServer]:
+    """Workers start in milliseconds, with all that was preloaded. What they print goes to `log`."""
+    server = ForkServer(Path(tempfile.mkdtemp(prefix="tunebench-")))
+    with _serving(server, log or Path(os.devnull)):
+        yield server
+
+
 class Worker:
     """One process. After a crash or a timeout it is gone, and `alive` is False."""
 
-    def __init__(self, source: ForkServer) -> None:
+    def __init__(self, server: ForkServer, preload: Sequence[str] = ()) -> None:
         self._control = socket.socket(socket.AF_UNIX)
         try:
-            self._control.connect(source.address)
+            self._control.connect(server.address)
+            self._control.sendall(" ".join(preload).encode() + b"\n")
             pid, (descriptor,), *_ = socket.recv_fds(self._control, 32, 1)
         except (OSError, ValueError) as error:
             self._control.close()
@@ -99,15 +111,38 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def call(self, function: Function, *arguments: Any, timeout: float | None = None) -> Any:
-        self._send(function, arguments, emits=False)
+    def call(
+        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, timeout: float | None = None
+    ) -> Result:
+        self._send(function, arguments, "call")
         return self._receive(timeout)[1]
 
-    def stream(self, function: Function, *arguments: Any, timeout: Callable[[], float | None]) -> Iterator[Any]:
-        """Call `function(emit, *arguments)` and yield what it emits. `timeout` is asked before each wait."""
-        self._send(function, arguments, emits=True)
+    def stream(
+        self,
+        function: Callable[[Callable[[Event], None], *Arguments], Result],
+        *arguments: *Arguments,
+        on_event: Callable[[Event], None],
+        timeout: Callable[[], float | None],
+    ) -> Result:
+        """Call `function(emit, *arguments)`. `timeout` is asked before each wait."""
+        self._send(function, arguments, "stream")
         while (message := self._receive(timeout()))[0] == "event":
-            yield message[1]
+            on_event(message[1])
+        return message[1]
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Outside this block the process then stands still, so that its spinning threads take nothing from another."""
+        self._signal(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self._signal(signal.SIGSTOP)
+
+    def _signal(self, number: int) -> None:
+        if self.alive:
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, number)
 
     def stop(self) -> str:
         """Kill the process, wait until it is gone, and say how it ended."""
@@ -123,8 +158,8 @@ class Worker:
             return "was lost"
         return f"died of {signal.Signals(-int(status)).name}" if int(status) < 0 else f"exited ({int(status)})"
 
-    def _send(self, function: Function, arguments: tuple[Any, ...], emits: bool) -> None:
-        request = cloudpickle.dumps((function, arguments, emits))
+    def _send(self, function: Callable[..., Any], arguments: tuple[Any, ...], mode: str) -> None:
+        request = cloudpickle.dumps((mode, function, arguments))
         try:
             self._connection.send_bytes(request)
         except OSError:
@@ -142,7 +177,7 @@ class Worker:
         except (EOFError, OSError):
             raise WorkerCrash(f"the process {self.stop()}") from None
         if kind == "input":
-            raise InputError(value)
+            raise value
         if kind == "error":
             message, number = value
             if number in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in message:
@@ -150,3 +185,23 @@ class Worker:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             raise WorkerFailure(message)
         return kind, value
+
+
+class ObjectWorker(Worker, Generic[Held]):
+    """A worker that holds one object, which has all of its state."""
+
+    def __init__(self, server: ForkServer, create: Callable[[], Held], timeout: float | None = None) -> None:
+        super().__init__(server)
+        try:
+            self._send(create, (), "hold")
+            self._receive(timeout)
+        except BaseException:
+            self.stop()
+            raise
+
+    def ask(
+        self, method: Callable[[Held, *Arguments], Result], *arguments: *Arguments, timeout: float | None = None
+    ) -> Result:
+        """Call a method of the object, as in `worker.ask(Builder.build, key)`."""
+        self._send(method, arguments, "ask")
+        return self._receive(timeout)[1]

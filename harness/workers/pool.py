@@ -3,15 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
-from harness.workers.client import ForkServer, Worker
+from harness.workers.client import Worker
+
+Kind = TypeVar("Kind", bound=Worker)
 
 
-class Pool:
-    def __init__(self, source: ForkServer, size: int, prepare: Callable[[Worker], object] | None = None) -> None:
-        self.size = size
-        self._source, self._prepare = source, prepare
+class Pool(Generic[Kind]):
+    def __init__(self, size: int, start: Callable[[], Kind]) -> None:
+        self.size, self._start = size, start
         self._threads = ThreadPoolExecutor(size)
         self._workers = [self._start() for _ in range(size)]
 
@@ -23,7 +24,7 @@ class Pool:
             worker.stop()
         self._threads.shutdown()
 
-    def worker(self, slot: int) -> Worker:
+    def worker(self, slot: int) -> Kind:
         if not self._workers[slot].alive:
             self._workers[slot] = self._start()
         return self._workers[slot]
@@ -55,9 +56,3 @@ class Pool:
 
         self.on_every_slot(drive)
         return results
-
-    def _start(self) -> Worker:
-        worker = Worker(self._source)
-        if self._prepare:
-            self._prepare(worker)
-        return worker

@@ -1,4 +1,4 @@
-"""The fork server's process: it imports TVM once, then forks a worker for each connection.
+"""The fork server's process: it imports what it is asked to once, and forks a worker for each connection.
 
 A worker lives as long as the connection that asked for it, and the fork server as long as its standard input.
 So when any process dies, by whatever signal, all that it started is killed.
@@ -6,15 +6,16 @@ So when any process dies, by whatever signal, all that it started is killed.
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 import pickle
-import pkgutil
 import selectors
 import shutil
 import signal
 import socket
 import sys
+import threading
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -22,7 +23,7 @@ from typing import NoReturn
 
 import cloudpickle
 
-from harness.errors import InputError, summary
+from harness.errors import InputError, SettingError, summary
 
 _PR_SET_PDEATHSIG = 1
 
@@ -32,15 +33,22 @@ def _signal_when_orphaned(number: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
 
 
-def _answer(connection: Connection, request: bytes) -> None:
+def _answer(connection: Connection, request: bytes, held: list[object]) -> None:
+    sending = threading.Lock()
+
+    def emit(event: object) -> None:
+        with sending:
+            connection.send(("event", event))
+
     try:
-        function, arguments, emits = pickle.loads(request)
-        if emits:
-            arguments = (lambda event: connection.send(("event", event)), *arguments)
-        result = (pkgutil.resolve_name(function) if isinstance(function, str) else function)(*arguments)
+        mode, function, arguments = pickle.loads(request)
+        first = [emit] if mode == "stream" else held if mode == "ask" else []
+        result = function(*first, *arguments)
+        if mode == "hold":
+            held[:], result = [result], None
         reply = cloudpickle.dumps(("result", result))
     except InputError as error:
-        reply = pickle.dumps(("input", str(error)))
+        reply = pickle.dumps(("input", error if type(error) is SettingError else InputError(str(error))))
     except BaseException as error:
         with contextlib.suppress(OSError):
             traceback.print_exc()
@@ -58,8 +66,9 @@ def _work(channel: socket.socket) -> NoReturn:
         _signal_when_orphaned(signal.SIGKILL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         connection = Connection(channel.detach())
+        held: list[object] = []
         while True:
-            _answer(connection, connection.recv_bytes())
+            _answer(connection, connection.recv_bytes(), held)
     finally:
         os._exit(0)
 
@@ -68,6 +77,18 @@ def _kill(pid: int) -> None:
     # A worker leads a process group, which takes along whatever a plugin started.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
+
+
+def _preload(modules: list[str]) -> None:
+    # Collecting while torch and TVM are imported takes seconds, and finds nothing.
+    gc.disable()
+    for module in modules:
+        # A worker that needs the module meets the same error, and reports it.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    # Or each worker's garbage collector would walk, and so copy, all that was imported.
+    gc.freeze()
+    gc.enable()
 
 
 class _Server:
@@ -97,6 +118,8 @@ class _Server:
 
     def _fork(self) -> None:
         control, _ = self.listener.accept()
+        with control.makefile() as request:
+            _preload(request.readline().split())
         theirs, ours = socket.socketpair()
         pid = os.fork()
         if pid == 0:
@@ -122,13 +145,11 @@ class _Server:
                     control.send(str(os.waitstatus_to_exitcode(status)).encode())
 
 
-def main(descriptor: str, scratch: str, *preload: str) -> None:
+def main(descriptor: str, scratch: str) -> None:
     children: dict[int, socket.socket] = {}
     try:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         _signal_when_orphaned(signal.SIGTERM)
-        for module in preload:
-            importlib.import_module(module)
         _Server(socket.socket(fileno=int(descriptor)), children).serve()
     except Exception:
         traceback.print_exc()

@@ -11,10 +11,10 @@ from harness.analysis.boards import Contest
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.study import make_study
-from harness.run.finish.stage import fastest, leading_trials
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial
+from harness.store.trials import fastest, leading_trials
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
@@ -58,7 +58,7 @@ def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult
     """Each cell, with the programs that its network was compiled from."""
     assert group.finish
     for cell in cell_results(run, group):
-        leaders = leading_trials(RunFolder(run.path), cell.plan.key, group.finish.leaders[cell.plan.key])
+        leaders = leading_trials(RunFolder(run.path).trials_path(cell.plan.key), group.finish.leaders[cell.plan.key])
         yield cell, fastest(leaders, group.finish.programs)
 
 

@@ -11,11 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cost_models import Context, CostModel, Programs
-from cost_models.creation import maker
-from cost_models.programs.batch import Executor
+from cost_models.resolve import Resolver
 from harness.analysis import accuracy
 from harness.datasets.reading import read_data
-from harness.offline.model import programs_of
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from results.papers.figures import FOLDER, best_trials
@@ -26,9 +24,11 @@ Row = dict[str, object]
 def tile_choices() -> Iterator[Row]:
     """For each held-out task that has tiles, how long the program takes that each model puts first."""
     data = [own.valid() for own in read_data([Path("shipped/test")])]
-    models = {name: maker(name, None, {})(Context(0, data[0].device, 1)) for name in ("gnn", "analytical")}
+    models = {
+        name: Resolver().resolve(name, {}, None).create(Context(0, data[0].device, 1)) for name in ("gnn", "analytical")
+    }
     for records in data:
-        if (programs := programs_of(records, Executor())).tiles.tiled.all():
+        if (programs := records.programs()).tiles.tiled.all():
             scored = {name: accuracy.Scored(model.predict(programs), records.seconds) for name, model in models.items()}
             picks = {name: accuracy.best_of_top(own, 1) for name, own in scored.items()}
             yield {"task": records.task.key, "best": records.seconds.min(), **picks}
@@ -43,7 +43,10 @@ def fusion_depths(weights: str) -> Iterator[Row]:
     folder, run = RunFolder(FOLDER / "kaufman-fusion"), read_run(FOLDER / "kaufman-fusion")
     for group in run.groups:
         tasks, device = folder.tasks(group.plan.key).tasks, group.plan.device
-        makers = {"gnn": maker("gnn", weights, {}), "analytical": maker("analytical", None, {})}
+        makers = {
+            "gnn": Resolver().resolve("gnn", {}, weights).create,
+            "analytical": Resolver().resolve("analytical", {}, None).create,
+        }
         models = {name: make(Context(0, device, 1)) for name, make in makers.items()}
         for cell, best in best_trials(run, group):
             kernels = [Programs(tasks[t.task], device, np.array([t.sketch]), np.array([t.decisions])) for t in best]

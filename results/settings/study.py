@@ -15,14 +15,13 @@ from queue import SimpleQueue
 import numpy as np
 import pandas as pd
 
-from cost_models import Context, Programs, registry
-from cost_models.creation import maker
-from cost_models.programs.batch import Executor
+from cost_models import Context, Programs
+from cost_models.models import MODELS
+from cost_models.resolve import Resolver
 from harness.analysis import accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
-from harness.offline.model import programs_of
 from harness.offline.selection import Selection
 
 SCORES = Path(__file__).with_name("scores.csv")
@@ -69,19 +68,19 @@ def _validation(paths: tuple[str, ...], share: float) -> list[tuple[TaskRecords,
     kept_back = {operator_shapes(own.task) for own in by_task(taught, np.random.default_rng(0))[1]}
     tasks = [own for own in data if own.device.name == target and operator_shapes(own.task) in kept_back]
     valid = [own.valid() for own in tasks]
-    return [(own, programs_of(own, Executor())) for own in valid]
+    return [(own, own.programs()) for own in valid]
 
 
 def _score(model: str, settings: str, weights: Path) -> dict[str, object]:
-    tasks = _validation(_data(model), registry.load(registry.find(model, registry.installed())).target_share)
-    predictor = maker(model, str(weights), {})(Context(0, tasks[0][0].device, 1))
+    tasks = _validation(_data(model), MODELS[model].target_share)
+    predictor = Resolver().resolve(model, {}, str(weights)).create(Context(0, tasks[0][0].device, 1))
     scored = [accuracy.Scored(predictor.predict(programs), own.seconds) for own, programs in tasks]
     return {
         "model": model,
         "settings": settings,
         "pairwise_accuracy": accuracy.pairwise_accuracy(scored),
-        "top1_slowdown": accuracy.top_k_slowdown(scored, 1),
-        "top5_slowdown": accuracy.top_k_slowdown(scored, 5),
+        "top1_slowdown": accuracy.top_k_slowdown(1)(scored),
+        "top5_slowdown": accuracy.top_k_slowdown(5)(scored),
     }
 
 

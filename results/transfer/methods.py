@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from cost_models import Context
-from cost_models.creation import maker
-from cost_models.programs.batch import Executor
+from cost_models.resolve import Resolver
 from harness.analysis import accuracy
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
 from harness.datasets.thinning import random_share
-from harness.offline.model import programs_of
 from harness.offline.selection import Selection
 
 DIRECTIONS = (("k80", "v100"), ("v100", "mi50"))
@@ -101,14 +99,18 @@ def train_and_score(method: Method, work: Path) -> dict[str, Any]:
     """As `tunebench train` and `evaluate` do, but in this process and on one thread."""
     started, data = time.perf_counter(), _training_records(method, work)
     start = str(work / "weights" / method.start.name) if method.start else "none"
-    model = maker(method.model, start, method.settings)(Context(method.seed, data[-1].device, threads=1))
+    model = (
+        Resolver()
+        .resolve(method.model, method.settings, start)
+        .create(Context(method.seed, data[-1].device, threads=1))
+    )
     sides = by_task(data, np.random.default_rng(method.seed))
-    model.fit(*([(programs_of(own, Executor()), own.seconds) for own in side] for side in sides))
+    model.fit(*([(own.programs(), own.seconds) for own in side] for side in sides))
     (folder := work / "weights" / method.name).mkdir(parents=True, exist_ok=True)
     model.save(folder)
 
     valid = [own.valid() for own in records(work, "test", method.target)]
-    test = [accuracy.Scored(model.predict(programs_of(own, Executor())), own.seconds) for own in valid if len(own) > 1]
+    test = [accuracy.Scored(model.predict(own.programs()), own.seconds) for own in valid if len(own) > 1]
     row = {"name": method.name, "model": method.label, "settings": json.dumps(method.settings)}
     return row | {
         **{key: getattr(method, key) for key in ("method", "target", "share", "pruned", "seed")},
@@ -116,7 +118,7 @@ def train_and_score(method: Method, work: Path) -> dict[str, Any]:
         "seconds": round(time.perf_counter() - started),
         "test_tasks": len(test),
         "test_records": sum(len(own.seconds) for own in test),
-        "top1": accuracy.top_k_score(test, 1),
-        "top5": accuracy.top_k_score(test, 5),
+        "top1": accuracy.top_k_score(1)(test),
+        "top5": accuracy.top_k_score(5)(test),
         "pairwise_accuracy": accuracy.pairwise_accuracy(test),
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cost_models.models import MODELS
 from harness.store.reading import read_run
 from tests.support.commands import write
 
@@ -17,9 +18,9 @@ def test_scoring(benchmark, record):
     """Candidates a second, features included, in one process with two threads, after 256 examples."""
     from tvm import IRModule, te, topi
 
-    from cost_models import Context, Programs, registry
-    from cost_models.programs.examples import GENERIC_CPU
+    from cost_models import Context, Programs
     from cost_models.programs.sketching import make_task
+    from cost_models.programs.task import GENERIC_CPU
     from cost_models.spaces.space import Space
 
     image, weights = te.placeholder((1, 28, 28, 128)), te.placeholder((3, 3, 128, 128))
@@ -27,10 +28,10 @@ def test_scoring(benchmark, record):
     task, rng = make_task(IRModule({"main": kernel}), "conv2d", 1, GENERIC_CPU), np.random.default_rng(0)
 
     def rate(name, size, batches):
-        kind = registry.load(registry.find(name, registry.installed()))
+        kind = MODELS[name]
         model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=2))
         # Only the size of the trees matters here, and random labels make them grow in full.
-        model.update(Programs(task, GENERIC_CPU, *Space(task).sample(256, rng)), rng.uniform(1e-3, 1e-2, 256))
+        model.update(Space(task, GENERIC_CPU).sample(256, rng), rng.uniform(1e-3, 1e-2, 256))
         drawn = [Space(task).sample(size, rng) for _ in range(batches)]
         started = time.perf_counter()
         scores = [model.predict(Programs(task, GENERIC_CPU, *batch)) for batch in drawn]

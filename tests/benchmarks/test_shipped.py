@@ -12,21 +12,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cost_models import Context, registry
-from cost_models.creation import maker
-from cost_models.programs.batch import Executor
+from cost_models import Context
+from cost_models.models import MODELS, shipped_weights
+from cost_models.resolve import Resolver
 from harness.analysis import accuracy
 from harness.datasets.catalogue import device_name
 from harness.datasets.reading import read_data, read_folder, shipped_data
 from harness.datasets.shards import ShardWriter
 from harness.machine import this_machine
 from harness.measure.local import LocalMeasurer
-from harness.offline.model import programs_of
 from harness.suite.schema import Timeouts
 from tests.support.commands import report_of, tunebench, write
 
 ROOT = Path(__file__).parents[2]
-BUILT_IN = [entry for entry in registry.installed() if entry.origin == "built-in"]
+BUILT_IN = [entry for entry in MODELS.installed if entry.origin == "built-in"]
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +48,7 @@ def test_every_model_passes_its_check_from_a_wheel(entry, from_wheel):
 def test_every_model_completes_a_live_cell_from_a_wheel(from_wheel, tmp_path):
     suite = {
         "networks": [{"name": "conv2d", "size": 10, "channels": 16, "filters": 32}],
-        "models": [{"name": own.name, "weights": "shipped" if own.shipped_weights else "none"} for own in BUILT_IN],
+        "models": [{"name": own.name, "weights": "shipped" if shipped_weights(own) else "none"} for own in BUILT_IN],
         "budget": 10,
         "search": {"candidates_per_trial": 6},
         "baselines": [],
@@ -60,7 +59,7 @@ def test_every_model_completes_a_live_cell_from_a_wheel(from_wheel, tmp_path):
     assert [(cell["status"], cell["trials"], cell["latency_ms"] > 0) for cell in cells] == [("ok", 10, True)] * len(
         BUILT_IN
     )
-    assert [cell["weights"] == "shipped" for cell in cells] == [bool(own.shipped_weights) for own in BUILT_IN]
+    assert [cell["weights"] == "shipped" for cell in cells] == [bool(shipped_weights(own)) for own in BUILT_IN]
 
 
 def test_the_recipe_for_a_new_machine(benchmark, record, tmp_path):
@@ -78,7 +77,7 @@ def test_ten_times_the_records(benchmark, record, tmp_path):
     """Reading and scoring alone: a command's start-up would hide their growth."""
     (folder,) = shipped_data(Path("shipped/train")).iterdir()
     catalogue, records = read_folder(folder)
-    model = maker("tlp", "shipped", {})(Context(0, catalogue.device, 2))
+    model = Resolver().resolve("tlp", {}, "shipped").create(Context(0, catalogue.device, 2))
 
     def seconds(step):
         (own := tmp_path / str(step)).mkdir()
@@ -87,8 +86,8 @@ def test_ten_times_the_records(benchmark, record, tmp_path):
         started = time.perf_counter()
         data = read_data([own])
         read = time.perf_counter()
-        scored = [accuracy.Scored(model.predict(programs_of(task, Executor())), task.seconds) for task in data]
-        assert accuracy.pairwise_accuracy(scored) > 0.5 and accuracy.top_k_score(scored, 1) > 0
+        scored = [accuracy.Scored(model.predict(task.programs()), task.seconds) for task in data]
+        assert accuracy.pairwise_accuracy(scored) > 0.5 and accuracy.top_k_score(1)(scored) > 0
         return read - started, time.perf_counter() - read
 
     tenth, whole = seconds(10), benchmark.pedantic(seconds, (1,), rounds=1)
@@ -101,11 +100,14 @@ def test_how_much_of_the_top_1_miss_is_noise(benchmark, record, workers):
     device = data[0].device
     if device.name != device_name(device, this_machine()):
         pytest.skip(f"the records were measured on {device.name}")
-    model, scored = maker("footprint", "shipped", {})(Context(0, device, 1)), {"footprint": [], "first_timing": []}
+    model, scored = (
+        Resolver().resolve("footprint", {}, "shipped").create(Context(0, device, 1)),
+        {"footprint": [], "first_timing": []},
+    )
 
     def time_again(measurer):
         for task in data:
-            programs = programs_of(task, Executor())
+            programs = task.programs()
             scores = {"footprint": model.predict(programs), "first_timing": -task.seconds}
             scores["footprint"][np.isinf(task.seconds)] = -np.inf
             chosen = np.union1d(np.argsort(task.seconds)[:5], scores["footprint"].argmax())
@@ -117,4 +119,4 @@ def test_how_much_of_the_top_1_miss_is_noise(benchmark, record, workers):
 
     with LocalMeasurer(workers, device, 2, Timeouts()) as measurer:
         benchmark.pedantic(time_again, (measurer,), rounds=1)
-    record(**{f"{name}_top1": accuracy.top_k_score(own, 1) for name, own in scored.items()})
+    record(**{f"{name}_top1": accuracy.top_k_score(1)(own) for name, own in scored.items()})

@@ -8,8 +8,9 @@ import pytest
 import tvm
 from tvm.support import nvcc
 
-from cost_models import Context, Programs, registry
+from cost_models import Context
 from cost_models.interface import checked_scores
+from cost_models.models import MODELS
 from cost_models.spaces.space import Space
 from harness.machine import this_machine
 from harness.measure.building import Job
@@ -66,8 +67,8 @@ def test_every_task_gets_cuda_programs_that_every_model_scores(network):
     gpu = devices.make_gpu("gpu", devices.resolve(TargetSpec.model_validate("nvidia/nvidia-h100")))
     suite = Suite.model_validate({"networks": network, "models": "random", "budget": 1})
     (tasks,) = importing.find_tasks(suite.networks[0], SuiteFile(suite, None, None), [gpu])
-    models = {e.name: (kind := registry.load(e))(kind.Settings(), Context(0, gpu, 1)) for e in registry.installed()}
-    batches = [Programs(task, gpu, *Space(task).sample(7, np.random.default_rng(0))) for task in tasks]
+    models = {e.name: (kind := MODELS.load(e))(kind.Settings(), Context(0, gpu, 1)) for e in MODELS.installed}
+    batches = [Space(task, gpu).sample(7, np.random.default_rng(0)) for task in tasks]
     for programs in batches:
         assert programs.statements.counts.any() and programs.loops.counts.any()
         assert any(builds(programs.task, gpu, vector) for vector in programs.knobs), programs.task.name

@@ -14,13 +14,12 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule.runner.local_runner import LocalRunnerFuture
 
 import cost_models
-from cost_models import CostModel, Programs
+from cost_models import CostModel
 from cost_models.bridges.from_tvm import runner_results
 from cost_models.bridges.to_tvm import PositiveScale
-from cost_models.contract import check_model
-from cost_models.interface import ModelError
-from cost_models.programs.examples import GENERIC_CPU
+from cost_models.contract import model_checks, run_checks
 from cost_models.programs.scheduling import scheduler_for
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
 from harness.measure.worker.compiling import write_library
 from harness.networks import graph
@@ -47,7 +46,7 @@ class Witness(CostModel):
 
 def test_tvms_candidates_reach_our_model_as_the_programs_they_are(tasks):
     task, model = tasks["dense"], cost_models.for_tvm("witness")
-    programs = Programs(task, GENERIC_CPU, *Space(task).sample(6, np.random.default_rng(0)))
+    programs = Space(task, GENERIC_CPU).sample(6, np.random.default_rng(0))
     context, candidates = (
         scheduler_for(task, GENERIC_CPU).context,
         [ms.MeasureCandidate(s, []) for s in programs.schedules],
@@ -59,9 +58,9 @@ def test_tvms_candidates_reach_our_model_as_the_programs_they_are(tasks):
 
 
 def test_a_wrong_name_or_setting_is_refused_at_once():
-    with pytest.raises(ModelError, match="did you mean 'tlp'"):
+    with pytest.raises(cost_models.InputError, match="did you mean 'tlp'"):
         cost_models.for_tvm("tpl")
-    with pytest.raises(ModelError, match="no setting 'row'"):
+    with pytest.raises(cost_models.InputError, match="unknown key 'row' for tlp; did you mean 'rows'"):
         cost_models.for_tvm("tlp", row=3)
 
 
@@ -123,7 +122,7 @@ class CountsSteps(ms.cost_model.PyCostModel):
 @pytest.mark.parametrize("decorate", [derived_object, lambda kind: kind])
 def test_a_users_tvm_model_registers_in_a_line(decorate, tasks):
     kind, task = cost_models.from_tvm(decorate(CountsSteps), sign=-1), tasks["dense"]
-    programs = Programs(task, GENERIC_CPU, *Space(task).sample(4, np.random.default_rng(0)))
+    programs = Space(task, GENERIC_CPU).sample(4, np.random.default_rng(0))
     assert kind(None, None).predict(programs).tolist() == [-len(own.trace.insts) for own in programs.schedules]
     if decorate is derived_object:
-        assert set(check_model("mine", kind).values()) == {None}
+        assert set(run_checks(model_checks("mine", kind)).values()) == {None}

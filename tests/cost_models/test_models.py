@@ -2,41 +2,41 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cost_models import Context, CostModel, Programs, registry
-from cost_models.contract import check_model
-from cost_models.interface import ModelError, checked_scores
-from cost_models.programs.examples import GENERIC_CPU
+import cost_models
+from cost_models import Context, CostModel
+from cost_models.contract import model_checks, run_checks
+from cost_models.errors import ModelError
+from cost_models.interface import checked_scores
+from cost_models.models import MODELS, listed_views
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
 from cost_models.weight_files import WrongWeights
 
-BUILT_IN = {entry.name: entry for entry in registry.installed() if entry.origin == "built-in"}
+BUILT_IN = {entry.name: entry for entry in MODELS.installed if entry.origin == "built-in"}
 
 
 def create(name, **settings):
-    kind = registry.load(BUILT_IN[name])
+    kind = MODELS.load(BUILT_IN[name])
     return kind(kind.Settings(**settings), Context(seed=0, device=GENERIC_CPU, threads=1))
 
 
 @pytest.fixture(scope="module")
-def lessons(tasks):
+def measured(tasks):
     """Made-up times that favour unrolling and deep reduction tiles, on two batches."""
-    batches = [
-        Programs(tasks["dense"], GENERIC_CPU, *Space(tasks["dense"]).sample(n, np.random.default_rng(n)))
-        for n in (160, 60)
-    ]
+    batches = [Space(tasks["dense"], GENERIC_CPU).sample(n, np.random.default_rng(n)) for n in (160, 60)]
     return [(p, 1 / ((16 + p.tiles.unroll) * p.tiles.factors[:, 4].prod(axis=1)) ** 0.5) for p in batches]
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_models_keep_the_contract(name):
-    model = registry.load(BUILT_IN[name])
-    assert set(check_model(name, model).values()) == {None}
-    assert tuple(model.views) == BUILT_IN[name].views
+    model = MODELS.load(BUILT_IN[name])
+    assert set(run_checks(model_checks(name, model)).values()) == {None}
+    assert tuple(model.views) == listed_views(BUILT_IN[name])
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm", "footprint", "autotvm"])
-def test_tree_models_learn_and_keep_loaded_weights(name, lessons, tmp_path):
-    (train, train_seconds), (test, test_seconds) = lessons
+def test_tree_models_learn_and_keep_loaded_weights(name, measured, tmp_path):
+    (train, train_seconds), (test, test_seconds) = measured
     model = create(name)
     model.update(train, train_seconds)
     assert stats.kendalltau(model.predict(test), -test_seconds).statistic > 0.5
@@ -67,8 +67,8 @@ def test_tree_models_learn_and_keep_loaded_weights(name, lessons, tmp_path):
         ("gnn", {"width": 32, "reduction": "transformer", "loss": "hinge"}),
     ],
 )
-def test_models_learn_offline_and_can_be_frozen(name, settings, lessons):
-    (train, train_seconds), (test, test_seconds) = lessons
+def test_models_learn_offline_and_can_be_frozen(name, settings, measured):
+    (train, train_seconds), (test, test_seconds) = measured
     is_neural = name in ("tenset-mlp", "tlp", "treegru", "gnn")
     model = create(name, **settings, **({"epochs": 20, "batch_size": 32} if is_neural else {}))
     model.fit([(train, train_seconds)], [(train, train_seconds)])
@@ -85,9 +85,9 @@ def test_autotvm_forgets_its_global_model_as_local_records_come():
 
 
 @pytest.mark.parametrize("name", ["tlp", "gnn", "footprint", "analytical"])
-def test_the_cheap_models_never_replay_a_schedule(name, lessons, monkeypatch):
+def test_the_cheap_models_never_make_a_schedule(name, measured, monkeypatch):
     monkeypatch.delattr("cost_models.programs.scheduling.ProgramScheduler.schedule")
-    model, (programs, seconds) = create(name), lessons[1]
+    model, (programs, seconds) = create(name), measured[1]
     model.update(programs[:], seconds)
     assert len(set(model.predict(programs[:]))) > 10
 
@@ -111,8 +111,8 @@ def test_weights_for_other_settings_are_refused(name, settings, tmp_path):
         create(name).load(tmp_path)
 
 
-def test_a_cascade_shows_its_second_model_only_the_shortlist_and_teaches_both(lessons, monkeypatch):
-    programs, seconds = lessons[1]
+def test_a_cascade_shows_its_second_model_only_the_shortlist_and_teaches_both(measured, monkeypatch):
+    programs, seconds = measured[1]
     model, shown = create("cascade", draft="analytical", verify={"name": "footprint", "rounds": 5}, share=0.2), []
     predict = model.verify.predict
     monkeypatch.setattr(model.verify, "predict", lambda own: shown.append(len(own)) or predict(own))
@@ -129,12 +129,12 @@ def test_weights_of_another_model_are_refused(tmp_path):
         create("lightgbm").load(tmp_path)
 
 
-def test_xgboost_guesses_through_its_warm_up_without_reading_features(lessons):
-    (train, seconds), (test, _) = lessons
+def test_xgboost_guesses_through_its_warm_up_without_reading_features(measured):
+    (train, seconds), (test, _) = measured
     model, unread = create("xgboost"), test[:]
     model.update(train[:99], seconds[:99])
     assert (model.predict(unread) != model.predict(unread)).all()
-    assert "statements" not in vars(unread)
+    assert "statements" not in unread._views
     model.update(train[99], seconds[99:100])
     assert (model.predict(test) == model.predict(test)).all()
 
@@ -148,13 +148,13 @@ def answering(answer):
 
 
 @pytest.mark.parametrize("answer", [[1, np.nan, 3], [1, 2], np.zeros((3, 2)), None, "fast", 1.0])
-def test_scores_that_order_nothing_are_refused_by_name(answer, lessons):
+def test_scores_that_order_nothing_are_refused_by_name(answer, measured):
     with pytest.raises(ModelError, match="'mine'"):
-        checked_scores(answering(answer), "mine", lessons[0][0][:3])
+        checked_scores(answering(answer), "mine", measured[0][0][:3])
 
 
-def test_negative_scores_pass_unchanged(lessons):
-    assert checked_scores(answering([[-3], [-1], [-np.inf]]), "mine", lessons[0][0][:3]).tolist() == [-3, -1, -np.inf]
+def test_negative_scores_pass_unchanged(measured):
+    assert checked_scores(answering([[-3], [-1], [-np.inf]]), "mine", measured[0][0][:3]).tolist() == [-3, -1, -np.inf]
 
 
 class Zeros(CostModel):
@@ -208,4 +208,32 @@ class NeedsAProgram(CostModel):
     ],
 )
 def test_each_check_catches_its_own_fault(model, broken):
-    assert [title for title, failure in check_model("mine", model).items() if failure] == broken
+    assert [title for title, failure in run_checks(model_checks("mine", model)).items() if failure] == broken
+
+
+@pytest.mark.parametrize(("settings", "trees", "leaves"), [({}, 400, 31), ({"rounds": 7, "num_leaves": 3}, 7, 3)])
+def test_footprint_grows_the_trees_that_it_is_asked_for_offline(settings, trees, leaves, measured):
+    model = create("footprint", **settings)
+    model.fit(measured[:1] * 4, measured[1:])
+    grown = model.loaded[0].booster.dump_model()["tree_info"]
+    assert (len(grown), max(tree["num_leaves"] for tree in grown)) == (trees, leaves)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "guesses", "updates"),
+    [
+        ("random", {}, [False, False], False),
+        ("footprint", {}, [False, False], True),
+        ("footprint", {"frozen": True}, [False, False], False),
+        ("xgboost", {}, [True, True], False),
+        ("xgboost", {"warmup": 8, "rounds": 2}, [True, False], True),
+        ("tlp", {"steps_per_round": 1, "weights": "none"}, [True, False], True),
+        ("tlp", {}, [False, False], False),
+        ("cascade", {"draft": "analytical", "verify": "footprint"}, [False, False], True),
+    ],
+)
+def test_a_model_tells_whether_it_guesses_and_whether_it_has_learnt(name, settings, guesses, updates, measured):
+    model, (programs, seconds) = cost_models.create(name, **settings), measured[1]
+    before = model.is_guessing()
+    model.update(programs[:8], seconds[:8])
+    assert ([before, model.is_guessing()], model.has_updated()) == (guesses, updates)

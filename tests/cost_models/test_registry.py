@@ -3,7 +3,8 @@ import sys
 import pytest
 
 from cost_models import registry
-from cost_models.interface import ModelError
+from cost_models.errors import InputError
+from cost_models.models import MODELS
 from tests.support.commands import write
 
 PLUGIN = """
@@ -19,16 +20,17 @@ class Mine(CostModel):
 
 @pytest.fixture(autouse=True)
 def _forget_plugins(monkeypatch):
-    monkeypatch.setattr(registry, "_classes", dict(registry._classes))
+    monkeypatch.setattr(MODELS, "_members", dict(MODELS._members))
+    monkeypatch.setattr(MODELS, "installed", MODELS.installed)
     monkeypatch.setattr("sys.path", list(sys.path))
 
 
 def test_names_match_as_people_type_them(tmp_path):
-    entries = registry.installed() + registry.load_plugin(write(tmp_path / "p.py", PLUGIN.format(name="tenset-like")))
-    assert registry.find("XGBoost", entries).name == "xgboost"
-    assert registry.find("TenSet_Like", entries).description == "What it does."
-    with pytest.raises(ModelError, match="did you mean 'lightgbm'"):
-        registry.find("ligthgbm", entries)
+    entries = registry.load_plugin(write(tmp_path / "p.py", PLUGIN.format(name="tenset-like")))
+    assert MODELS.find("XGBoost", entries).name == "xgboost"
+    assert MODELS.find("TenSet_Like", entries).description == "What it does."
+    with pytest.raises(InputError, match="did you mean 'lightgbm'"):
+        MODELS.find("ligthgbm", entries)
 
 
 def test_an_entry_point_is_listed_without_importing_it(tmp_path, monkeypatch):
@@ -36,9 +38,10 @@ def test_an_entry_point_is_listed_without_importing_it(tmp_path, monkeypatch):
     write(tmp_path / "packaged-1.dist-info/METADATA", "Name: packaged\nVersion: 1\nSummary: From a package")
     write(tmp_path / "packaged-1.dist-info/entry_points.txt", "[tunebench.cost_models]\npackaged = packaged:Mine")
     monkeypatch.syspath_prepend(tmp_path)
-    entry = registry.find("packaged", registry.installed())
-    assert entry.description == "From a package" and "packaged" not in registry._classes
-    assert registry.load(entry).__name__ == "Mine"
+    del MODELS.installed
+    entry = MODELS.find("packaged")
+    assert entry.description == "From a package" and "packaged" not in MODELS._members
+    assert MODELS.load(entry).__name__ == "Mine"
 
 
 @pytest.mark.parametrize(
@@ -55,5 +58,14 @@ def test_an_entry_point_is_listed_without_importing_it(tmp_path, monkeypatch):
     ],
 )
 def test_a_faulty_plugin_is_explained(tmp_path, text, message):
-    with pytest.raises(ModelError, match=message):
+    with pytest.raises(InputError, match=message):
         registry.load_plugin(write(tmp_path / "plugin.py", text))
+
+
+def test_a_plugin_may_build_on_a_built_in_model(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "cost_models.builtin.analytical", raising=False)
+    text = PLUGIN.format(name="mine").replace("(CostModel)", "(Analytical)")
+    entries = registry.load_plugin(
+        write(tmp_path / "p.py", "from cost_models.builtin.analytical import Analytical" + text)
+    )
+    assert [entry.name for entry in entries] == ["mine"] and MODELS.find("analytical", entries).origin == "built-in"

@@ -5,17 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cost_models import Context, CostModel, registry
-from cost_models.creation import maker
-from cost_models.programs.batch import Executor
+from cost_models import Context, CostModel
+from cost_models.models import MODELS, shipped_weights
+from cost_models.resolve import Resolver
 from harness.analysis.accuracy import Scored, pairwise_accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import data_digest, read_data
-from harness.offline.model import programs_of
 from harness.store.weights import read_card
 
-BUILT_IN = [entry for entry in registry.installed() if entry.origin == "built-in"]
-SHIPPED = [entry for entry in BUILT_IN if entry.shipped_weights]
+BUILT_IN = [entry for entry in MODELS.installed if entry.origin == "built-in"]
+SHIPPED = [entry for entry in BUILT_IN if shipped_weights(entry)]
 
 
 @pytest.fixture(scope="module")
@@ -28,17 +27,21 @@ def probes(data):
     """A few programs of the held-out matrix products, which are quick to lower. All models share their views."""
     dense = [own for own in data if own.held_out and own.task.kind == "dense" and "icelake" in own.device.name]
     valid = [own.take(np.flatnonzero(np.isfinite(own.seconds))[:24]) for own in dense[:6]]
-    return [(programs_of(own, Executor()), own.seconds) for own in valid]
+    return [(own.programs(), own.seconds) for own in valid]
+
+
+def is_trainable(kind):
+    return kind.fit is not CostModel.fit and not kind.parts
 
 
 def test_every_model_that_can_be_trained_ships_weights_and_they_stay_small():
-    assert [entry for entry in BUILT_IN if registry.load(entry).fit is not CostModel.fit] == SHIPPED
-    assert sum(path.stat().st_size for entry in SHIPPED for path in entry.shipped_weights.iterdir()) < 25e6
+    assert [entry for entry in BUILT_IN if is_trainable(MODELS.load(entry))] == SHIPPED
+    assert sum(path.stat().st_size for entry in SHIPPED for path in shipped_weights(entry).iterdir()) < 25e6
 
 
 @pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)
 def test_shipped_weights_come_from_the_shipped_training_records_alone(entry, data):
-    card, held_out = read_card(entry.shipped_weights), [own for own in data if own.held_out]
+    card, held_out = read_card(shipped_weights(entry)), [own for own in data if own.held_out]
     assert card.data_digest == data_digest(own for own in data if not own.held_out and own.device.name in card.devices)
     assert not {own.name for own in held_out} & set(card.tasks)
     assert not {operator_shapes(own.task) for own in held_out} & set(card.operators)
@@ -47,5 +50,5 @@ def test_shipped_weights_come_from_the_shipped_training_records_alone(entry, dat
 @pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)
 def test_shipped_weights_order_held_out_programs_better_than_chance(entry, probes):
     """A feature that changes its meaning, with no new version, shows here."""
-    model = maker(entry.name, "shipped", {})(Context(0, probes[0][0].device, 1))
+    model = Resolver().resolve(entry.name, {}, "shipped").create(Context(0, probes[0][0].device, 1))
     assert pairwise_accuracy([Scored(model.predict(programs), seconds) for programs, seconds in probes]) > 0.6

@@ -8,18 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cost_models import Programs, Task
-from cost_models.programs.examples import GENERIC_CPU
 from cost_models.programs.scheduling import read_decisions, scheduler_for
 from cost_models.programs.sketching import module_key
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space, _tile_table
 
 
 def walk(task, seed, count, steps):
-    rng, space = np.random.default_rng(seed), Space(task)
+    rng, space = np.random.default_rng(seed), Space(task, GENERIC_CPU)
     batch = space.sample(count, rng)
     for _ in range(steps):
-        batch = space.mutate(*batch, rng)
-    return batch
+        batch = space.mutate(batch, rng)
+    return batch.sketches, batch.decisions
 
 
 @given(name=st.sampled_from(["conv", "dense", "softmax"]), seed=st.integers(0, 2**32), steps=st.integers(0, 6))
@@ -47,12 +47,12 @@ def test_tvm_takes_tiled_programs_exactly_as_proposed(tasks, name, seed):
 
 def test_decisions_read_back_give_the_same_module(tasks):
     task, adjusted = tasks["softmax"], 0
-    replay = scheduler_for(task, GENERIC_CPU)
+    scheduler = scheduler_for(task, GENERIC_CPU)
     for number, decisions in zip(*walk(task, 0, 20, 1), strict=True):
-        schedule = replay.schedule(number, decisions)
+        schedule = scheduler.schedule(number, decisions)
         taken = read_decisions(task.sketches[number], decisions, schedule)
         adjusted += (taken != decisions).any()
-        assert module_key(replay.schedule(number, taken).mod) == module_key(schedule.mod)
+        assert module_key(scheduler.schedule(number, taken).mod) == module_key(schedule.mod)
     assert adjusted
 
 
@@ -73,14 +73,15 @@ def test_every_tiling_is_listed_once(extent, parts, limit):
 def test_mutation_reaches_other_sketches_and_parallel_limits(tasks):
     task = tasks["dense"]
     sketches, decisions = walk(task, 0, 1, 0)
-    mutated = Space(task).mutate(sketches.repeat(2000), decisions.repeat(2000, axis=0), np.random.default_rng(0))
-    assert set(mutated[0]) == {0, 1, 2}
-    assert set(Programs(task, GENERIC_CPU, *mutated).tiles.parallel_limit) == {2, 4, 8, 16, 32}
-    switched = mutated[1][mutated[0] != sketches[0]]
+    copies = Programs(task, GENERIC_CPU, sketches.repeat(2000), decisions.repeat(2000, axis=0))
+    mutated = Space(task, GENERIC_CPU).mutate(copies, np.random.default_rng(0))
+    assert set(mutated.sketches) == {0, 1, 2}
+    assert set(mutated.tiles.parallel_limit) == {2, 4, 8, 16, 32}
+    switched = mutated.decisions[mutated.sketches != sketches[0]]
     assert (switched == decisions[0]).all()
 
 
-def test_a_stored_task_replays_to_the_same_module(tasks):
+def test_a_stored_task_is_scheduled_to_the_same_module(tasks):
     from cost_models.programs.scheduling import ProgramScheduler
 
     task = tasks["conv"]

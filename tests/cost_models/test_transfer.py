@@ -5,9 +5,10 @@ import pytest
 import torch
 from scipy import stats
 
-from cost_models import Context, Programs, registry
+from cost_models import Context
+from cost_models.models import MODELS
 from cost_models.neural.adaptation import reversed_gradient, winning_ticket
-from cost_models.programs.examples import GENERIC_CPU
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
 from cost_models.weight_files import WrongWeights
 
@@ -17,7 +18,7 @@ KNOBS = {"view": "knobs", "epochs": 8, "batch_size": 32}
 
 
 def create(name, device=TARGET, **settings):
-    kind = registry.load(registry.find(name, registry.installed()))
+    kind = MODELS[name]
     return kind(kind.Settings(**settings), Context(seed=0, device=device, threads=1))
 
 
@@ -26,7 +27,7 @@ def measure(tasks):
     """Unrolling helps the source, and harms the target."""
 
     def measured(device, count):
-        programs = Programs(tasks["dense"], device, *Space(tasks["dense"]).sample(count, np.random.default_rng(count)))
+        programs = Space(tasks["dense"], device).sample(count, np.random.default_rng(count))
         return programs, (16.0 + programs.tiles.unroll) ** (0.3 if device is TARGET else -0.3)
 
     return measured
@@ -108,7 +109,7 @@ def test_the_controller_stops_only_once_expectations_are_steady(source_weights, 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm", "autotvm", "footprint", "tenset-mlp"])
 def test_knobs_stand_in_for_a_models_own_view(name, measure, tmp_path, monkeypatch):
     lessons, test = measure(TARGET, 120), measure(TARGET, 50)
-    monkeypatch.delattr("cost_models.programs.batch.make_tiles")
+    monkeypatch.setattr("cost_models.views.tiles.TilesView.compute", None)
     monkeypatch.delattr("cost_models.programs.scheduling.ProgramScheduler.schedule")
     model = create(name, view="knobs")
     model.fit([(lessons[0][:], lessons[1])], [])

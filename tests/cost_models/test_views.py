@@ -7,8 +7,8 @@ from cost_models import Programs
 from cost_models.features.footprints import footprint_features
 from cost_models.features.placements import placement_features
 from cost_models.features.relations import relation
-from cost_models.programs.examples import GENERIC_CPU
 from cost_models.programs.rows import Rows
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
 from cost_models.views.graph import OPCODES
 from cost_models.views.loops import Column
@@ -16,7 +16,7 @@ from cost_models.views.primitives import KINDS
 
 
 def sampled(task, count=6):
-    return Programs(task, GENERIC_CPU, *Space(task).sample(count, np.random.default_rng(0)))
+    return Space(task, GENERIC_CPU).sample(count, np.random.default_rng(0))
 
 
 def tiled(task, factors, unroll=0, placement=-1):

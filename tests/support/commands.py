@@ -7,12 +7,17 @@ import textwrap
 
 from harness.store.folder import RunFolder
 from harness.store.trials import read_records
+from tests.support.warm import run_command
 
 COMMAND = [sys.executable, "-m", "harness"]
 
 
-def tunebench(*arguments, status=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+def tunebench(*arguments, status=0, cwd=None, env=None):
+    words = list(map(str, arguments))
+    if env is None:
+        done = subprocess.CompletedProcess(words, *run_command(words, cwd))
+    else:
+        done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, check=False, cwd=cwd, env=env)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

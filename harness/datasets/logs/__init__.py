@@ -1,1 +1,16 @@
 """Importing other tuners' logs into a data set."""
+
+from cost_models.registry import Registry
+from harness.datasets.logs.base import LogFormat
+
+LOG_FORMATS: Registry[LogFormat] = Registry(
+    "log format",
+    LogFormat,
+    "tunebench.log_formats",
+    {
+        "ansor": ("harness.datasets.logs.ansor:AnsorLog", "Ansor's and TenSet's records, v0.2 to v0.6"),
+        "autotvm": ("harness.datasets.logs.autotvm:AutoTvmLog", "AutoTVM's records, versions 0.1 and 0.2"),
+        "metaschedule": ("harness.datasets.logs.metaschedule:MetaScheduleDatabase", "MetaSchedule's JSON databases"),
+    },
+)
+register_log_format = LOG_FORMATS.register

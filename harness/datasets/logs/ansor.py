@@ -5,7 +5,8 @@ from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from harness.datasets.logs.entries import Entry, Result, TraceBuilder, Workload, read_target
+from harness.datasets.logs.base import LogFormat
+from harness.datasets.logs.entries import LogRecord, Result, TraceBuilder, Workload, read_target
 
 _STEPS = {
     "SP": "Split",
@@ -33,10 +34,6 @@ _HARDWARE = (
     "max_vthread_extent",
     "thread_warp_size",
 )
-
-
-def is_record(line: Any) -> bool:
-    return isinstance(line, dict) and isinstance(line.get("i"), list) and len(line["i"]) == 2
 
 
 @lru_cache(maxsize=4096)
@@ -72,14 +69,20 @@ def _add_step(trace: TraceBuilder, kind: str, arguments: list[Any]) -> None:
     trace.instructions.append([_STEPS[kind], inputs, attributes or [0], []])
 
 
-def parse(line: Any) -> Entry:
-    (key, target, *more), (_, steps) = line["i"]
-    costs, code, cost, *_ = line["r"]
-    trace = TraceBuilder()
-    for kind, *arguments in steps:
-        if kind not in _STEPS:
-            raise ValueError(f"it has the unknown step {kind!r}")
-        _add_step(trace, kind, arguments)
-    workload = Workload("ansor", *_workload(key), _main_tiles(steps))
-    options = _target(target, tuple(more[0]) if more else ())
-    return Entry(workload, options, trace.instructions, trace.decisions, Result.of(costs, code, cost))
+class AnsorLog(LogFormat):
+    example = '{"i": [["[\\"matmul\\"]", "llvm"], [[], [["SP", 2, 0, 8, [2], 1]]]], "r": [[0.001], 0, 1, 0]}'
+
+    def matches(self, line: Any) -> bool:
+        return isinstance(line, dict) and isinstance(line.get("i"), list) and len(line["i"]) == 2
+
+    def parse(self, line: Any) -> LogRecord:
+        (key, target, *more), (_, steps) = line["i"]
+        costs, code, cost, *_ = line["r"]
+        trace = TraceBuilder()
+        for kind, *arguments in steps:
+            if kind not in _STEPS:
+                raise ValueError(f"it has the unknown step {kind!r}")
+            _add_step(trace, kind, arguments)
+        workload = Workload("ansor", *_workload(key), _main_tiles(steps))
+        options = _target(target, tuple(more[0]) if more else ())
+        return LogRecord(workload, options, trace.instructions, trace.decisions, Result.of(costs, code, cost))

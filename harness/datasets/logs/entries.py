@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cost_models import Device, Task
-from cost_models.programs.task import Access, Nest, Origin, TaskKind
+from cost_models.programs.task import Access, Nest, TaskKind
 from cost_models.programs.traces import LOGGED, Decisions
 from harness.store.records import digest
 from harness.suite.values import parse_target_string
@@ -50,7 +50,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Workload:
-    origin: Origin
+    origin: str
     identity: str
     name: str
     tiles: Sequence[tuple[int, int]] = ()
@@ -76,7 +76,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogRecord:
     workload: Workload
     target: dict[str, Any]
     instructions: list[Any]

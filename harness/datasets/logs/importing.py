@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -13,13 +13,13 @@ from typing import Any
 
 from cost_models import Device
 from harness.datasets.locking import locked
-from harness.datasets.logs import ansor, autotvm, metaschedule
-from harness.datasets.logs.entries import Entry, bare_device
+from harness.datasets.logs import LOG_FORMATS
+from harness.datasets.logs.base import LogFormat
+from harness.datasets.logs.entries import LogRecord, bare_device
 from harness.datasets.logs.lines import read_lines
 from harness.datasets.logs.staging import StagedDevice, stored_catalogues
 from harness.errors import InputError
 
-_FORMATS = (ansor.is_record, autotvm.is_record, metaschedule.is_record, metaschedule.is_workload)
 _LOG_NAME = re.compile(r".*\.(log|jsonl?|pkl)(\.gz|\.xz)?$", re.IGNORECASE)
 _LINES_TO_DETECT = 200
 _NAMED_A_FILE = 20
@@ -36,29 +36,55 @@ class Imported:
     devices: list[str] = field(default_factory=list)
 
 
-def _is_log(path: Path) -> bool:
+class LineReader:
+    """Reads each line of one file in whichever format it has."""
+
+    def __init__(self, path: Path, file_hash: str, formats: Mapping[str, type[LogFormat]]) -> None:
+        self._formats = [kind(name, path, file_hash) for name, kind in formats.items() if not kind.skip_reason(path)]
+
+    def match(self, text: bytes | None) -> tuple[LogFormat, Any]:
+        if text is None:
+            raise ValueError("the archive is cut or damaged from here on")
+        decoded, errors = {}, []
+        for own in self._formats:
+            try:
+                if own.decode not in decoded:
+                    decoded[own.decode] = own.decode(text)
+                if own.matches(decoded[own.decode]):
+                    return own, decoded[own.decode]
+            except _DAMAGE as error:
+                errors.append(error)
+        raise errors[0] if errors else ValueError("it is not a record")
+
+    def parse(self, text: bytes | None) -> LogRecord | None:
+        own, line = self.match(text)
+        return own.parse(line)
+
+
+def _is_log(path: Path, formats: Mapping[str, type[LogFormat]]) -> bool:
     """An empty file is one: a tuner that has measured nothing leaves it so."""
-    is_empty = True
+    reader, is_empty = LineReader(path, "", formats), True
     for _, text in islice(read_lines(path), _LINES_TO_DETECT):
         is_empty = False
-        with suppress(ValueError, RecursionError):
-            line = json.loads(text or b"")
-            if any(matches(line) for matches in _FORMATS):
-                return True
+        with suppress(*_DAMAGE):
+            return bool(reader.match(text))
     return is_empty
 
 
-def _log_files(paths: Sequence[Path], say: Callable[[str], None]) -> Iterator[Path]:
+def _log_files(
+    paths: Sequence[Path], formats: Mapping[str, type[LogFormat]], say: Callable[[str], None]
+) -> Iterator[Path]:
     for named in paths:
         if not named.exists():
             raise InputError(f"{named}: no such file or folder")
         inside = [path for path in sorted(named.rglob("[!.]*")) if path.is_file()] if named.is_dir() else [named]
-        logs = [path for path in inside if _is_log(path)]
+        logs = [path for path in inside if _is_log(path, formats)]
         for path in sorted(set(inside) - set(logs)):
             if path == named or _LOG_NAME.match(path.name):
+                known = [f"{name} ({why})" if (why := own.skip_reason(path)) else name for name, own in formats.items()]
                 raise InputError(
-                    f"{path} is in no known format: an Ansor log, an AutoTVM log or a MetaSchedule database has one "
-                    "JSON record a line, and pickles are never opened"
+                    f"{path} is in no known format. The known ones have a record a line: {', '.join(known)}. "
+                    "Pickles are never opened"
                 )
             say(f"Passing over {path}, which is not a log")
         if not logs:
@@ -70,7 +96,7 @@ def _hardware(target: dict[str, Any]) -> tuple[str, ...]:
     return tuple(str(target.get(key)) for key in ("kind", "mcpu", "arch", "mtriple"))
 
 
-def _device(name: str, entry: Entry) -> Device:
+def _device(name: str, entry: LogRecord) -> Device:
     if entry.workload.definition and entry.target["kind"] in ("llvm", "cuda"):
         from cost_models.programs.targets import describe_target
 
@@ -85,13 +111,13 @@ class _Importer:
         self.devices: dict[tuple[str, ...], StagedDevice] = {}
         self.totals = Imported()
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, formats: Mapping[str, type[LogFormat]]) -> None:
         with path.open("rb") as file:
             source = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        database, totals, skipped, is_repeat = metaschedule.Database(path, source), self.totals, 0, False
+        reader, totals, skipped, is_repeat = LineReader(path, source, formats), self.totals, 0, False
         for number, text in read_lines(path):
             try:
-                if (entry := self._parse(text, database)) is None:
+                if (entry := reader.parse(text)) is None:
                     continue
                 is_repeat |= not self._staged(entry).add(entry, source)
             except _DAMAGE as error:
@@ -109,19 +135,7 @@ class _Importer:
         if is_repeat:
             self._say(f"{path} was imported before, and adds nothing")
 
-    @staticmethod
-    def _parse(text: bytes | None, database: metaschedule.Database) -> Entry | None:
-        if text is None:
-            raise ValueError("the archive is cut or damaged from here on")
-        line = json.loads(text)
-        for matches, parse in zip(_FORMATS, (ansor.parse, autotvm.parse, database.parse), strict=False):
-            if matches(line):
-                return parse(line)
-        if not metaschedule.is_workload(line):
-            raise ValueError("it is not a record")
-        return None
-
-    def _staged(self, entry: Entry) -> StagedDevice:
+    def _staged(self, entry: LogRecord) -> StagedDevice:
         """Records for different targets are never pooled: each further one gets a numbered name."""
         hardware = _hardware(entry.target)
         if hardware not in self.devices:
@@ -148,14 +162,23 @@ def _cause(error: Exception) -> str:
     return text if text.startswith(("it", "a ", "the ")) else f"a field is missing or wrong ({text})"
 
 
-def import_logs(paths: Sequence[Path], name: str, out: Path, hold_out: float, say: Callable[[str], None]) -> Imported:
+def import_logs(
+    paths: Sequence[Path],
+    name: str,
+    out: Path,
+    hold_out: float,
+    say: Callable[[str], None],
+    formats: Mapping[str, type[LogFormat]] | None = None,
+) -> Imported:
+    """By default, in all formats that are known."""
     if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
         raise InputError(f"--device: {name!r} cannot name a folder; use letters, digits, '-', '_' and '.'")
-    files = {path.resolve(): path for path in _log_files(paths, say)}.values()
+    formats = formats or {entry.name: LOG_FORMATS.load(entry) for entry in LOG_FORMATS.entries()}
+    files = {path.resolve(): path for path in _log_files(paths, formats, say)}.values()
     with locked(out), tempfile.TemporaryDirectory(prefix=".staging-", dir=out) as staging:
         importer = _Importer(out, Path(staging), name, hold_out, say)
         for path in files:
-            importer.read(path)
+            importer.read(path, formats)
         for staged in importer.devices.values():
             staged.commit()
     if not importer.totals.records:

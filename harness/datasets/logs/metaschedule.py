@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from cost_models.programs.traces import before_postprocessing, tiled_block
-from harness.datasets.logs.entries import Entry, Result, Workload, read_target
+from harness.datasets.logs.base import LogFormat
+from harness.datasets.logs.entries import LogRecord, Result, Workload, read_target
 from harness.datasets.logs.lines import read_lines
 
 _LENGTH_BYTES = 8
 _READABLE = re.compile(r'"tvm_version":\s*"0\.27\b')
 
 
-def is_record(line: Any) -> bool:
+def _is_record(line: Any) -> bool:
     return isinstance(line, list) and len(line) == 2 and type(line[0]) is int and isinstance(line[1], list)
 
 
-def is_workload(line: Any) -> bool:
+def _is_workload(line: Any) -> bool:
     return isinstance(line, list) and len(line) == 2 and all(isinstance(part, str) for part in line)
 
 
@@ -40,25 +41,28 @@ def _read_workload(text: bytes) -> tuple[str, str] | None:
     return structure, module if _READABLE.search(module) else ""
 
 
-class Database:
-    """`identity` tells this file's workload numbers from another's, where no workload file names them."""
-
-    def __init__(self, records: Path, identity: str) -> None:
-        self._records, self._identity = records, identity
+class MetaScheduleDatabase(LogFormat):
+    example = '[0, [[[["SampleCategorical", [], [[0, 16], [0.5, 0.5]], ["v0"]]], [[0, 1]]], [0.001], "llvm"]]'
 
     @cached_property
     def _workloads(self) -> dict[int, tuple[str, str] | None]:
-        path = _workload_file(self._records)
+        path = _workload_file(self.path)
         return dict(enumerate((text and _read_workload(text)) or None for _, text in read_lines(path))) if path else {}
 
-    def parse(self, line: Any) -> Entry:
+    def matches(self, line: Any) -> bool:
+        return _is_record(line) or _is_workload(line)
+
+    def parse(self, line: Any) -> LogRecord | None:
+        if _is_workload(line):
+            return None
         index, (trace, costs, target, *_) = line
         instructions, decisions = before_postprocessing(trace)
-        identity, definition = self._workloads.get(index) or (f"{self._identity} {index}", "")
+        # Where no workload file names them, the hash tells this file's workload numbers from another's.
+        identity, definition = self._workloads.get(index) or (f"{self.file_hash} {index}", "")
         blocks = [step[2][0] for step in instructions if step[0] in ("GetBlock", "GetSBlock")]
         tiled = tiled_block(instructions)
         factors = [value for i, value in decisions.items() if instructions[i][0] == "SamplePerfectTile" and tiled]
         name = tiled[1] if tiled else blocks[0] if blocks else f"workload_{index}"
         workload = Workload("metaschedule", identity, name, [(math.prod(f), len(f)) for f in factors], definition)
         options = {key: value for key, value in read_target(target or "unknown").items() if key != "tag"}
-        return Entry(workload, options, instructions, decisions, Result.of(costs or [], 0, None))
+        return LogRecord(workload, options, instructions, decisions, Result.of(costs or [], 0, None))

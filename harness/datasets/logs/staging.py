@@ -7,7 +7,7 @@ from cost_models import Device, Task
 from cost_models.programs.traces import SketchIndex
 from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, operator_shapes
-from harness.datasets.logs.entries import Entry, Workload
+from harness.datasets.logs.entries import LogRecord, Workload
 from harness.datasets.shards import PATTERN, RECORDS_A_SHARD, Record, ShardWriter, next_shard
 from harness.errors import summary
 from harness.store.records import digest
@@ -27,7 +27,7 @@ class StagedDevice:
         stored = stored_catalogues(out, device.name)
         self.device = next((own.device for own in stored.values()), device)
         self._catalogues = {side: Catalogue(device=self.device, machine=None, held_out=side) for side in SIDES} | stored
-        self._books = {
+        self._indexes = {
             key: (side, SketchIndex(task)) for side, own in self._catalogues.items() for key, task in own.tasks.items()
         }
         self._keys: dict[tuple[str, str], str] = {}
@@ -36,11 +36,11 @@ class StagedDevice:
         self._known = {source for own in stored.values() for source in own.sources}
         self._sources: set[str] = set()
 
-    def add(self, entry: Entry, source: str) -> bool:
+    def add(self, entry: LogRecord, source: str) -> bool:
         """Whether the record was stored: it is not if `source`, its file's hash, has been imported before."""
         key = self._key(entry.workload)
-        held_out, book = self._books[key]
-        sketch, decisions = book.place(entry.instructions, entry.decisions)
+        held_out, index = self._indexes[key]
+        sketch, decisions = index.place(entry.instructions, entry.decisions)
         if sketch >= _MOST_SKETCHES:
             raise ValueError(f"its task has over {_MOST_SKETCHES} shapes of schedule")
         if source in self._known:
@@ -60,7 +60,7 @@ class StagedDevice:
         for held_out, own in self._catalogues.items():
             self._flush(held_out)
             own.tasks = {
-                k: book.task for k, (side, book) in self._books.items() if side == held_out and book.task.sketches
+                k: index.task for k, (side, index) in self._indexes.items() if side == held_out and index.task.sketches
             }
             shards, folder = (
                 sorted(self._folder(self._staging, held_out).glob(PATTERN)),
@@ -89,7 +89,7 @@ class StagedDevice:
             task = self._task(workload)
             # By a hash of its shapes, so that one operator falls on the same side for every device.
             held_out = int(digest(operator_shapes(task)), 16) / 2**64 < self._hold_out
-            self._books.setdefault(task.key, (held_out, SketchIndex(task)))
+            self._indexes.setdefault(task.key, (held_out, SketchIndex(task)))
             self._keys[place] = task.key
         return self._keys[place]
 

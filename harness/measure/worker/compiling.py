@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,6 @@ from cost_models.programs.task import Device, Task
 from harness.measure.timing import Arguments
 from harness.measure.worker.session import TEXT_BYTES, KernelFile
 
-_scheduled: dict[str, tvm.IRModule] = {}
-
 
 @dataclass(frozen=True)
 class Kernel:
@@ -26,23 +23,29 @@ class Kernel:
     arguments: Arguments
 
 
-def replay(task: Task, device: Device, sketch: int, decisions: np.ndarray) -> tuple[str, np.ndarray] | None:
-    """The key of the program's module and its real decisions; None if TVM rejects it."""
-    schedule = scheduler_for(task, device).schedule(sketch, decisions)
-    if schedule is None:
-        return None
-    key = module_key(schedule.mod)
-    _scheduled.clear()
-    _scheduled[key] = schedule.mod
-    return key, read_decisions(task.sketches[sketch], decisions, schedule)
+class Builder:
+    """Holds the module that was scheduled last, so that a repeated one need not be built."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._module: Any = None
+
+    def schedule(self, task: Task, sketch: int, decisions: np.ndarray) -> tuple[str, np.ndarray] | None:
+        """The key of the program's module and its real decisions; None if TVM rejects it."""
+        schedule = scheduler_for(task, self.device).schedule(sketch, decisions)
+        if schedule is None:
+            return None
+        self._module = schedule.mod
+        return module_key(schedule.mod), read_decisions(task.sketches[sketch], decisions, schedule)
+
+    def compile(self) -> Kernel:
+        return compile_kernel(self._module, self.device)
+
+    def write(self, path: Path, linker: str | None) -> KernelFile:
+        return write_kernel(self.compile(), path, linker)
 
 
-def compile_replayed(key: str, device: Device) -> Kernel:
-    """The module that was replayed last."""
-    return _compile(_scheduled.pop(key), device)
-
-
-def _compile(module: tvm.IRModule, device: Device) -> Kernel:
+def compile_kernel(module: tvm.IRModule, device: Device) -> Kernel:
     # A network lays its weights out when it is compiled, so that step is not timed.
     arguments = ms.arg_info.ArgInfo.from_entry_func(module, remove_preproc=True)
     module = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module)
@@ -52,10 +55,8 @@ def _compile(module: tvm.IRModule, device: Device) -> Kernel:
     return Kernel(library, [(tuple(map(int, info.shape)), str(info.dtype)) for info in arguments])
 
 
-@cache
-def reference_kernel(device_json: str) -> Kernel:
+def reference_kernel(device: Device) -> Kernel:
     """A small matrix product on all of the target's threads."""
-    device = Device.model_validate_json(device_json)
     left, right, inner = te.placeholder((32, 128)), te.placeholder((128, 64)), te.reduce_axis((0, 128))
     shape = (256 if device.is_gpu else device.threads, 32, 64)
     product = te.compute(shape, lambda _, i, j: te.sum(left[i, inner] * right[inner, j], axis=inner), "product")
@@ -66,7 +67,7 @@ def reference_kernel(device_json: str) -> Kernel:
         schedule.bind(columns, "threadIdx.x")
     else:
         schedule.parallel(copies)
-    return _compile(schedule.mod, device)
+    return compile_kernel(schedule.mod, device)
 
 
 def write_library(library: Any, path: Path, linker: str | None) -> Path:
@@ -77,14 +78,12 @@ def write_library(library: Any, path: Path, linker: str | None) -> Path:
     return path
 
 
-def ship_replayed(key: str, device: Device, folder: Path, linker: str | None) -> KernelFile:
-    kernel = compile_replayed(key, device)
-    return KernelFile(write_library(kernel.library, folder / key, linker), kernel.arguments)
+def write_kernel(kernel: Kernel, path: Path, linker: str | None) -> KernelFile:
+    return KernelFile(write_library(kernel.library, path, linker), kernel.arguments)
 
 
 def write_reference(device: Device, folder: Path, linker: str | None) -> KernelFile:
-    kernel = reference_kernel(device.model_dump_json())
-    return KernelFile(write_library(kernel.library, folder / "reference", linker), kernel.arguments)
+    return write_kernel(reference_kernel(device), folder / "reference", linker)
 
 
 def write_probe(target: dict[str, Any], folder: Path, linker: str | None) -> Path:

@@ -2,75 +2,53 @@
 
 import math
 import os
-import statistics
-import time
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import tvm
 
 from cost_models.programs.task import Device
 from harness.measure import timing
-from harness.measure.worker.compiling import Kernel, compile_replayed, reference_kernel
+from harness.measure.worker.compiling import Builder, Kernel, reference_kernel
 from harness.threads import own_core, use_threads
 
-_kernels: dict[str, Kernel] = {}
 
-
-def start(device: Device) -> None:
-    os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = str(timing.SPIN_COUNT)
-    use_threads(device.threads)
-
-
-def build(key: str, device: Device) -> None:
-    """Build the module that was replayed last."""
-    _kernels[key] = compile_replayed(key, device)
-    # Machine code is made on the first fetch, which must not fall into a timing.
-    _kernels[key].library.get_function("main")
-
-
-def forget() -> None:
-    _kernels.clear()
-
-
-@lru_cache(maxsize=24)
 def _storage(position: int, size: int, dtype: str) -> Any:
     return tvm.runtime.tensor(timing.filler(position, size, dtype))
 
 
-def _tensors(kernel: Kernel) -> list[Any]:
-    return [
-        _storage(position, math.prod(shape), dtype)._create_view(shape)
-        for position, (shape, dtype) in enumerate(kernel.arguments)
-    ]
+class KernelTimer(Builder):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        os.environ["TVM_THREAD_POOL_SPIN_COUNT"] = str(timing.SPIN_COUNT)
+        use_threads(device.threads)
+        self._kernels: dict[str, Kernel] = {}
+        self._storage = lru_cache(maxsize=24)(_storage)
 
+    def build(self, key: str) -> None:
+        """Build the module that was scheduled last."""
+        self._kernels[key] = self.compile()
+        # Machine code is made on the first fetch, which must not fall into a timing.
+        self._kernels[key].library.get_function("main")
 
-@own_core()
-def _samples(kernel: Kernel, best: float, allowed: float) -> list[float]:
-    function, tensors = kernel.library["main"], _tensors(kernel)
+    def forget(self) -> None:
+        self._kernels.clear()
 
-    def sample(calls: int) -> float:
-        started = time.perf_counter()
-        for _ in range(calls):
-            function(*tensors)
-        return (time.perf_counter() - started) / calls
+    def time_program(self, key: str, best: float, allowed: float) -> tuple[float, int]:
+        return self.time_kernel(self._kernels[key], best, allowed)
 
-    warm_at = time.perf_counter() + timing.WARM_UP_SECONDS
-    first = sample(1)
-    if timing.needs_one_timing(first, best, allowed):
-        return [first]
-    while time.perf_counter() < warm_at:
-        sample(1)
-    warm = sample(1)
-    calls, count = timing.calls_and_samples(warm)
-    return [warm, *(sample(calls) for _ in range(count - 1))] if calls == 1 else [sample(calls) for _ in range(count)]
+    def time_reference(self) -> float:
+        return self.time_kernel(self._reference)[0]
 
+    def time_kernel(self, kernel: Kernel, best: float = math.inf, allowed: float = math.inf) -> tuple[float, int]:
+        tensors = [
+            self._storage(position, math.prod(shape), dtype)._create_view(shape)
+            for position, (shape, dtype) in enumerate(kernel.arguments)
+        ]
+        sample = timing.sampler_of(partial(kernel.library["main"], *tensors))
+        with own_core():
+            return timing.median_seconds(sample, timing.KERNEL, best, allowed)
 
-def time_program(key: str, best: float, allowed: float) -> tuple[float, int]:
-    """The median time, and of how many timings. One much slower than `best`, or over `allowed`, gets one."""
-    samples = _samples(_kernels[key], best, allowed)
-    return statistics.median(samples), len(samples)
-
-
-def time_reference(device: Device) -> float:
-    return statistics.median(_samples(reference_kernel(device.model_dump_json()), math.inf, math.inf))
+    @cached_property
+    def _reference(self) -> Kernel:
+        return reference_kernel(self.device)

@@ -1,8 +1,8 @@
 """A worker's session with a device behind TVM's RPC, or with this machine's GPU. It needs only TVM's runtime."""
 
 import math
-import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,12 @@ import numpy as np
 
 from harness.measure import timing
 from harness.measure.tracker import look_up
+from harness.networks.imported import ImportedNetwork, flat_arrays
 
 TEXT_BYTES = 8192
 _BIG_CORES = 1
 # TVM's main thread may share a core with another for some 15 ms after they wake.
 _THREADS_SETTLE_SECONDS = 0.02
-_NETWORK_SECONDS = 0.25
-_MOST_CALLS = 2000
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class Session:
         self.device = (self._remote or tvm).cuda(0) if route.is_gpu else (self._remote or tvm).cpu(0)
         self._tensors: dict[tuple[object, ...], Any] = {}
         self._kernels: dict[Path, Any] = {}
+        self._machines: dict[Path, Any] = {}
         self._probe = self.load(route.probe) if route.probe else None
         if route.threads and self._remote:
             self._use_threads(self._remote, route.threads)
@@ -60,8 +60,10 @@ class Session:
     def load(self, path: Path) -> Any:
         if self._remote is None:
             return self._tvm.runtime.load_module(str(path))
-        self._remote.upload(str(path))
-        return self._remote.load_module(path.name)
+        # Several networks have one file name.
+        name = f"{path.parent.name}-{path.name}"
+        self._remote.upload(str(path), name)
+        return self._remote.load_module(name)
 
     def read_file(self, path: str) -> str:
         """The start of one of the device's files; empty if there is none."""
@@ -95,29 +97,32 @@ class Session:
         def sample(calls: int, count: int) -> list[float]:
             return list(library.time_evaluator("main", self.device, number=calls, repeat=count)(*tensors).results)
 
-        (first,) = sample(1, 1)
-        if timing.needs_one_timing(first, best, allowed):
-            return first, 1
-        calls, count = timing.calls_and_samples(first)
-        settle = _THREADS_SETTLE_SECONDS if (self._route.threads or 1) > 1 else timing.WARM_UP_SECONDS
-        warming = int(settle / max(first * calls, 1e-4))
-        return statistics.median(sample(calls, warming + count)[warming:]), count
+        return timing.median_seconds(sample, self._settled(timing.KERNEL), best, allowed)
 
-    def run_network(self, path: Path, inputs: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """Its outputs, and its median call."""
+    def run_network(self, path: Path, network: ImportedNetwork) -> list[np.ndarray]:
+        """Its outputs."""
+        return flat_arrays(self._machine(path, network).get_outputs("main"))
+
+    def time_network(self, path: Path, network: ImportedNetwork) -> float:
+        timer = partial(self._machine(path, network).time_evaluator, "invoke_stateful", self.device)
+
+        def sample(calls: int, count: int) -> list[float]:
+            return list(timer(number=calls, repeat=count)("main").results)
+
+        return timing.median_seconds(sample, self._settled(timing.NETWORK))[0]
+
+    def _settled(self, care: timing.Care) -> timing.Care:
+        return replace(care, warm_up_seconds=_THREADS_SETTLE_SECONDS) if (self._route.threads or 1) > 1 else care
+
+    def _machine(self, path: Path, network: ImportedNetwork) -> Any:
         from tvm.runtime.vm import VirtualMachine
 
-        machine = VirtualMachine(self.load(path), self.device)
-        machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in inputs))
-        machine.invoke_stateful("main")
-        outputs = _arrays(machine.get_outputs("main"))
-
-        def calls(count: int) -> list[float]:
-            return list(machine.time_evaluator("invoke_stateful", self.device, number=1, repeat=count)("main").results)
-
-        (first,) = calls(1)
-        count = int(min(_NETWORK_SECONDS / max(first, 1e-7), _MOST_CALLS))
-        return outputs, statistics.median(calls(count)) if count else first
+        if path not in self._machines:
+            machine = VirtualMachine(self.load(path), self.device)
+            machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in network.inputs()))
+            machine.invoke_stateful("main")
+            self._machines[path] = machine
+        return self._machines[path]
 
     def _arguments(self, kernel_file: KernelFile) -> list[Any]:
         keys = [(position, *argument) for position, argument in enumerate(kernel_file.arguments)]
@@ -143,19 +148,3 @@ class Session:
             raise ValueError(
                 f"the device runs {actual} threads, not {threads}; start it with TVM_NUM_THREADS={threads}"
             )
-
-
-def _arrays(result: Any) -> list[np.ndarray]:
-    return [array for part in result for array in _arrays(part)] if isinstance(result, tuple) else [result.numpy()]
-
-
-_current: list[Session] = []
-
-
-def open_session(route: Route, seconds: float) -> None:
-    _current[:] = [Session(route, seconds)]
-
-
-def call(method: str, *arguments: Any) -> Any:
-    """A method of the open session."""
-    return getattr(_current[0], method)(*arguments)

@@ -8,6 +8,8 @@ import onnx
 import onnxruntime
 
 from harness.networks.sources.dimensions import fix_dimensions, make_input
+from harness.suite import SuiteFile
+from harness.suite.schema import NetworkSpec
 
 
 def load_model(path: Path, shape: dict[str, Any]) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
@@ -28,7 +30,19 @@ def load_model(path: Path, shape: dict[str, Any]) -> tuple[onnx.ModelProto, dict
     return model, inputs
 
 
-def open_session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+def write_model(spec: NetworkSpec, suite: SuiteFile, path: Path) -> None:
+    if spec.onnx is not None:
+        # With its dimensions fixed, as TVM gets it, a runtime can fold more.
+        onnx.save(load_model(suite.path(spec.onnx), spec.shape)[0], path, save_as_external_data=True)
+        return
+    import torch
+
+    from harness.networks.sources.torch_source import load_module
+
+    module, inputs = load_module(spec, suite, for_export=True)
+    torch.onnx.export(torch.export.export(module, inputs), (), path, dynamo=True, verbose=False)
+
+
+def run_model(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """The outputs that all others are checked against."""
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, inputs)

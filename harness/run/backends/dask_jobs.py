@@ -4,24 +4,24 @@ import socket
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 from filelock import FileLock
 
 from harness.errors import InputError
-from harness.measure.survey import Site, survey
-from harness.run.backends.packed_files import PackedFiles, moved
-from harness.run.finish.stage import final_timings
-from harness.run.plan.cells import PlannedCell, preloads
-from harness.run.plan.groups import PlannedGroup
-from harness.run.supervise import supervise
+from harness.measure.supervisor import DeadlineReached
+from harness.measure.survey import Site
+from harness.run.backends.packed_files import Packed
+from harness.run.cell import run_cell
+from harness.run.finish.stage import FinishJob, run_finish
+from harness.run.plan.cells import PlannedCell
+from harness.run.plan.groups import Survey
 from harness.store.folder import RunFolder
-from harness.store.reading import StoredCell
 from harness.store.records import Finish, Outcome
-from harness.suite import Suite, SuiteFile
+from harness.suite import Suite
 from harness.suite.targets import TargetSpec
 from harness.workers import ForkServer, WorkerFailure, fork_server
 
@@ -39,38 +39,30 @@ def machine_name() -> str:
 
 
 @contextmanager
-def _alone(preload: list[str], packed: PackedFiles) -> Iterator[tuple[ForkServer, Path]]:
-    """The lock holds off other runs that have workers on this machine."""
+def _alone() -> Iterator[tuple[ForkServer, Path]]:
+    """With the workers' log. The lock holds off other runs that have workers on this machine."""
     lock = FileLock(Path(tempfile.gettempdir()) / "tunebench-machine.lock", mode=0o666)
-    with lock, tempfile.NamedTemporaryFile() as log, fork_server(preload, Path(log.name)) as workers:
-        packed.unpack(workers.scratch / "files")
+    with lock, tempfile.NamedTemporaryFile() as log, fork_server(Path(log.name)) as workers:
         yield workers, Path(log.name)
 
 
-def survey_target(spec: TargetSpec, patience: float) -> Site:
-    with _alone([], PackedFiles({})) as (workers, _):
+def site(target: TargetSpec, survey: Survey, patience: float) -> Site:
+    with _alone() as (workers, _):
         try:
-            return survey(spec, patience, workers)
+            return survey(target, patience, workers)
         except WorkerFailure as failure:
             raise InputError(str(failure)) from None
 
 
-def run_cell(cell: PlannedCell, suite: Suite, packed: PackedFiles, seconds_left: float | None) -> CellReport:
-    stop_at = None if seconds_left is None else time.monotonic() + seconds_left
-    with _alone(preloads(suite, importing=False), packed) as (workers, log):
-        root, folder = workers.scratch / "files", RunFolder(workers.scratch / "run")
-        model = cell.model.relocated(lambda path: moved(path, root))
-        outcome = supervise(replace(cell, model=model), suite, folder, workers, lambda *_: None, stop_at)
-        return CellReport(outcome, folder.trials_path(cell.record.key).read_bytes(), log.read_bytes())
+def cell(packed: Packed[PlannedCell], suite: Suite, seconds_left: float | None) -> CellReport:
+    stop_at, outcome = None if seconds_left is None else time.monotonic() + seconds_left, None
+    with _alone() as (workers, log):
+        planned, folder = packed.unpack(workers.scratch / "files"), RunFolder(workers.scratch / "run")
+        with suppress(DeadlineReached):
+            outcome = run_cell(planned, suite, folder, workers, lambda *_: None, stop_at)
+        return CellReport(outcome, folder.trials_path(planned.record.key).read_bytes(), log.read_bytes())
 
 
-def finish_group(
-    group: PlannedGroup, source: SuiteFile, folder: RunFolder, cells: list[StoredCell], packed: PackedFiles
-) -> Finish:
-    with _alone(preloads(source.suite), packed) as (workers, _):
-        root = workers.scratch / "files"
-        network = group.network and replace(group.network, folder=moved(group.network.folder, root))
-        places = {written: moved(path, root) for written, path in source.places.items()}
-        source = replace(source, folder=moved(source.folder, root), places=places)
-        own = RunFolder(moved(folder.path, root))
-        return final_timings(replace(group, network=network), source, own, cells, workers, lambda _: None)
+def finish(packed: Packed[FinishJob], draft: Finish) -> Finish:
+    with _alone() as (workers, _):
+        return run_finish(packed.unpack(workers.scratch / "files"), draft, workers, lambda _: None)

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVarTuple
 
 from harness.errors import InputError
 from harness.measure.survey import Site
 from harness.run.backends import dask_jobs
+from harness.run.plan.groups import Survey
 from harness.suite import SuiteFile
 from harness.suite.targets import TargetSpec
 
 _CONNECT_SECONDS = 8
+Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass(frozen=True)
@@ -26,27 +28,27 @@ class DaskWorkers:
         self._client, self._source, self._say = client, source, say
         self._machines: dict[str, str] = {}
         self._surveys: dict[tuple[str, str], Site | InputError] = {}
-        self.sites: dict[str, Site] = {}
+        self._how_to_survey: dict[str, Survey] = {}
+        self._sites: dict[str, Site] = {}
 
-    def choose_sites(self) -> list[Site]:
-        """For each target, the kind of machine that most of its workers are on. Only that kind is used."""
-        for index, target in enumerate(self._source.suite.targets):
-            with self._source.blaming(("targets", index)):
-                found = [self._survey(worker, target) for worker in self._declaring(target)]
-                if not (sites := [site for site in found if isinstance(site, Site)]):
-                    advice = f'start one with: dask worker ADDRESS --resources "{target.name}=1"'
-                    raise InputError(next(filter(None, found), f"no worker declares {target.name!r}; {advice}"))
-            self.sites[target.name] = max(sorted(sites, key=repr), key=sites.count)
-            if unlike := len(found) - sites.count(self.sites[target.name]):
-                self._say(f"warning: {unlike} worker(s) of {target.name} are unlike the rest, and are left out")
-        return list(self.sites.values())
+    def choose_site(self, target: TargetSpec, survey: Survey) -> Site:
+        """The kind of machine that most of the target's workers are on. Only that kind is used."""
+        self._how_to_survey[target.name] = survey
+        found = [self._survey(worker, target) for worker in self._declaring(target)]
+        if not (sites := [site for site in found if isinstance(site, Site)]):
+            advice = f'start one with: dask worker ADDRESS --resources "{target.name}=1"'
+            raise InputError(next(filter(None, found), f"no worker declares {target.name!r}; {advice}"))
+        chosen = self._sites[target.name] = max(sorted(sites, key=repr), key=sites.count)
+        if unlike := len(found) - sites.count(chosen):
+            self._say(f"warning: {unlike} worker(s) of {target.name} are unlike the rest, and are left out")
+        return chosen
 
     def workers_for(self, target: TargetSpec, busy: Collection[str] = ()) -> list[str]:
         """Those of the chosen kind, on machines other than `busy`."""
         free = [worker for worker in self._declaring(target) if self._machine(worker) not in busy]
-        return [worker for worker in free if self._survey(worker, target) == self.sites[target.name]]
+        return [worker for worker in free if self._survey(worker, target) == self._sites[target.name]]
 
-    def send(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Job:
+    def send(self, worker: str, function: Callable[[*Arguments], object], *arguments: *Arguments) -> Job:
         """Dask never moves it to another worker, since only we know which are fit for it."""
         future = self._client.submit(_call, _Sealed(function, arguments), workers=[worker], pure=False)
         return Job(future, worker, self._machines.get(worker, worker))
@@ -83,7 +85,8 @@ class DaskWorkers:
         place = (self._machine(worker), target.name)
         if place not in self._surveys:
             try:
-                job = self.send(worker, dask_jobs.survey_target, target, self._source.suite.timeouts.device)
+                survey, patience = self._how_to_survey[target.name], self._source.suite.timeouts.device
+                job = self.send(worker, dask_jobs.site, target, survey, patience)
                 if site := self.result(job):
                     self._surveys[place] = site
             except InputError as error:

@@ -1,32 +1,60 @@
 """Files on their way to a worker that shares no file system with us."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+from cost_models.registry import Entry
+from harness.run.plan.cells import PlannedCell
 from harness.suite import SuiteFile
 from harness.suite.schema import NetworkSpec
 
+Value = TypeVar("Value")
 
-def moved(path: Path, root: Path) -> Path:
-    """Where a file of the packed lies once that is unpacked in `root`. Neighbours stay neighbours."""
-    return root.joinpath(*path.parts[1:])
+
+def _relocated(value: Any, move: Callable[[Path], Path]) -> Any:
+    """A copy in which every path is moved, however deep it lies."""
+    if isinstance(value, Path):
+        return move(value)
+    if isinstance(value, Entry):
+        return replace(value, location=str(move(Path(value.location)))) if value.origin == "plugin" else value
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{own.name: _relocated(getattr(value, own.name), move) for own in fields(value)})
+    if type(value) is dict:
+        return {key: _relocated(own, move) for key, own in value.items()}
+    return type(value)(_relocated(own, move) for own in value) if type(value) in (list, tuple) else value
 
 
 @dataclass(frozen=True)
-class PackedFiles:
+class Packed(Generic[Value]):
+    """An object, with the files that it names."""
+
+    value: Value
     files: dict[Path, bytes]
 
     @classmethod
-    def of(cls, paths: Iterable[Path]) -> "PackedFiles":
-        """`paths` are absolute. A folder goes whole."""
-        files = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
-        return cls({file: file.read_bytes() for file in files if file.is_file()})
+    def of(cls, value: Value, paths: Iterable[Path]) -> "Packed[Value]":
+        """A folder goes whole."""
+        files = (file for path in map(Path.resolve, paths) for file in (path.rglob("*") if path.is_dir() else [path]))
+        return cls(_relocated(value, Path.resolve), {file: file.read_bytes() for file in files if file.is_file()})
 
-    def unpack(self, root: Path) -> None:
+    def unpack(self, root: Path) -> Value:
+        """The object, with its files written below `root`. Neighbours stay neighbours."""
+
+        def move(path: Path) -> Path:
+            return root.joinpath(*path.parts[1:])
+
         for path, content in self.files.items():
-            moved(path, root).parent.mkdir(parents=True, exist_ok=True)
-            moved(path, root).write_bytes(content)
+            move(path).parent.mkdir(parents=True, exist_ok=True)
+            move(path).write_bytes(content)
+        return _relocated(self.value, move)
+
+
+def cell_files(cell: PlannedCell) -> list[Path]:
+    model = cell.model
+    weights = [own.weights for own in model.resolved.with_parts() if own.weights]
+    return [*weights, *model.source.files, *model.view_source.files, *cell.group.search_source.files]
 
 
 def written_paths(spec: NetworkSpec, source: SuiteFile) -> dict[str, Path]:

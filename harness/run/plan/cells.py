@@ -1,22 +1,24 @@
 """From a suite to its cells, with everything checked and every network imported."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from cost_models import Device
-from harness.datasets.catalogue import device_name, operator_shapes
-from harness.errors import InputError
+from harness.datasets.catalogue import operator_shapes
 from harness.machine import this_machine, versions
-from harness.measure.survey import Site, survey
-from harness.models.planning import IMPORT_SECONDS, PlannedModel, plan_models, try_weights
-from harness.run.plan.groups import PlannedGroup, live_groups, replay_groups
+from harness.measure.survey import Site
+from harness.models.inspection import InspectedModel
+from harness.models.planning import obstacle_to, plan_suite_model, with_checked_weights
+from harness.plugins import suite_plugins
+from harness.run.plan import keys
+from harness.run.plan.groups import PlannedGroup, Planning, Survey, TaskSource
+from harness.run.plan.live import LiveTasks
+from harness.run.plan.replay import RecordedTasks
+from harness.runtimes.planning import find_baselines
+from harness.search.planning import plan_search
 from harness.store.records import Cell, Manifest, Pretraining, digest, now
-from harness.suite import SuiteFile
-from harness.suite.networks import BUILT_IN
-from harness.suite.schema import Suite
+from harness.suite import Suite, SuiteFile
+from harness.suite.targets import TargetSpec
 from harness.workers import ForkServer, WorkerFailure
 
 Place = TypeVar("Place")
@@ -27,37 +29,26 @@ Model = TypeVar("Model")
 class PlannedCell:
     record: Cell
     group: PlannedGroup
-    model: PlannedModel
+    model: InspectedModel
 
     def __str__(self) -> str:
-        return (
-            f"{self.group.record.network} / {self.group.record.target} / {self.model.label} / seed {self.record.seed}"
-        )
+        place = self.group.record
+        return f"{place.network} / {place.target} / {self.model.label} / seed {self.record.seed}"
 
 
 @dataclass(frozen=True)
 class Plan:
-    source: SuiteFile
     manifest: Manifest
     groups: list[PlannedGroup]
     cells: list[PlannedCell]
     """In the order to run them."""
 
 
-def preloads(suite: Suite, importing: bool = True) -> list[str]:
-    """What the fork server imports once, so that no worker has to."""
-    modules = ["harness.measure.worker.kernels", "harness.networks.runtimes", "cost_models.views.statements"]
-    # A neural model's first optimiser imports this, which takes seconds, and would be on its clock.
-    modules.append("torch._dynamo")
-    if all(target.replay for target in suite.targets):
-        return modules[-2:]
-    if not importing:
-        return modules
-    if any(network.source != "onnx" for network in suite.networks):
-        modules.append("tvm.relax.frontend.torch")
-    if any(network.source is None and network.name in BUILT_IN for network in suite.networks):
-        modules.append("harness.networks.sources.builtin")
-    return modules
+def task_sources(suite: Suite) -> list[TaskSource]:
+    """The one place that chooses between live and replay."""
+    recorded = {index: target for index, target in enumerate(suite.targets) if target.replay}
+    live = {index: target for index, target in enumerate(suite.targets) if index not in recorded}
+    return [source for source in (RecordedTasks(recorded), LiveTasks(live)) if source.targets]
 
 
 def interleave(
@@ -74,112 +65,78 @@ def interleave(
                 yield place, model, seed
 
 
-def _require_linker() -> None:
-    if not any(map(shutil.which, [os.environ.get("CXX", "g++"), "g++", "gcc", "clang++", "clang", "c++", "cc"])):
-        raise InputError("TVM needs a C compiler to link a tuned network, and none is on PATH; install gcc or clang")
-
-
-def local_sites(source: SuiteFile, workers: ForkServer) -> list[Site]:
-    sites = []
-    for index, spec in enumerate(source.suite.targets):
-        with source.blaming(("targets", index), WorkerFailure):
-            sites.append(survey(spec, source.suite.timeouts.device, workers))
-    return sites
-
-
-def checked_weights(
-    source: SuiteFile, models: list[PlannedModel], device: Device, workers: ForkServer, say: Callable[[str], None]
-) -> list[PlannedModel]:
-    checked, labels = [], [spec.label for spec in source.suite.models]
-    for model in models:
-        with source.blaming(("models", labels.index(model.label), "weights"), WorkerFailure):
-            damage = workers.call(try_weights, model, device, timeout=IMPORT_SECONDS) if model.weights_name else None
-        if damage:
-            say(f"warning: {model.label} is not applicable: {damage}")
-        checked.append(replace(model, unusable=damage))
-    return checked
-
-
-def _pretraining(model: PlannedModel, group: PlannedGroup) -> Pretraining | None:
+def _pretraining(model: InspectedModel, group: PlannedGroup) -> Pretraining | None:
     if (card := model.card) is None:
         return None
-    record = group.record
-    device = record.replay.device if record.replay else device_name(record.device, record.hardware or record.machine)
     return Pretraining(
         data=card.data,
         records=card.records,
         seconds=card.seconds,
         seen_tasks=sum(operator_shapes(task) in card.operators for task in group.tasks),
-        other_device=device not in card.devices,
+        other_device=group.device_name not in card.devices,
     )
 
 
-def _for_group(source: SuiteFile, index: int, model: PlannedModel, group: PlannedGroup) -> PlannedModel:
-    card, obstacle = model.card, model.lacking_view(group.tasks, str(group.target.replay))
-    seen = card and sum(own.name in card.tasks or own.fingerprint in card.fingerprints for own in group.recorded)
-    if seen and not obstacle:
+def _for_group(source: SuiteFile, model: InspectedModel, group: PlannedGroup, workers: ForkServer) -> InspectedModel:
+    place = source.model_place(model.label)
+    with source.blaming(place, WorkerFailure):
+        obstacle = obstacle_to(model, group.tasks, group.target.replay or "", workers)
+    if model.card and (seen := group.tasks_seen(model.card)) and not obstacle:
         raise source.error(
-            ("models", index),
+            place,
             f"{model.label} was trained on the records of {seen} task(s) that {group.target.name} replays; "
             "replay held-out records, or use other weights",
         )
     return replace(model, unusable=model.unusable or obstacle)
 
 
-def _groups(
-    source: SuiteFile, sites: list[Site], workers: ForkServer, say: Callable[[str], None]
-) -> list[PlannedGroup]:
-    groups: list[PlannedGroup] = []
-    live = [(target, site) for target, site in zip(source.suite.targets, sites, strict=True) if site.device]
-    for index, site in enumerate(sites):
-        groups += [] if site.device else replay_groups(source, index, site, say)
-    for index, spec in enumerate(source.suite.networks if live else []):
-        say(f"Importing {spec.label}")
-        groups += live_groups(source, index, live, workers)
-    return groups
+def _cells(
+    source: SuiteFile, groups: list[PlannedGroup], models: list[InspectedModel], workers: ForkServer
+) -> list[PlannedCell]:
+    of_models, cells = [keys.model_inputs(model) for model in models], {}
+    for number, group in enumerate(groups):
+        of_group = keys.group_inputs(source.suite, group)
+        for index, model in enumerate(_for_group(source, own, group, workers) for own in models):
+            inputs = of_group | of_models[index] | keys.version_inputs(model, group)
+            for seed in source.suite.seeds:
+                record = Cell(
+                    key=digest(group.record.key, model.label, seed, inputs),
+                    group=group.record.key,
+                    model=model.label,
+                    seed=seed,
+                    weights=model.weights_name,
+                    pretraining=_pretraining(model, group),
+                    settings=model.resolved.values,
+                    inputs=inputs,
+                )
+                cells[number, index, seed] = PlannedCell(record, group, model)
+    return [cells[own] for own in interleave(range(len(groups)), range(len(models)), source.suite.seeds)]
 
 
 def make_plan(
-    source: SuiteFile, named: str, workers: ForkServer, say: Callable[[str], None], sites: list[Site] | None = None
+    source: SuiteFile,
+    named: str,
+    find_site: Callable[[TargetSpec, Survey], Site],
+    workers: ForkServer,
+    say: Callable[[str], None],
 ) -> Plan:
-    """`sites` says where each target's cells will run, if not here."""
-    suite = source.suite
-    sites = sites or local_sites(source, workers)
-    if any(site.device for site in sites):
-        _require_linker()
-    models = plan_models(source, workers, deep=True)
-    if device := next((site.device for site in sites if site.device), None):
-        models = checked_weights(source, models, device, workers, say)
-    groups = _groups(source, sites, workers, say)
+    """Quick checks come first, so that a mistake is named before any network is imported."""
+    suite, sources, sites = source.suite, task_sources(source.suite), {}
+    for own in sources:
+        for index, target in own.targets.items():
+            with source.blaming(("targets", index), WorkerFailure):
+                sites[index] = find_site(target, own.survey)
+    plugins = suite_plugins(source, workers)
+    planning = Planning(source, plan_search(source, plugins, workers), find_baselines(source, plugins), workers, say)
+    models = [plan_suite_model(source, spec, plugins, workers) for spec in suite.models]
+    if device := next((site.device for site in sites.values() if site.device), None):
+        models = with_checked_weights(source, models, device, workers, say)
+    groups = [group for own in sources for group in own.groups(planning, sites)]
     if device is None:
-        models = checked_weights(source, models, groups[0].record.device, workers, say)
-
-    shared = {"budget": digest(suite.budget), "search": digest(suite.search, suite.timeouts.build, suite.timeouts.run)}
-    weights = [model.weights_digest for model in models]
-    cells = []
-    for group, index, seed in interleave(groups, range(len(models)), suite.seeds):
-        model, place = _for_group(source, index, models[index], group), group.record
-        inputs = shared | {
-            "machine": digest(place.machine, *filter(None, [place.hardware])),
-            "versions": digest(place.versions),
-            "network": place.network_digest,
-            "target": digest(place.device.target, place.device.threads),
-            "model source": model.source_digest,
-            "model settings": digest(model.entry.name, model.settings),
-            "weights": weights[index],
-        }
-        record = Cell(
-            key=digest(place.key, model.label, seed, inputs),
-            group=place.key,
-            model=model.label,
-            seed=seed,
-            weights=model.weights_name,
-            pretraining=_pretraining(model, group),
-            inputs=inputs,
-        )
-        cells.append(PlannedCell(record, group, model))
+        models = with_checked_weights(source, models, groups[0].record.device, workers, say)
+    cells = _cells(source, groups, models, workers)
     manifest = Manifest(
-        suite=suite,
+        suite=suite.model_copy(update={"search": planning.search.spec}),
         suite_source=named,
         suite_folder=str(source.folder) if any(network.source for network in suite.networks) else None,
         started=now(),
@@ -188,4 +145,4 @@ def make_plan(
         groups=[group.record for group in groups],
         cells=[cell.record for cell in cells],
     )
-    return Plan(source, manifest, groups, cells)
+    return Plan(manifest, groups, cells)

@@ -61,6 +61,10 @@ def test_check_prints_the_plan_and_a_duration(tmp_path):
             "line 5, models[0].max_dept: unknown key 'max_dept' for xgboost; did you mean 'max_depth'?",
         ),
         ("models: {name: xgboost, eta: 7}", "models[0].eta: input should be less than or equal to 1"),
+        (
+            "models:\n  - {name: analytical, sweep: {gigahertz: [1, 2]}}\n  - {name: analytical, sweep: {gigahertz: [0]}}",
+            "line 5, models[1].gigahertz: input should be greater than 0",
+        ),
         ("models: {name: random, weights: absent}", "no such folder of weights"),
         ("models: random\ntargets: {name: big, threads: 9999}", "line 4, targets[0]: 9999 threads"),
         ("models: random\nplugins: crash.py", "importing the plugin failed: the process died of SIGSEGV"),

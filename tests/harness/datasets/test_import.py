@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cost_models import Programs
 from cost_models.programs.batch import MissingView
 from cost_models.views.primitives import KINDS
 from harness import InputError
@@ -31,7 +30,7 @@ def imported(folder, *lines, name="log.json", device="gpu", hold_out=0):
 
 def programs_in(folder):
     (records,) = read_data([folder / "data"])
-    return Programs(records.task, records.device, records.vectors[:, 0], records.vectors[:, 1:]), records.seconds
+    return records.programs(), records.seconds
 
 
 @pytest.mark.parametrize("version", [2, 3, 5, 6])
@@ -50,7 +49,7 @@ def test_ansor_gives_knobs_and_primitives_and_keeps_its_failures(tmp_path, versi
     ]
     assert programs.primitives.counts.tolist() == [6, 8]
     assert programs.primitives[0][1, :9].tolist() == [KINDS.index("Split"), 2, 0, 64, 2, 4, 1, 1, 1]
-    with pytest.raises(MissingView, match="ansor logs have no tiles view"):
+    with pytest.raises(MissingView, match="has no tiles view: ansor logs lack the computation"):
         _ = programs.tiles
 
 
@@ -86,7 +85,7 @@ def test_a_line_damaged_anywhere_is_read_or_named_and_the_data_still_opens(tmp_p
     assert totals.records + totals.skipped_lines == 2 and totals.valid >= 1
     assert sum("log.json, line 1: skipped" in text for text in said) == totals.skipped_lines
     for records in read_data([folder / "data"]):
-        programs = Programs(records.task, records.device, records.vectors[:, 0], records.vectors[:, 1:])
+        programs = records.programs()
         assert all(len(getattr(programs, view)) == len(records) for view in records.task.views)
 
 

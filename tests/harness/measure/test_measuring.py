@@ -3,18 +3,20 @@ import math
 import os
 import platform
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
-from cost_models import Programs
 from cost_models.spaces.space import Space
 from harness import InputError
 from harness.machine import this_machine
+from harness.measure import timing
+from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.local import LocalMeasurer
+from harness.measure.worker.devices import make_device
+from harness.measure.worker.kernels import KernelTimer
 from harness.suite.schema import Timeouts
 from harness.suite.targets import TargetSpec
 from harness.workers import WorkerFailure
@@ -22,13 +24,13 @@ from harness.workers import WorkerFailure
 
 @pytest.fixture
 def measurer(workers, host):
-    with LocalMeasurer(workers, host, 2, Timeouts(build=5, run=1)) as local:
+    with LocalMeasurer(workers, host, 2, Timeouts(build=5, run=1), Clock()) as local:
         yield local
 
 
 @pytest.fixture
 def programs(tasks, host):
-    return Programs(tasks["dense"], host, *Space(tasks["dense"]).sample(4, np.random.default_rng(1)))
+    return Space(tasks["dense"], host).sample(4, np.random.default_rng(1))
 
 
 def measure(measurer, programs, known=None, best=math.inf):
@@ -47,9 +49,8 @@ def test_a_repeated_module_costs_no_trial(measurer, programs):
 
 def sabotage(step, victim, harm):
     """Runs in a worker: the real step goes on for every module but one."""
-
-    real = getattr(kernels, step)
-    setattr(kernels, step, lambda key, *rest: harm() if key == victim else real(key, *rest))
+    real = getattr(KernelTimer, step)
+    setattr(KernelTimer, step, lambda timer, key, *rest: harm() if key == victim else real(timer, key, *rest))
 
 
 @pytest.mark.parametrize(
@@ -106,11 +107,9 @@ def test_the_thread_count_is_verified(workers):
 @pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")
 def test_the_timing_thread_keeps_off_the_cores_of_tvms_other_threads(workers, host):
     def affinities():
-        from harness.measure.worker import kernels
         from harness.threads import own_core
 
-        kernels.start(host)
-        kernels.time_reference(host)
+        KernelTimer(host).time_reference()
         before = os.sched_getaffinity(0)
         with own_core():
             during = os.sched_getaffinity(0)
@@ -124,9 +123,7 @@ def test_the_timing_thread_keeps_off_the_cores_of_tvms_other_threads(workers, ho
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
 class TestTargets:
     def device(self, workers, tvm):
-        return workers.call(
-            "harness.measure.worker.devices:make_device", TargetSpec(name="t", tvm=tvm), 1, this_machine()
-        )
+        return workers.call(make_device, TargetSpec(name="t", tvm=tvm), 1, this_machine())
 
     def test_an_older_cpu_is_accepted(self, workers):
         device = self.device(workers, "llvm -mcpu=nehalem")
@@ -148,11 +145,24 @@ class TestTargets:
 
 
 @pytest.mark.parametrize(("first_call", "expected"), [(8e-3, (1e-4, 7)), (0.1, (0.1, 1))])
-def test_a_stalled_first_call_does_not_condemn_a_fast_program(first_call, expected, monkeypatch):
-    from harness.measure.worker import kernels
+def test_a_stalled_first_call_does_not_condemn_a_fast_program(first_call, expected):
+    calls = itertools.chain([first_call], itertools.repeat(1e-4))
+    found = timing.median_seconds(lambda _, count: list(itertools.islice(calls, count)), timing.KERNEL, 1e-4, 1)
+    assert found == pytest.approx(expected)
 
-    now, calls = [0.0], itertools.chain([first_call], itertools.repeat(1e-4))
-    kernel = kernels.Kernel({"main": lambda: now.append(now[-1] + next(calls))}, [])
-    monkeypatch.setattr(kernels, "time", SimpleNamespace(perf_counter=lambda: now[-1]))
-    monkeypatch.setitem(kernels._kernels, "stalled", kernel)
-    assert kernels.time_program("stalled", best=1e-4, allowed=1) == pytest.approx(expected)
+
+@pytest.mark.parametrize(
+    ("seconds", "care", "calls"), [(0.05, timing.KERNEL, 4), (0.05, timing.NETWORK, 2), (1, timing.NETWORK, 1)]
+)
+def test_a_slow_call_is_made_no_more_often_than_need_be(seconds, care, calls):
+    made = []
+    assert timing.median_seconds(lambda each, count: made.append(each * count) or [seconds] * count, care)[0] == seconds
+    assert sum(made) == calls
+
+
+def test_the_warm_up_is_not_timed():
+    calls = itertools.chain([1e-3] * 2, [2e-3] * 5, itertools.repeat(1e-3))
+    assert timing.median_seconds(lambda _, count: list(itertools.islice(calls, count)), timing.Care(5e-3, 3, 3)) == (
+        1e-3,
+        3,
+    )

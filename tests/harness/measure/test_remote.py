@@ -13,7 +13,7 @@ from harness.machine import this_machine
 from harness.measure.clock import Clock
 from harness.measure.link import DeviceLost, Link
 from harness.measure.survey import survey
-from harness.measure.worker.session import KernelFile, Route
+from harness.measure.worker.session import KernelFile, Route, Session
 from harness.suite.targets import TargetSpec
 from harness.workers import WorkerFailure
 from tests.support.commands import COMMAND, report_of, tunebench, write
@@ -99,7 +99,7 @@ def test_a_device_that_stays_away_is_lost_and_its_absence_is_off_the_clock(worke
     with Link(workers, Route((HOST, free_port(), KEY), is_gpu=False), 1, 60, clock) as link, clock.phase("measuring"):
         started = time.monotonic()
         with pytest.raises(DeviceLost, match="not available for 1 s: no RPC tracker"):
-            link.call("read_file", "", timeout=5)
+            link.ask(Session.read_file, "", timeout=5)
     assert clock.seconds < (time.monotonic() - started) / 2
 
 
@@ -107,7 +107,7 @@ def test_a_step_that_fails_on_a_live_device_is_its_own_failure(rig, workers, tmp
     broken = KernelFile(write(tmp_path / "broken.so", "not a library"), [])
     link = Link(workers, Route(rig.tracker, is_gpu=False), 60, 60, Clock())
     with link, pytest.raises(WorkerFailure, match=r"broken\.so"):
-        link.call("prepare", broken, timeout=30)
+        link.ask(Session.prepare, broken, timeout=30)
 
 
 def test_records_from_a_remote_device_are_not_this_machines(rig, tmp_path):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import tvm
 
-from cost_models import Context, Programs, registry
-from cost_models.creation import maker
+from cost_models import Context
 from cost_models.interface import checked_scores
+from cost_models.models import MODELS, shipped_weights
 from cost_models.programs import examples
-from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.sketching import make_task
 from cost_models.programs.targets import describe_target
+from cost_models.resolve import Resolver
 from cost_models.spaces.space import Space
 from harness import InputError
 from harness.machine import this_machine
@@ -37,34 +37,32 @@ def programs(gpu):
     left, right = tvm.te.placeholder((256, 512)), tvm.te.placeholder((512, 128))
     module = tvm.IRModule({"main": tvm.te.create_prim_func([left, right, tvm.topi.nn.matmul(left, right)])})
     tasks = [make_task(module, "matmul", 1, gpu), examples.softmax_task(gpu)]
-    return [Programs(task, gpu, *Space(task).sample(12, np.random.default_rng(0))) for task in tasks]
+    return [Space(task, gpu).sample(12, np.random.default_rng(0)) for task in tasks]
 
 
-def built(task, device, program):
-    return compiling.compile_replayed(compiling.replay(task, device, *program)[0], device).library
+def built(programs):
+    builder = compiling.Builder(programs.device)
+    assert builder.schedule(programs.task, programs.sketches[0], programs.decisions[0])
+    return builder.compile().library
 
 
 def test_the_search_draws_only_what_the_gpu_allows(programs, gpu):
     task, rng = programs[0].task, np.random.default_rng(1)
 
-    def accepted(batch):
-        return sum(scheduler_for(task, gpu).schedule(*program) is not None for program in zip(*batch, strict=True))
-
-    assert accepted(Space(task).mutate(programs[0].sketches, programs[0].decisions, rng)) == 12
-    assert all(programs[0].schedules)
-    assert accepted(Space(task.model_copy(update={"limits": None})).sample(12, rng)) <= 6
+    assert all(Space(task, gpu).mutate(programs[0], rng).schedules) and all(programs[0].schedules)
+    assert sum(map(bool, Space(task.model_copy(update={"limits": None}), gpu).sample(12, rng).schedules)) <= 6
 
 
 def test_cuda_programs_compile_without_a_gpu(programs, gpu, tmp_path):
-    library = built(programs[0].task, gpu, (programs[0].sketches[0], programs[0].decisions[0]))
+    library = built(programs[0])
     assert "__shared__" in library.imports[0].inspect_source()
     assert compiling.write_library(library, tmp_path / "kernel", None).stat().st_size
 
 
-@pytest.mark.parametrize("entry", registry.installed(), ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", MODELS.installed, ids=lambda entry: entry.name)
 def test_every_model_scores_cuda_programs(entry, programs, gpu):
-    for weights in ("none", "shipped") if entry.shipped_weights else ("none",):
-        model = maker(entry.name, weights, {})(Context(0, gpu, 1))
+    for weights in ("none", "shipped") if shipped_weights(entry) else ("none",):
+        model = Resolver().resolve(entry.name, {}, weights).create(Context(0, gpu, 1))
         for batch in programs:
             model.update(batch, np.linspace(1e-5, 1e-4, len(batch)))
             assert np.isfinite(checked_scores(model, entry.name, batch)).all()
@@ -116,7 +114,6 @@ def test_other_cpus_get_sketches_and_cross_compile(target, machine, vector_bytes
     device = describe_target("far", options(target) | {"num-cores": 4})
     assert (device.vector_bytes, device.vector_registers) == (vector_bytes, 32)
     task = examples.conv_task(device)
-    (program,) = zip(*Space(task).sample(1, np.random.default_rng(0)), strict=True)
-    built(task, device, program).write_to_file(str(tmp_path / "kernel.o"))
+    built(Space(task, device).sample(1, np.random.default_rng(0))).write_to_file(str(tmp_path / "kernel.o"))
     assert int.from_bytes((tmp_path / "kernel.o").read_bytes()[18:20], "little") == ELF_MACHINES[machine]
     assert compiling.write_probe(device.target, tmp_path, None).suffix == ".tar"

@@ -1,4 +1,4 @@
-import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -7,31 +7,32 @@ from onnx import TensorProto, helper, numpy_helper
 
 from harness import InputError
 from harness.networks.imported import TOLERANCE, compare_outputs
+from harness.networks.loading import load_network
 from harness.networks.sources.dimensions import fix_dimensions
+from harness.runtimes.base import Deployment
+from harness.runtimes.tvm_library import TvmLibrary
 from harness.suite import load_suite
 from tests.support.commands import write
-
-RUNTIMES = "harness.networks.runtimes:"
 
 
 @pytest.fixture
 def imported(workers, host, tmp_path):
     def _imported(network):
         suite = load_suite(write(tmp_path / "s.yaml", f"{{networks: [{network}], models: random, budget: 99}}"))
-        arguments = (suite.suite.networks[0], suite, [host], tmp_path / "network")
-        files, (tasks,) = workers.call("harness.networks.importing:import_network", *arguments)
+        files, (tasks,) = load_network(suite, 0, [host], workers)
         return files, tasks
 
     return _imported
 
 
 @pytest.fixture
-def visit(workers, host, tmp_path):
-    def _visit(network, choices=()):
-        workers.call(RUNTIMES + "build_library", network, choices, host, tmp_path / "network.so")
-        return workers.call(RUNTIMES + "time_library", network, tmp_path / "network.so", host.threads)
+def checked(workers, host, tmp_path):
+    def _checked(network, tasks=(), best=()):
+        library = TvmLibrary(Deployment(network, host), tmp_path, tasks, best)
+        outputs = workers.call(lambda: library.prepare() or library.outputs(library.load()()))
+        return SimpleNamespace(**dict(zip(("error", "mismatch"), network.mismatch(outputs), strict=True)))
 
-    return _visit
+    return _checked
 
 
 @pytest.mark.parametrize(
@@ -44,23 +45,23 @@ def visit(workers, host, tmp_path):
         ("{name: batch_matmul, batch: 2, m: 4, n: 6, k: 8}", "batch_matmul"),
     ],
 )
-def test_an_operator_is_one_task_and_correct_when_tuned(imported, visit, network, kind):
+def test_an_operator_is_one_task_and_correct_when_tuned(imported, checked, host, network, kind):
     from cost_models.spaces.space import Space
 
     files, (task,) = imported(network)
     assert task.kind == kind
-    (sketch,), (decisions,) = Space(task).sample(1, np.random.default_rng(0))
-    assert visit(files, [(task, sketch, decisions.tolist())]).mismatch is None
+    (vector,) = Space(task, host).sample(1, np.random.default_rng(0)).vectors
+    assert checked(files, [task], [SimpleNamespace(task=0, sketch=vector[0], decisions=vector[1:])]).mismatch is None
 
 
 @pytest.mark.parametrize(
     "network", ["{name: resnet18, size: 32}", "{name: bert_tiny, batch: 2, sequence: 8}", "{name: vit_tiny, size: 32}"]
 )
-def test_built_in_networks_match_pytorch_at_a_small_size(imported, visit, network):
-    assert visit(imported(network)[0]).error < TOLERANCE
+def test_built_in_networks_match_pytorch_at_a_small_size(imported, checked, network):
+    assert checked(imported(network)[0]).error < TOLERANCE
 
 
-def test_a_limit_on_fusion_gives_more_kernels_and_the_same_output(imported, visit, tmp_path):
+def test_a_limit_on_fusion_gives_more_kernels_and_the_same_output(imported, checked, tmp_path):
     source = """
     import torch
 
@@ -69,8 +70,7 @@ def test_a_limit_on_fusion_gives_more_kernels_and_the_same_output(imported, visi
     """
     write(tmp_path / "layers.py", source)
     files, tasks = imported("{python: 'layers:network', fusion_depth: 2}")
-    assert len(tasks) == 2 and visit(files).mismatch is None
-    shutil.rmtree(files.folder)
+    assert len(tasks) == 2 and checked(files).mismatch is None
     whole, tasks = imported("{python: 'layers:network'}")
     assert len(tasks) == 1 and whole.digest != files.digest
 
@@ -93,15 +93,15 @@ def test_built_in_networks_have_their_published_sizes_and_live_activations(worke
     assert all(0.05 < spread < 20 for _, spread in found.values())
 
 
-def test_relu6_is_fused_into_its_convolution(imported, visit, tmp_path):
+def test_relu6_is_fused_into_its_convolution(imported, checked, tmp_path):
     layers = "torch.nn.Sequential(torch.nn.Conv2d(4, 4, 1), torch.nn.ReLU6(), torch.nn.Conv2d(4, 8, 1))"
     write(tmp_path / "clipped.py", f"import torch\ndef make(): return {layers}, (20 * torch.randn(1, 4, 6, 6),)")
     files, tasks = imported("{python: 'clipped:make'}")
     assert [task.kind for task in tasks if "maximum" in task.name or "clip" in task.name] == ["conv"]
-    assert visit(files).mismatch is None
+    assert checked(files).mismatch is None
 
 
-def test_a_corrupted_kernel_is_caught(imported, visit, workers):
+def test_a_corrupted_kernel_is_caught(imported, checked, workers):
     files, _ = imported("{name: conv2d, size: 8, channels: 4, filters: 4}")
 
     def pad_with_ones():
@@ -114,9 +114,9 @@ def test_a_corrupted_kernel_is_caught(imported, visit, workers):
         module[name] = tvm.script.from_source(script.replace("T.float32(0.0))", "T.float32(1.0))"))
         files.module.write_text(tvm.ir.save_json(module))
 
-    assert visit(files).mismatch is None
+    assert checked(files).mismatch is None
     workers.call(pad_with_ones)
-    assert "the output is off by" in visit(files).mismatch
+    assert "the output is off by" in checked(files).mismatch
 
 
 def save_onnx(path, operator="Relu"):
@@ -131,12 +131,12 @@ def save_onnx(path, operator="Relu"):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), path)
 
 
-def test_onnx_with_a_dynamic_dimension(imported, visit, tmp_path):
+def test_onnx_with_a_dynamic_dimension(imported, checked, tmp_path):
     save_onnx(tmp_path / "m.onnx")
     with pytest.raises(InputError, match=r"dynamic dimensions: rows \(x\[0\]\)"):
         imported("m.onnx")
     files, tasks = imported("{onnx: m.onnx, dims: {rows: 3}}")
-    assert tasks[0].nest.extents == (3, 4, 4) and visit(files).mismatch is None
+    assert tasks[0].nest.extents == (3, 4, 4) and checked(files).mismatch is None
 
 
 def test_an_unsupported_operator_is_named(imported, tmp_path):
@@ -158,7 +158,7 @@ def test_an_unsupported_operator_is_named(imported, tmp_path):
         imported("{python: 'odd:make'}")
 
 
-def test_pt2_with_a_dynamic_batch_and_two_outputs(imported, visit, workers, tmp_path):
+def test_pt2_with_a_dynamic_batch_and_two_outputs(imported, checked, workers, tmp_path):
     def save():
         import torch
 
@@ -173,7 +173,7 @@ def test_pt2_with_a_dynamic_batch_and_two_outputs(imported, visit, workers, tmp_
     with pytest.raises(InputError, match=r"x\[0\]"):
         imported("m.pt2")
     files, tasks = imported("{pt2: m.pt2, batch: 5}")
-    assert tasks[0].nest.extents == (5, 6, 4) and visit(files).mismatch is None
+    assert tasks[0].nest.extents == (5, 6, 4) and checked(files).mismatch is None
 
 
 def test_dimensions_that_share_a_name_share_a_size():

@@ -28,11 +28,6 @@ collect: {held_out: b, held_out_share: 0.5, repeat_share: 0.2}
 """
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("TUNEBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
-
-
 def evaluated(*arguments, status=0):
     done = tunebench("evaluate", "--data", SAMPLE, "--json", *arguments, status=status)
     return {model["model"]: model for model in json.loads(done.stdout)["models"]}

@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import torch
 
-from cost_models import Programs
 from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data
 from tests.support.commands import trials_by_cell, tunebench, write
@@ -67,5 +66,5 @@ def test_an_export_serves_plain_tvm_and_imports_back_with_every_view(tmp_path):
     found = sorted((vector[0], vector[1:].tolist()) for records in data for vector in records.vectors)
     assert found == sorted((trial.sketch, trial.decisions) for trial in trials)
     for records in data:
-        programs = Programs(records.task, records.device, records.vectors[:, 0], records.vectors[:, 1:])
+        programs = records.programs()
         assert programs.statements.counts.all() and programs.tiles.tiled.all()

@@ -1,12 +1,12 @@
 from collections import Counter
 from datetime import datetime
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError
+from harness.run.backends.local import LocalBackend
 from harness.run.deadline import seconds_until
 from harness.run.destination import adopt, choose_folder
 from harness.run.plan import cells
@@ -72,9 +72,8 @@ def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path,
 
     def replan(weights):
         write(tmp_path / "w/weights.txt", weights)
-        said, place = [], tmp_path / f"scratch{len(list(tmp_path.iterdir()))}"
-        scratch = SimpleNamespace(call=workers.call, address=workers.address, scratch=place)
-        made = cells.make_plan(source, "s.yaml", scratch, lambda _: None)
+        said = []
+        made = cells.make_plan(source, "s.yaml", LocalBackend(source.suite, workers, print).find_site, workers, print)
         adopt(made, folder, False, said.append)
         for cell in made.manifest.cells:
             folder.start_cell(cell.key)

@@ -14,6 +14,7 @@ from harness import run_suite
 from harness.store.folder import RunFolder
 from tests.support.commands import COMMAND, report_of, tunebench, write
 
+pytestmark = pytest.mark.usefixtures("workers")
 DENSE = "{name: dense, m: 8, n: 16, k: 16}"
 DESIGN_PLUGIN = '''
 import numpy as np

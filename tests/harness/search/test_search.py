@@ -6,45 +6,51 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cost_models.programs.examples import GENERIC_CPU
+from cost_models.programs.task import GENERIC_CPU
 from cost_models.programs.tiles import make_tiles
+from cost_models.spaces import SPACES
 from harness.measure.clock import Clock
+from harness.search import SEARCHES
 from harness.search.annealing import widest_cover_first
-from harness.search.explorers import make_search
 from harness.search.scheduler import TaskScheduler
 from harness.suite.schema import SearchSpec
 
-SEARCHES = ["evolution", "annealing"]
+OURS = ["evolution", "annealing"]
 
 
 def closeness(vectors):
     return -np.abs(np.log2(vectors[:, 1:11].clip(1)) - np.log2([1, 1, 3, 4, 1, 1, 3, 8, 2, 8])).sum(axis=1)
 
 
-def explorer(task, **settings):
+def search_of(task, **settings):
     spec = SearchSpec(**{"exploration": 0} | settings)
-    return make_search(task, spec, np.random.default_rng(0), time.perf_counter, GENERIC_CPU)
+    space = SPACES[spec.space or "default"](task, GENERIC_CPU)
+    return SEARCHES[spec.name](space, spec, np.random.default_rng(0), time.perf_counter)
 
 
 def test_only_the_order_of_scores_matters(tasks):
-    plain = explorer(tasks["dense"]).propose(8, closeness, lambda: False)
-    shifted = explorer(tasks["dense"]).propose(8, lambda g: 2.0**40 * (closeness(g).round(9) - 1024), lambda: False)
-    rounded = explorer(tasks["dense"]).propose(8, lambda g: closeness(g).round(9) + 1024, lambda: False)
-    assert shifted.vectors.tolist() == rounded.vectors.tolist()
+    def proposed(rescale):
+        return search_of(tasks["dense"]).propose(8, lambda own: rescale(closeness(own).round(6)), lambda: False)
+
+    plain = proposed(lambda scores: scores)
+    # Neither of these keeps the differences between scores in proportion, as a shift or a factor would.
+    for rescale in (np.exp, lambda scores: 1e9 * scores**3):
+        assert proposed(rescale).vectors.tolist() == plain.vectors.tolist()
+    assert proposed(np.negative).vectors[0].tolist() != plain.vectors[0].tolist()
     assert plain.scores[0] == np.nanmax(plain.scores) <= 0
 
 
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", OURS)
 def test_a_search_finds_the_optimum_of_its_model(tasks, name):
-    proposal = explorer(tasks["dense"], name=name, candidates_per_trial=600).propose(8, closeness, lambda: False)
+    proposal = search_of(tasks["dense"], name=name, candidates_per_trial=600).propose(8, closeness, lambda: False)
     assert proposal.scores[0] == 0
 
 
 @pytest.mark.parametrize("effort", [1, 40, 333])
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", OURS)
 def test_a_model_scores_exactly_its_allowance_and_nothing_twice(tasks, name, effort):
     scored = []
-    explorer(tasks["conv"], name=name, candidates_per_trial=effort).propose(
+    search_of(tasks["conv"], name=name, candidates_per_trial=effort).propose(
         8, lambda vectors: scored.extend(map(tuple, vectors)) or closeness(vectors), lambda: False
     )
     assert len(set(scored)) == len(scored) == 8 * effort
@@ -54,7 +60,7 @@ def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
     def candidates(seconds_each):
         scored = []
         monkeypatch.setattr("time.perf_counter", lambda: seconds_each * sum(scored))
-        explorer(tasks["conv"], seconds_per_trial=1).propose(
+        search_of(tasks["conv"], seconds_per_trial=1).propose(
             8, lambda g: scored.append(len(g)) or closeness(g), lambda: False
         )
         return sum(scored)
@@ -63,7 +69,7 @@ def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
 
 
 def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
-    search = explorer(tasks["dense"])
+    search = search_of(tasks["dense"])
 
     def one_family(vectors):
         return closeness(vectors) + 100 * (vectors[:, [4, 8]] == [4, 8]).all(axis=1)
@@ -74,9 +80,12 @@ def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
     assert (one_family(picked) > 50).sum() == 6 and len(np.unique(picked[:, [4, 8]], axis=0)) == 3
 
 
-@pytest.mark.parametrize("name", SEARCHES)
-@pytest.mark.parametrize(("kind", "longest"), [("conv", []), ("dense", []), ("depthwise", [512])])
-def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, longest):
+@pytest.mark.parametrize("name", OURS)
+@pytest.mark.parametrize(
+    ("kind", "space", "longest"),
+    [("conv", None, []), ("dense", "default", []), ("depthwise", None, [512]), ("conv", "tvm", [512])],
+)
+def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, space, longest):
     task, seen = tasks["conv"].model_copy(update={"kind": kind}), set()
 
     def unrolling(vectors):
@@ -84,7 +93,7 @@ def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, long
         seen.update(steps.tolist())
         return steps.astype(float)
 
-    unrolling(explorer(task, name=name, exploration=0.5).propose(8, unrolling, lambda: False).vectors)
+    unrolling(search_of(task, name=name, space=space, exploration=0.5).propose(8, unrolling, lambda: False).vectors)
     assert sorted(seen) == [0, 16, 64, *longest]
 
 
@@ -92,9 +101,9 @@ def test_diversity_prefers_new_knob_values():
     assert widest_cover_first(np.array([[1, 1], [1, 2], [3, 3], [4, 1]]), 2).tolist() == [0, 2, 1, 3]
 
 
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", OURS)
 def test_what_was_tried_is_not_proposed_again(tasks, name):
-    search, tried = explorer(tasks["dense"], name=name, exploration=0.5), set()
+    search, tried = search_of(tasks["dense"], name=name, exploration=0.5), set()
     for _ in range(6):
         proposal = search.propose(8, closeness, lambda: False)
         picked = proposal.vectors[:8]
@@ -139,10 +148,9 @@ def test_an_exhausted_space_ends_the_search():
     assert scheduler.next_round(100) is None
 
 
-def test_the_clock_charges_the_innermost_phase_and_stands_still_outside(monkeypatch):
+def test_the_clock_charges_the_innermost_phase_and_stands_still_outside():
     now = [0]
-    monkeypatch.setattr("harness.measure.clock.time.perf_counter", lambda: now[0])
-    clock = Clock()
+    clock = Clock(lambda: now[0])
     now[0] += 100
     with clock.phase("predicting"):
         now[0] += 1

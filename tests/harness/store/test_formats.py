@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cost_models.models import MODELS
 from harness import InputError
 from harness.analysis.study import make_study
 from harness.report.data import cell_rows
@@ -42,27 +43,27 @@ def test_its_programs_still_replay_to_their_modules():
 
 
 def test_stored_weights_of_format_1_give_their_scores(tasks):
-    from cost_models import Context, Programs, registry
-    from cost_models.programs.examples import GENERIC_CPU
+    from cost_models import Context, Programs
+    from cost_models.programs.task import GENERIC_CPU
 
     expected = json.loads((SAMPLES / "weights-format-1/scores.json").read_text())
     programs = Programs(tasks["dense"], GENERIC_CPU, expected["sketches"], expected["decisions"])
     for name, scores in expected["scores"].items():
-        kind = registry.load(registry.find(name, registry.installed()))
+        kind = MODELS[name]
         model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=1))
         model.load(SAMPLES / "weights-format-1" / name)
         assert model.predict(programs) == pytest.approx(scores, rel=1e-4)
 
 
 def test_trained_weights_of_format_1_give_their_scores(tasks):
-    from cost_models import Context, Programs, registry
-    from cost_models.programs.examples import GENERIC_CPU
+    from cost_models import Context, Programs
+    from cost_models.programs.task import GENERIC_CPU
 
     expected, card = (
         json.loads((SAMPLES / "trained-format-1.json").read_text()),
         read_card(SAMPLES / "trained-format-1"),
     )
-    kind = registry.load(registry.find(card.model, registry.installed()))
+    kind = MODELS[card.model]
     model = kind(kind.Settings(**card.settings), Context(seed=0, device=GENERIC_CPU, threads=1))
     model.load(SAMPLES / "trained-format-1")
     programs = Programs(tasks["dense"], GENERIC_CPU, expected["sketches"], expected["decisions"])

@@ -74,6 +74,10 @@ baselines: [PyTorch, ORT]
         (PLAIN + "Models: [random]", "duplicate key 'models'"),
         (PLAIN.replace("[xgboost]", "[xgboost, XGBoost]"), "listed twice; give each its own label"),
         (PLAIN.replace("[xgboost]", "[]"), "the list is empty"),
+        (PLAIN.replace("xgboost", "{name: tlp, sweep: {rows: []}}"), r"models\[0\].sweep: rows has no values"),
+        (PLAIN.replace("xgboost", "{name: tlp, rows: 2, sweep: {rows: [3]}}"), "both set and swept"),
+        (PLAIN.replace("xgboost", "{name: tlp, sweep: {rows: [3, 3]}}"), "'tlp rows=3' is listed twice"),
+        (PLAIN.replace("xgboost", f"{{name: tlp, sweep: {{a: &a {[*range(99)]}, b: *a}}}}"), "9,801 combinations"),
         (PLAIN + "seeds: [1, 1]", "listed twice"),
         (PLAIN + "seeds: [-1]", "greater than or equal to 0"),
         (PLAIN.replace("1000", "yes"), "not true or false"),
@@ -165,3 +169,15 @@ def test_latency_targets_in_one_word(text, expected):
 @pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_bundled_suites_load_by_name(path):
     assert load_suite(path.stem).suite.name == path.stem
+
+
+def test_a_sweep_is_a_labelled_model_for_each_combination(load):
+    swept = "{name: xgboost, rounds: 9, sweep: {max_depth: [4, 6], weights: [none, shipped]}}"
+    suite = load(PLAIN.replace("[xgboost]", f"[{swept}, {{name: tlp, label: t, sweep: {{rows: 8}}}}, random]"))
+    assert [(model.label, model.weights, model.settings, model.position) for model in suite.models[2:]] == [
+        ("xgboost max_depth=6 weights=none", "none", {"rounds": 9, "max_depth": 6}, 0),
+        ("xgboost max_depth=6 weights=shipped", "shipped", {"rounds": 9, "max_depth": 6}, 0),
+        ("t rows=8", None, {"rows": 8}, 1),
+        ("random", None, {}, 2),
+    ]
+    assert Suite.model_validate_json(suite.model_dump_json()).model_dump() == suite.model_dump()

@@ -1,4 +1,4 @@
-"""Running a suite from Python. Imports wait until they are needed, which keeps the command line quick."""
+"""Running a suite, and reading its report. Imports wait until they are needed, which keeps the command line quick."""
 
 import os
 import time
@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from harness.api import options
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,7 @@ def run_suite(
     from harness.store.folder import write_atomically
     from harness.store.reading import read_run
 
-    if isinstance(only, str):
-        only = [word.strip() for word in only.split(",") if word.strip()]
+    only = None if only is None else options.names(only)
     stop_at = None if deadline is None else started + seconds_until(deadline)
     folder = execute(os.fspath(path), None if out is None else Path(out).expanduser(), only, fresh, stop_at, scheduler)
 
@@ -60,3 +61,33 @@ def run_suite(
     report = json.loads(json_report(study, []))
     write_atomically(folder / "report.html", html_report(study, []).encode())
     return RunResult(folder, folder / "report.html", report, not any(c["status"] in FAILURES for c in report["cells"]))
+
+
+class Report(dict[str, Any]):
+    """The JSON report, with each of its tables as a pandas frame. Its keys are attributes too."""
+
+    def __init__(self, plain: dict[str, Any]) -> None:
+        import pandas as pd
+
+        self.json = plain
+        """As `tunebench report --format json` prints it."""
+        is_table = {key for key, own in plain.items() if isinstance(own, list) and key != "notes"}
+        super().__init__({key: pd.DataFrame(own) if key in is_table else own for key, own in plain.items()})
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a report has no {name!r}; it has {', '.join(self)}")
+        return self[name]
+
+
+def load_report(
+    *folders: options.PathName, latency_target: str | float | None = None, reference: str | None = None
+) -> Report:
+    """The report on one or more runs, finished or not, as `tunebench report` makes it."""
+    import json
+
+    from harness.analysis.study import make_study
+    from harness.report.data import json_report
+    from harness.store.reading import read_run
+
+    return Report(json.loads(json_report(make_study([read_run(path) for path in options.paths(folders, "DIR")]), [])))

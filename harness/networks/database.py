@@ -15,11 +15,11 @@ _FAILURE_SECONDS = 1e10
 
 def write_database(tasks: Sequence[Task], trials: Sequence[Trial], device: Device, folder: Path) -> None:
     database = ms.database.JSONDatabase(work_dir=str(folder))
-    replays = [scheduler_for(task, device) for task in tasks]
-    workloads = [database.commit_workload(replay.module) for replay in replays]
+    schedulers = [scheduler_for(task, device) for task in tasks]
+    workloads = [database.commit_workload(scheduler.module) for scheduler in schedulers]
     for trial in trials:
-        replay = replays[trial.task]
-        if schedule := replay.schedule(trial.sketch, np.array(trial.decisions, dtype=np.int64)):
+        scheduler = schedulers[trial.task]
+        if schedule := scheduler.schedule(trial.sketch, np.array(trial.decisions, dtype=np.int64)):
             arguments = ms.arg_info.ArgInfo.from_entry_func(schedule.mod, remove_preproc=True)
-            measured = ([trial.seconds or _FAILURE_SECONDS], replay.context.target, arguments)
+            measured = ([trial.seconds or _FAILURE_SECONDS], scheduler.context.target, arguments)
             database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workloads[trial.task], *measured))

@@ -1,0 +1,155 @@
+"""The one way from a model's name, settings and weights to the model."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from cost_models.errors import InputError, ModelError, SettingError
+from cost_models.features.knobs import chosen_view
+from cost_models.interface import Context, CostModel
+from cost_models.models import BUILT_IN, MODELS, listed_views, shipped_weights
+from cost_models.programs.task import GENERIC_CPU, Device
+from cost_models.registry import Entry, canonical
+from cost_models.settings import as_json, changed_settings, checked_settings
+from cost_models.weight_files import trained_settings
+
+SHIPPED = "shipped"
+NONE = "none"
+_OWN_KEYS = ("name", "label", "weights", "settings")
+
+
+def split_view(name: str) -> tuple[str, dict[str, Any]]:
+    """`moses[knobs]` is moses, with the setting `view: knobs`."""
+    plain = canonical(name).removesuffix("[knobs]").rstrip("-")
+    return plain, {"view": "knobs"} if canonical(name).endswith("[knobs]") else {}
+
+
+def model_label(name: str, settings: Mapping[str, Any]) -> str:
+    return f"{name}[knobs]" if settings.get("view") == "knobs" else name
+
+
+@dataclass(frozen=True)
+class ResolvedModel:
+    entry: Entry
+    settings: dict[str, Any]
+    """Those that were given, over those that the weights were trained with."""
+    weights: Path | None
+    weights_name: str | None
+    views: tuple[str, ...]
+    values: dict[str, Any] = field(default_factory=dict)
+    """Every setting's value, defaults included."""
+    parts: dict[str, "ResolvedModel"] = field(default_factory=dict)
+    """The models that it is made of, by the setting that names each."""
+
+    @property
+    def label(self) -> str:
+        return model_label(self.entry.name, self.settings)
+
+    def with_parts(self) -> Iterator["ResolvedModel"]:
+        yield self
+        for part in self.parts.values():
+            yield from part.with_parts()
+
+    def create(self, context: Context) -> CostModel:
+        kind = MODELS.load(self.entry)
+        model = kind(kind.Settings.model_validate(self._spelt_out()), context)
+        if self.weights:
+            model.load(self.weights)
+        return model
+
+    def _spelt_out(self) -> dict[str, Any]:
+        return self.settings | {
+            key: part._spelt_out() | {"name": part.entry.name, "weights": str(part.weights or NONE)}
+            for key, part in self.parts.items()
+        }
+
+
+@dataclass(frozen=True)
+class Resolver:
+    plugins: Sequence[Entry] = ()
+    locate: Callable[[str], Path] = Path
+    """From a folder of weights as it was written, to its path."""
+    unnamed_weights: Literal["usual", "shipped", "none"] = "usual"
+    """What a model starts from if no weights are named. `usual` is as in a search."""
+
+    def look_up(self, name: str, settings: Mapping[str, Any], weights: str | None) -> ResolvedModel:
+        """As much as can be known without importing the model."""
+        plain, implied = split_view(name)
+        entry, given = MODELS.find(plain, self.plugins), implied | dict(settings)
+        named = weights or self._unnamed(entry, given)
+        folder = self._folder(entry, named)
+        # Weights only fit the settings that they were trained with, so those are the defaults.
+        trained = trained_settings(folder, entry.name) if folder else {}
+        return ResolvedModel(entry, trained | given, folder, named if folder else None, listed_views(entry))
+
+    def resolve(self, name: str, settings: Mapping[str, Any], weights: str | None = None) -> ResolvedModel:
+        found = self.look_up(name, settings, weights)
+        kind = MODELS.load(found.entry)
+        given = split_view(name)[1] | dict(settings)
+        found = replace(found, settings=changed_settings(kind.Settings, found.settings) | given)
+        chosen = checked_settings(kind.Settings, found.settings, found.entry.name, "label", "weights", "sweep")
+        # Parts start cold only in a model that can then train them.
+        is_fixed = self.unnamed_weights == NONE and kind.fit is CostModel.fit
+        inner = replace(self, unnamed_weights="usual") if is_fixed else self
+        parts = {key: inner.resolve_part(key, getattr(chosen, key)) for key in kind.parts}
+        views = [view for part in parts.values() for view in part.views] if parts else kind.views
+        values = {key: own.values | {"name": own.entry.name, "weights": own.weights_name} for key, own in parts.items()}
+        return replace(
+            found,
+            views=(view,) if (view := chosen_view(chosen)) else tuple(dict.fromkeys(views)),
+            values=as_json(chosen) | values,
+            parts=parts,
+        )
+
+    def resolve_part(self, key: str, named: str | Mapping[str, Any]) -> ResolvedModel:
+        """A model that another names in its setting `key`, as a suite would."""
+        given: dict[str, Any] = {"name": named} if isinstance(named, str) else dict(named)
+        own = {canonical(word): given.pop(word) for word in list(given) if canonical(word) in _OWN_KEYS}
+        try:
+            if not isinstance(own.get("name"), str):
+                raise InputError("a model needs a name, as in {name: xgboost}")
+            return self.resolve(own["name"], (own.get("settings") or {}) | given, own.get("weights"))
+        except SettingError as error:
+            raise SettingError((key, *error.place), error.problem) from None
+        except InputError as error:
+            raise SettingError((key,), str(error)) from None
+
+    def _unnamed(self, entry: Entry, given: Mapping[str, Any]) -> str:
+        # Shipped weights are for a model's own view.
+        if self.unnamed_weights == NONE or not shipped_weights(entry) or given.get("view"):
+            return NONE
+        return SHIPPED if self.unnamed_weights == SHIPPED or BUILT_IN[entry.name].starts_shipped else NONE
+
+    def _folder(self, entry: Entry, named: str) -> Path | None:
+        if named.lower() == NONE:
+            return None
+        if named.lower() == SHIPPED:
+            if (shipped := shipped_weights(entry)) is None:
+                raise InputError(f"{entry.name} has no shipped weights; name a folder of weights, or none")
+            return shipped
+        if not (folder := self.locate(named).expanduser()).is_dir():
+            raise InputError(f"no such folder of weights: {folder}")
+        return folder
+
+
+def create(
+    name: str,
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    device: Device | None = None,
+    **settings: Any,
+) -> CostModel:
+    """A registered model, in this process. `weights` and the settings are as in a suite.
+
+    `device` is what it is made for, such as the `device` of some programs; by default, a generic CPU.
+    """
+    resolved = Resolver().resolve(name, settings, None if weights is None else os.fspath(weights))
+    try:
+        return resolved.create(Context(seed, device or GENERIC_CPU, psutil.cpu_count(logical=False) or 1))
+    except ModelError as error:
+        raise InputError(str(error)) from error

@@ -1,0 +1,48 @@
+"""Checks the settings of a model or a search."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from cost_models.errors import SettingError, problems, suggest
+
+
+class NoSettings(BaseModel):
+    pass
+
+
+def setting_keys(kind: type[BaseModel]) -> list[str]:
+    return [own.alias or name for name, own in kind.model_fields.items()]
+
+
+def checked_settings(kind: type[BaseModel], given: Mapping[str, Any], owner: str, *other_keys: str) -> Any:
+    """`other_keys` may stand beside the settings, and so may be what a mistyped key meant."""
+    known = setting_keys(kind)
+    for key in given:
+        if key not in known and kind.model_config.get("extra") != "allow":
+            raise SettingError((key,), f"unknown key {key!r} for {owner}; {suggest(key, [*known, *other_keys])}")
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise SettingError(*problems(error)[0]) from None
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def as_json(values: Any) -> Any:
+    return to_jsonable_python(values, by_alias=True, inf_nan_mode="strings", fallback=_plain)
+
+
+def changed_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Of settings that were stored as JSON, those that the model still has and that are not its defaults."""
+    defaults = {
+        own.alias or name: as_json(own.get_default(call_default_factory=True, validated_data=dict(stored)))
+        for name, own in kind.model_fields.items()
+        if not own.is_required()
+    }
+    has_any = kind.model_config.get("extra") == "allow"
+    return {k: v for k, v in stored.items() if (has_any or k in setting_keys(kind)) and defaults.get(k, ()) != v}

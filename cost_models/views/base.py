@@ -1,0 +1,50 @@
+"""What a view is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cost_models.programs.rows import Rows
+from cost_models.programs.task import Task
+
+if TYPE_CHECKING:
+    from cost_models.programs.batch import Programs
+
+
+class View(ABC):
+    """Subclass this, write `compute`, and decorate the class with `register_view`."""
+
+    width: ClassVar[int | None] = None
+    """How many columns its rows have, if that is the same for every task."""
+    is_costly: ClassVar[bool] = False
+    """Whether it schedules every program in TVM, which takes thousands of times longer than array operations."""
+
+    @classmethod
+    def skip_reason(cls, task: Task) -> str | None:
+        """Why the programs of this task do not have the view. By default it needs the task's computation."""
+        return None if task.definition else f"{task.origin} logs lack the computation"
+
+    @abstractmethod
+    def compute(self, programs: "Programs") -> Any:
+        """The view of a whole batch: usually an array with a row a program, or `Rows`."""
+
+
+class ScheduleView(View):
+    """A view of TVM's schedules: set `width`, and write `rows`. It is computed on all cores, and cached offline."""
+
+    width: ClassVar[int]
+    is_costly = True
+
+    @abstractmethod
+    def rows(self, schedule: Any, context: Any) -> np.ndarray | Sequence[Any]:
+        """Any number of rows for one postprocessed `Schedule`. `context` is its MetaSchedule `TuneContext`."""
+
+    def compute(self, programs: "Programs") -> Rows:
+        return programs.executor.cached_rows(self, programs)
+
+    def extract(self, programs: "Programs") -> Rows:
+        """A program that TVM rejects has no rows."""
+        found = programs.map_with_context(self.rows) if len(programs) else []
+        return Rows.pack([np.reshape(() if own is None else own, (-1, self.width)) for own in found], self.width)

@@ -1,0 +1,1 @@
+"""The Python interface, which the commands are thin over. Bad input raises `InputError` with their message."""

@@ -1,0 +1,50 @@
+"""What a log format is."""
+
+import json
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from harness.datasets.logs.entries import LogRecord, Result, TraceBuilder, Workload, read_target
+
+
+class LogFormat(ABC):
+    """Subclass this, write `matches` and `parse`, and decorate the class with `register_log_format`.
+
+    Each file gets an object of its own, which sees its lines in order.
+    """
+
+    example: ClassVar[str] = ""
+    """A line or a few with a valid record, for the contract test."""
+
+    def __init__(self, name: str, path: Path, file_hash: str) -> None:
+        self.name, self.path, self.file_hash = name, path, file_hash
+
+    @classmethod
+    def skip_reason(cls, path: Path) -> str | None:
+        """Why the format does not apply to this file, whatever its lines are."""
+        return None
+
+    @staticmethod
+    def decode(text: bytes) -> Any:
+        """From a line's bytes to what `matches` and `parse` get."""
+        return json.loads(text)
+
+    @abstractmethod
+    def matches(self, line: Any) -> bool:
+        """Whether the line is of this format."""
+
+    @abstractmethod
+    def parse(self, line: Any) -> LogRecord | None:
+        """None for a line that holds no record, such as a header. `ValueError` skips a damaged line."""
+
+    def record(self, task: str, knobs: Sequence[int], seconds: float | None, target: str = "llvm") -> LogRecord:
+        """The record of a program that is known by its knobs alone. `seconds` is None for a failure."""
+        trace = TraceBuilder()
+        trace.decide([operator.index(knob) for knob in knobs])
+        result = Result.of([] if seconds is None else [float(seconds)], 0, None)
+        return LogRecord(
+            Workload(self.name, task, task), read_target(target), trace.instructions, trace.decisions, result
+        )

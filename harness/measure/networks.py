@@ -1,0 +1,71 @@
+"""Whole networks that are loaded side by side, so that they can be timed in turns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from harness.measure.link import Link
+from harness.measure.worker.networks import LoadedNetwork
+from harness.measure.worker.session import Session
+from harness.networks.imported import ImportedNetwork
+from harness.runtimes.base import Runtime
+from harness.runtimes.tvm_library import TvmLibrary
+from harness.workers import ForkServer, ObjectWorker
+
+_LOADING_SECONDS = 3600
+_DEVICE_SECONDS = 300
+
+
+class LoadedNetworks(ExitStack, ABC):
+    """Leaving it ends their processes, so the next ones start fresh."""
+
+    @abstractmethod
+    def load(self, name: str, create: Callable[[], Runtime]) -> tuple[list[np.ndarray], float]:
+        """Returns the outputs of a first call, and about how long that took."""
+
+    @abstractmethod
+    def turn(self, name: str) -> float:
+        """The median call of one short turn."""
+
+
+class LocalNetworks(LoadedNetworks):
+    """Each has a process of its own, which rests outside its turns."""
+
+    def __init__(self, workers: ForkServer) -> None:
+        super().__init__()
+        self._workers = workers
+        self._loaded: dict[str, ObjectWorker[LoadedNetwork]] = {}
+
+    def load(self, name: str, create: Callable[[], Runtime]) -> tuple[list[np.ndarray], float]:
+        worker = ObjectWorker(self._workers, partial(LoadedNetwork, create), _LOADING_SECONDS)
+        self._loaded[name] = self.enter_context(worker)
+        with worker.resumed():
+            return worker.ask(LoadedNetwork.first_call, timeout=_LOADING_SECONDS)
+
+    def turn(self, name: str) -> float:
+        with (worker := self._loaded[name]).resumed():
+            return worker.ask(LoadedNetwork.turn, timeout=_LOADING_SECONDS)
+
+
+class DeviceNetworks(LoadedNetworks):
+    """A device serves one session at a time, so all share its process."""
+
+    def __init__(self, link: Link, network: ImportedNetwork) -> None:
+        super().__init__()
+        self._link, self._network = self.enter_context(link), network
+        self._paths: dict[str, Path] = {}
+
+    def load(self, name: str, create: Callable[[], Runtime]) -> tuple[list[np.ndarray], float]:
+        library = create()
+        assert isinstance(library, TvmLibrary)
+        self._paths[name] = library.path
+        return self._link.ask(Session.run_network, library.path, self._network, timeout=_DEVICE_SECONDS), self.turn(
+            name
+        )
+
+    def turn(self, name: str) -> float:
+        return self._link.ask(Session.time_network, self._paths[name], self._network, timeout=_DEVICE_SECONDS)

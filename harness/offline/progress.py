@@ -1,0 +1,56 @@
+"""Shows how far a model's offline work is, and what it prints meanwhile."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import rich.progress
+from rich.console import Console
+
+_PLAIN_LINES = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    done: int
+    total: int
+
+
+class PrintedLines(io.TextIOBase):
+    """Stands for a worker's stdout and stderr."""
+
+    def __init__(self, emit: Callable[[str], None]) -> None:
+        self._emit, self._open_line = emit, ""
+
+    def write(self, text: str) -> int:
+        *lines, self._open_line = (self._open_line + text).split("\n")
+        for line in lines:
+            # A progress bar draws over itself, and only its last state stays.
+            self._emit(line.rstrip("\r").rpartition("\r")[2])
+        return len(text)
+
+    def close(self) -> None:
+        self.write("\n" * bool(self._open_line))
+
+
+@contextmanager
+def showing(title: str) -> Iterator[Callable[[Step | str], None]]:
+    console, bars, shown = Console(stderr=True, markup=False, highlight=False), {}, set()
+    columns = (rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn())
+    counts = (rich.progress.MofNCompleteColumn(), rich.progress.TimeRemainingColumn())
+    with rich.progress.Progress(*columns, *counts, console=console, disable=not console.is_terminal) as display:
+
+        def show(step: Step | str) -> None:
+            if isinstance(step, str):
+                console.print(f"{title}: {step}", soft_wrap=True, emoji=False)
+                return
+            if step.name not in bars:
+                bars[step.name] = display.add_task(f"{title}: {step.name}", total=step.total)
+            display.update(bars[step.name], completed=step.done)
+            if not console.is_terminal and (mark := (step.name, _PLAIN_LINES * step.done // step.total)) not in shown:
+                shown.add(mark)
+                console.print(f"{title}: {step.name} {step.done}/{step.total}")
+
+        yield show

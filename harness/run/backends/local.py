@@ -1,0 +1,43 @@
+"""Runs cells on this machine, one at a time."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import groupby
+
+from harness.load import LoadMeter
+from harness.machine import BUSY_LOAD
+from harness.measure.supervisor import DeadlineReached
+from harness.measure.survey import Site
+from harness.run.cell import run_cell
+from harness.run.finish.stage import FinishJob, run_finish
+from harness.run.plan.groups import Survey
+from harness.run.queue import CellQueue
+from harness.store.records import Finish
+from harness.suite import Suite
+from harness.suite.targets import TargetSpec
+from harness.workers import ForkServer
+
+
+class LocalBackend:
+    def __init__(self, suite: Suite, workers: ForkServer, say: Callable[[str], None]) -> None:
+        self._suite, self._workers, self._say, self._load = suite, workers, say, LoadMeter()
+
+    def find_site(self, target: TargetSpec, survey: Survey) -> Site:
+        return survey(target, self._suite.timeouts.device, self._workers)
+
+    def run_cells(self, queue: CellQueue) -> None:
+        """A block, which is every model at one seed of one group, starts only if it fits."""
+        if (load := self._load.share() or 0) > BUSY_LOAD:
+            self._say(f"warning: this machine is busy: other work takes {load:.0%} of its cores, and disturbs timings")
+        with suppress(DeadlineReached):
+            for _, members in groupby(list(queue.waiting), key=lambda cell: (cell.record.group, cell.record.seed)):
+                stop_at = queue.stop_at(block := list(members))
+                if stop_at is not None and time.monotonic() + queue.expected_seconds(block) > stop_at:
+                    return
+                for cell in block:
+                    outcome = run_cell(cell, queue.suite, queue.folder, self._workers, queue.follow(cell), stop_at)
+                    queue.end(cell, outcome)
+
+    def finish(self, job: FinishJob, draft: Finish) -> Finish:
+        return run_finish(job, draft, self._workers, self._say)

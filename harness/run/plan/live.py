@@ -1,0 +1,122 @@
+"""Tasks that come from an imported network, and are measured on a device."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness.datasets import catalogue
+from harness.errors import InputError
+from harness.machine import Machine, library_versions, this_machine
+from harness.measure.clock import Clock
+from harness.measure.survey import Site, survey, target_threads
+from harness.models.executor import PoolExecutor, preload_scheduling
+from harness.networks.loading import load_network
+from harness.plugins import call_safely
+from harness.run import duration
+from harness.run.finish.stage import FinishJob
+from harness.run.plan.groups import CellParts, PlannedGroup, Planning, TaskSource, group_record
+from harness.runtimes.base import Deployment
+from harness.runtimes.planning import Baseline, inspect_baseline
+from harness.search.planning import PlannedSearch
+from harness.sources import module_source
+from harness.store.folder import RunFolder
+from harness.store.reading import StoredCell
+from harness.store.records import digest
+from harness.store.trials import leading_trials
+from harness.suite import Suite
+from harness.suite.targets import TargetSpec
+from harness.workers import ForkServer
+
+_MEASURER = "harness.measure.remote"
+
+
+@dataclass(frozen=True)
+class LiveGroup(PlannedGroup):
+    search: PlannedSearch
+    deployment: Deployment
+    baselines: list[Baseline]
+
+    @property
+    def device_name(self) -> str:
+        return catalogue.device_name(self.record.device, self.record.hardware or self.record.machine)
+
+    def key_inputs(self, suite: Suite) -> dict[str, str]:
+        return {"search": digest(self.search.spec), "timeouts": digest(suite.timeouts.build, suite.timeouts.run)}
+
+    def preload(self, workers: ForkServer) -> None:
+        workers.preload(_MEASURER)
+        preload_scheduling(self.tasks, workers)
+
+    @contextmanager
+    def open_cell(self, suite: Suite, workers: ForkServer) -> Iterator[CellParts]:
+        from harness.measure.remote import live_measurer
+
+        clock, device, cores = Clock(), self.record.device, this_machine().cores
+        with live_measurer(workers, device, self.target.rpc, cores, suite.timeouts, clock) as measurer:
+            yield CellParts(
+                clock,
+                measurer,
+                PoolExecutor(measurer.pool, clock),
+                lambda task, rng: self.search.create(task, device, rng, lambda: clock.seconds),
+                cores,
+            )
+
+    def cell_seconds(self, suite: Suite, is_costly: bool) -> float:
+        return duration.cell_seconds(suite, is_costly)
+
+    def finish_seconds(self, suite: Suite, cells: int) -> float:
+        return duration.finish_seconds(suite, len(self.tasks), cells)
+
+    def finish_job(self, folder: RunFolder, cells: list[StoredCell]) -> FinishJob:
+        leaders = {
+            own.plan.key: leading_trials(folder.trials_path(own.plan.key), own.trials.leaders()) for own in cells
+        }
+        return FinishJob(self.record.network, self.target, self.deployment, self.tasks, self.baselines, leaders)
+
+    def baseline_inputs(self) -> dict[str, str]:
+        known = self.record.versions or {}
+        return {
+            own.name: digest(own.source.digest, library_versions(own.source.libraries, known)) for own in self.baselines
+        }
+
+
+def _require_linker() -> None:
+    if not any(map(shutil.which, [os.environ.get("CXX", "g++"), "g++", "gcc", "clang++", "clang", "c++", "cc"])):
+        raise InputError("TVM needs a C compiler to link a tuned network, and none is on PATH; install gcc or clang")
+
+
+class LiveTasks(TaskSource):
+    survey = staticmethod(survey)
+
+    def groups(self, planning: Planning, sites: Mapping[int, Site]) -> Iterator[LiveGroup]:
+        _require_linker()
+        source, search, workers = planning.source, planning.search, planning.workers
+        own_sites = [sites[index] for index in self.targets]
+        devices = [site.device for site in own_sites if site.device]
+        sources = (search.source, module_source([_MEASURER]))
+        for index, spec in enumerate(source.suite.networks):
+            planning.say(f"Importing {spec.label}")
+            network, all_tasks = load_network(source, index, devices, workers)
+            for target, site, device, tasks in zip(self.targets.values(), own_sites, devices, all_tasks, strict=True):
+                search.require_fit(tasks, source, workers)
+                deployment = Deployment(network, device, target.rpc)
+                with source.blaming(("baselines",)):
+                    baselines = [
+                        call_safely([entry], workers, inspect_baseline, name, entry, deployment)
+                        for name, entry in planning.baselines.items()
+                    ]
+                record = group_record(
+                    source, spec.label, tasks, site, network_digest=network.digest_with(tasks), device=device
+                )
+                yield LiveGroup(record, target, tasks, *sources, search, deployment, baselines)
+
+    def threads(self, target: TargetSpec, machine: Machine) -> int | None:
+        is_own_cpu = not target.rpc and (not target.tvm or target.tvm.get("kind") == "llvm")
+        return target_threads(target, machine) if is_own_cpu else target.threads
+
+    def seconds(self, suite: Suite, costly: Sequence[bool], tasks: Sequence[int]) -> float:
+        searching = len(suite.seeds) * sum(duration.cell_seconds(suite, own) for own in costly)
+        finishing = sum(duration.finish_seconds(suite, count, len(costly) * len(suite.seeds)) for count in tasks)
+        return duration.import_seconds(tasks) + len(self.targets) * (len(tasks) * searching + finishing)

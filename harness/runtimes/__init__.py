@@ -1,0 +1,16 @@
+"""What a whole network can be timed in. Importing a runtime imports none of its libraries."""
+
+from cost_models.registry import Registry
+from harness.runtimes.base import Runtime
+
+RUNTIMES: Registry[Runtime] = Registry(
+    "runtime",
+    Runtime,
+    "tunebench.runtimes",
+    {
+        "untuned": ("harness.runtimes.tvm_library:TvmLibrary", "untuned TVM"),
+        "torch": ("harness.runtimes.eager_torch:EagerTorch", "eager PyTorch"),
+        "onnxruntime": ("harness.runtimes.onnx_runtime:OnnxRuntime", "ONNX Runtime"),
+    },
+)
+register_runtime = RUNTIMES.register

@@ -1,0 +1,31 @@
+"""The baseline `torch`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.runtimes.base import Deployment, Runtime
+
+
+class EagerTorch(Runtime):
+    @classmethod
+    def skip_reason(cls, deployment: Deployment) -> str | None:
+        return "an ONNX file has no PyTorch form" if deployment.network.spec.onnx else None
+
+    def load(self) -> Callable[[], Any]:
+        import torch
+
+        torch.set_num_threads(self.threads)
+        module, inputs = self.network.torch_module(), [torch.from_numpy(array) for array in self.network.inputs()]
+
+        def call() -> Any:
+            with torch.inference_mode():
+                return module(*inputs)
+
+        return call
+
+    def outputs(self, result: Any) -> list[np.ndarray]:
+        from torch.utils._pytree import tree_leaves
+
+        return super().outputs(tree_leaves(result))

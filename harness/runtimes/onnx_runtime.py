@@ -1,0 +1,21 @@
+"""The baseline `onnxruntime`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from harness.runtimes.base import Runtime
+
+
+class OnnxRuntime(Runtime):
+    def prepare(self) -> None:
+        self.network.onnx_file()
+
+    def load(self) -> Callable[[], Any]:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = self.threads, 1
+        session = onnxruntime.InferenceSession(self.network.onnx_file(), options, providers=["CPUExecutionProvider"])
+        names = [value.name for value in session.get_inputs()]
+        return partial(session.run, None, dict(zip(names, self.network.inputs(), strict=True)))

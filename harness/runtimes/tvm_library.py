@@ -1,0 +1,40 @@
+"""A network as TVM compiles it: with tuned programs, or as the baseline `untuned` with none."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cost_models import Task
+from harness.runtimes.base import Deployment, Runtime
+from harness.store.records import Trial
+
+
+class TvmLibrary(Runtime):
+    def __init__(
+        self, deployment: Deployment, folder: Path, tasks: Sequence[Task] = (), best: Sequence[Trial] = ()
+    ) -> None:
+        super().__init__(deployment, folder)
+        self._choices = [(tasks[trial.task], trial.sketch, trial.decisions) for trial in best]
+        self._linker = deployment.rpc.linker if deployment.rpc else None
+        # A remote device links its objects itself, unless there is a linker for it here.
+        self.path = folder / ("network.tar" if deployment.rpc and not self._linker else "network.so")
+
+    def prepare(self) -> None:
+        from harness.networks import graph
+
+        module = graph.apply_programs(graph.read_module(self.network.module), self._choices, self.deployment.device)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            options = {"workspace_dir": scratch} | ({"cc": self._linker} if self._linker else {})
+            graph.compile_module(module, self.deployment.device.target).export_library(str(self.path), **options)
+
+    def load(self) -> Callable[[], Any]:
+        import tvm
+
+        from harness.threads import use_threads
+
+        use_threads(self.threads)
+        main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), tvm.cpu())["main"]
+        return partial(main, *map(tvm.runtime.tensor, self.network.inputs()))

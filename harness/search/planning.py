@@ -1,0 +1,70 @@
+"""Resolves a suite's search and space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cost_models import Device, Task
+from cost_models.registry import Entry
+from cost_models.settings import checked_settings
+from cost_models.spaces import SPACES
+from cost_models.views import VIEWS
+from harness.errors import InputError, SettingError
+from harness.plugins import call_safely, views_read
+from harness.search import SEARCHES
+from harness.search.base import Now, Search
+from harness.sources import Source, joined, member_source
+from harness.suite import SuiteFile
+from harness.suite.schema import SearchSpec
+from harness.workers import ForkServer
+
+
+@dataclass(frozen=True)
+class PlannedSearch:
+    spec: SearchSpec
+    """With its space filled in."""
+    search: Entry
+    space: Entry
+    views: tuple[Entry, ...]
+    source: Source
+
+    def create(self, task: Task, device: Device, rng: np.random.Generator, now: Now) -> Search:
+        for view in self.views:
+            VIEWS.load(view)
+        return SEARCHES.load(self.search)(SPACES.load(self.space)(task, device), self.spec, rng, now)
+
+    def require_fit(self, tasks: Sequence[Task], source: SuiteFile, workers: ForkServer) -> None:
+        """Every cell has the same search, so one that does not apply leaves nothing to run."""
+        with source.blaming(("search",)):
+            call_safely([self.search, self.space], workers, _require_fit, self, tasks)
+
+
+def _require_fit(planned: PlannedSearch, tasks: Sequence[Task]) -> None:
+    for entry, kind in ((planned.search, SEARCHES.load(planned.search)), (planned.space, SPACES.load(planned.space))):
+        for task in tasks:
+            if reason := kind.skip_reason(task):
+                raise InputError(f"the {entry.kind} {entry.name} does not apply to {task.name}: {reason}")
+
+
+def _inspect(spec: SearchSpec, search: Entry, plugins: Sequence[Entry]) -> PlannedSearch:
+    kind = SEARCHES.load(search)
+    checked_settings(kind.Settings, spec.settings, search.name, *SearchSpec.model_fields)
+    kind.check(spec)
+    try:
+        space = SPACES.find(spec.space or kind.usual_space, plugins)
+    except InputError as error:
+        raise SettingError(("space",), str(error)) from None
+    source = joined([member_source(search, kind), member_source(space, SPACES.load(space))])
+    views = views_read((), source, plugins)
+    filled = spec.model_copy(update={"space": space.name})
+    return PlannedSearch(filled, search, space, tuple(views), joined([source, *views.values()]))
+
+
+def plan_search(source: SuiteFile, plugins: Sequence[Entry], workers: ForkServer) -> PlannedSearch:
+    spec = source.suite.search
+    with source.blaming(("search", "name")):
+        search = SEARCHES.find(spec.name, plugins)
+    spaces = [entry for entry in SPACES.entries(plugins) if entry.name == spec.space or search.origin != "built-in"]
+    with source.blaming(("search",)):
+        return call_safely([search, *spaces], workers, _inspect, spec, search, plugins)

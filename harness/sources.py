@@ -1,0 +1,196 @@
+"""Which code a model, a view or a search runs, read from its files. What else is loaded makes no difference."""
+
+import ast
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from cost_models.registry import Entry, source_file
+from harness.store.records import digest
+
+_OURS = ("cost_models", "harness")
+# Of our own modules, only these can change a result. The others find, check, store and report.
+_COUNTED = (
+    *(f"cost_models.{name}." for name in ("bridges", "builtin", "features", "history", "interface", "neural")),
+    *(f"cost_models.{name}." for name in ("programs", "spaces", "trees", "views")),
+    *(f"harness.{name}." for name in ("measure", "runtimes", "search", "threads")),
+)
+_PLUMBING = {"cloudpickle", "filelock", "psutil", "pydantic", "safetensors"}
+_LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+Wanted = frozenset[str] | None
+"""The names that are taken from a file; None for all."""
+
+
+@dataclass(frozen=True)
+class Source:
+    digest: str
+    """Comments, docstrings and layout do not change it."""
+    libraries: frozenset[str]
+    """The installed packages' modules that it imports."""
+    files: tuple[Path, ...]
+    """Those of the user's own."""
+    words: frozenset[str]
+    """The attributes and strings in those files, among which are any views that it reads."""
+
+
+def _bound(statement: ast.stmt) -> set[str]:
+    """The names that a top-level statement defines. None for one that does something else."""
+    match statement:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
+            return {name}
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            return {name}
+        case ast.Import(names=[alias]) | ast.ImportFrom(names=[alias]):
+            return {alias.asname or alias.name.partition(".")[0]}
+    return set()
+
+
+def _with_all_they_use(roots: list[ast.stmt], statements: list[ast.stmt]) -> list[ast.stmt]:
+    while True:
+        used = {node.id for root in roots for node in ast.walk(root) if isinstance(node, ast.Name)}
+        found = [own for own in statements if own in roots or _bound(own) & used]
+        if len(found) == len(roots):
+            return found
+        roots = found
+
+
+def _is_member(statement: ast.stmt) -> bool:
+    calls = [own.func for own in getattr(statement, "decorator_list", ()) if isinstance(own, ast.Call)]
+    return any(ast.unparse(call).rpartition(".")[2].startswith("register") for call in calls) and isinstance(
+        statement, ast.ClassDef
+    )
+
+
+@cache
+def _statements(text: bytes, wanted: Wanted) -> list[ast.stmt]:
+    """A file's statements, less what serves only the other members that it registers."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [own for own in body if not (isinstance(own, ast.Expr) and isinstance(own.value, ast.Constant))]
+    statements: list[ast.stmt] = []
+    for own in tree.body:
+        if isinstance(own, ast.Import):
+            statements += [ast.Import([alias]) for alias in own.names]
+        elif isinstance(own, ast.ImportFrom):
+            statements += [ast.ImportFrom(own.module, [alias], own.level) for alias in own.names]
+        else:
+            statements.append(own)
+    if wanted is None or not (others := [own for own in statements if _is_member(own) and not _bound(own) & wanted]):
+        return statements
+    theirs = _with_all_they_use(others, statements)
+    return _with_all_they_use([own for own in statements if own not in theirs or _bound(own) & wanted], statements)
+
+
+def _imports(node: ast.AST, package: str) -> Iterator[tuple[str, Wanted]]:
+    match node:
+        case ast.Import(names=aliases):
+            yield from ((alias.name, None) for alias in aliases)
+        case ast.ImportFrom(module=module, names=aliases, level=level) if package or not level:
+            name = importlib.util.resolve_name("." * level + (module or ""), package)
+            yield name, None if aliases[0].name == "*" else frozenset(alias.name for alias in aliases)
+            yield from ((f"{name}.{alias.name}", None) for alias in aliases)
+        case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
+            if ast.unparse(function).endswith(("import_module", "__import__")):
+                yield name, None
+
+
+def _specs(name: str) -> Iterator[ModuleSpec]:
+    """Of a module and of the packages around it, found without importing any."""
+    top, *inner = name.split(".")
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return
+    for part in inner:
+        if spec is None:
+            return
+        yield spec
+        spec = PathFinder.find_spec(f"{spec.name}.{part}", list(spec.submodule_search_locations or ()))
+    if spec:
+        yield spec
+
+
+class _Reader:
+    def __init__(self, own_package: str) -> None:
+        self._own_package = own_package
+        self._seen: set[tuple[Path, Wanted]] = set()
+        self._code: set[str] = set()
+        self._libraries: set[str] = set()
+        self._files: set[Path] = set()
+        self._words: set[str] = set()
+
+    def module(self, name: str, wanted: Wanted) -> None:
+        top = name.partition(".")[0]
+        for spec in _specs(name) if top not in sys.stdlib_module_names else ():
+            if spec.origin and self._is_followed(spec.name, path := Path(spec.origin).resolve()):
+                self.file(path, spec.parent or "", wanted if spec.name == name else frozenset())
+
+    def defining(self, kind: type) -> None:
+        if (path := source_file(kind)) and self._is_followed(kind.__module__, path):
+            package = sys.modules[kind.__module__].__package__ or ""
+            self.file(path, package, frozenset([kind.__qualname__.partition(".")[0]]))
+
+    def file(self, path: Path, package: str, wanted: Wanted) -> None:
+        if (path, wanted) in self._seen or path.suffix != ".py":
+            return
+        self._seen.add((path, wanted))
+        statements = _statements(path.read_bytes(), wanted)
+        self._code.add("\n".join(map(ast.dump, statements)))
+        nodes = [node for statement in statements for node in ast.walk(statement)]
+        if package.partition(".")[0] not in _OURS:
+            self._files.add(path)
+            self._words |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+            self._words |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
+        for imported in (own for node in nodes for own in _imports(node, package)):
+            self.module(*imported)
+
+    def source(self, *more: object) -> Source:
+        libraries, files = frozenset(self._libraries - _PLUMBING), tuple(sorted(self._files))
+        return Source(digest(sorted(self._code), more), libraries, files, frozenset(self._words))
+
+    def _is_followed(self, name: str, path: Path) -> bool:
+        top = name.partition(".")[0]
+        if top in _OURS:
+            # A package's own file only lists its members.
+            return f"{name}.".startswith(_COUNTED) and path.stem != "__init__"
+        if top != self._own_package and (
+            "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
+        ):
+            self._libraries |= {top} - sys.stdlib_module_names
+            return False
+        return True
+
+
+def member_source(entry: Entry, member: type) -> Source:
+    """Its own file and those of its bases, with all that they import, short of installed libraries."""
+    reader = _Reader(entry.location.partition(":")[0].partition(".")[0] if entry.origin == "entry point" else "")
+    for base in member.__mro__:
+        reader.defining(base)
+    if entry.origin == "plugin":
+        names = frozenset(base.__qualname__.partition(".")[0] for base in member.__mro__)
+        reader.file(Path(entry.location), "", names)
+    # A notebook's class has no file.
+    return reader.source(entry.pickled.hex() if entry.pickled and not source_file(member) else None)
+
+
+def module_source(names: Iterable[str]) -> Source:
+    reader = _Reader("")
+    for name in names:
+        reader.module(name, None)
+    return reader.source()
+
+
+def joined(sources: Iterable[Source]) -> Source:
+    parts = list(sources)
+    return Source(
+        digest([own.digest for own in parts]),
+        frozenset().union(*(own.libraries for own in parts)),
+        tuple(dict.fromkeys(file for own in parts for file in own.files)),
+        frozenset().union(*(own.words for own in parts)),
+    )

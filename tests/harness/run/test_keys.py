@@ -1,0 +1,151 @@
+"""A cell's key covers what can change its result, and nothing else."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cost_models
+import harness
+from cost_models import ScheduleView
+from harness.run.backends.local import LocalBackend
+from harness.run.plan.cells import make_plan
+from harness.store.folder import RunFolder
+from harness.suite import load_suite
+from tests.support.commands import report_of, tunebench, write
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+REPLAY = {"name": "recorded", "replay": str(SAMPLES / "data-format-1/test")}
+SUITE = {"plugins": "p.py", "targets": [REPLAY], "models": ["random", "reader", "other"], "budget": 4}
+PLUGIN = '''
+import numpy as np
+from cost_models import CostModel, ScheduleView, register, register_view
+
+SCALE = 1
+
+@register_view("steps")
+class Steps(ScheduleView):
+    width = 1
+
+    def rows(self, schedule, context):
+        return [SCALE * len(schedule.trace.insts)]
+
+@register("reader")
+class Reader(CostModel):
+    """It does not declare its view."""
+
+    def predict(self, programs):
+        return programs.steps.values[:, 0]
+
+@register("other")
+class Other(CostModel):
+    def predict(self, programs):
+        from neighbour import SIGN
+
+        return SIGN * np.arange(len(programs))
+'''
+ANOTHER_MODEL = """
+import math
+
+@register("third")
+class Third(CostModel):
+    def predict(self, programs):
+        return [math.pi] * len(programs)
+"""
+
+
+@pytest.fixture
+def keys(workers, tmp_path):
+    def _keys(plugin=PLUGIN, sign=1, **changes):
+        write(tmp_path / "p.py", plugin)
+        write(tmp_path / "neighbour.py", f"SIGN = {sign}")
+        source = load_suite(write(tmp_path / "s.yaml", json.dumps(SUITE | changes)))
+        plan = make_plan(source, "s", LocalBackend(source.suite, workers, print).find_site, workers, print)
+        return {(c.group.record.target, c.model.label, c.record.seed): c.record.key for c in plan.cells}
+
+    return _keys
+
+
+def repeated(before, after):
+    return sorted(place[1] for place, key in before.items() if after[place] != key)
+
+
+def test_additions_repeat_no_cell(keys):
+    more = {
+        "targets": ["host", REPLAY],
+        "networks": {"name": "dense", "m": 4},
+        "models": ["third", "tlp", *SUITE["models"]],
+        "seeds": [1, 0],
+        "baselines": [],
+    }
+    assert repeated(keys(), keys(PLUGIN + ANOTHER_MODEL, **more)) == []
+
+
+def test_an_edit_repeats_just_the_cells_that_run_it(keys):
+    before = keys()
+    assert repeated(before, keys(PLUGIN.replace("SCALE = 1", "SCALE = 2"))) == ["reader"]
+    assert repeated(before, keys(sign=-1)) == ["other"]
+    assert repeated(before, keys(PLUGIN.replace("It does not", "No, it does not") + "# A comment.")) == []
+    assert repeated(before, keys(search={"trials_per_round": 2})) == ["other", "random", "reader"]
+    assert repeated(before, keys(search={"name": "annealing"}, timeouts={"build": 99}, final_timings=3)) == []
+
+
+def test_a_setting_counts_by_its_value(keys):
+    plain, spelt_out, other = (keys(models={"name": "analytical", **own}) for own in ({}, {"gigahertz": 3}, {"gigahertz": 4}))
+    assert plain == spelt_out != other
+
+
+def test_an_edited_view_is_not_read_from_the_cache(tmp_path):
+    def scores(scale):
+        write(tmp_path / "p.py", PLUGIN.replace("SCALE = 1", f"SCALE = {scale}"))
+        suite = write(tmp_path / "s.yaml", json.dumps(SUITE | {"models": "reader", "search": {"exploration": 0}}))
+        said = tunebench("run", suite, "--out", tmp_path / "run").stderr
+        log = RunFolder(tmp_path / "run").trials_path(RunFolder(tmp_path / "run").manifest().cells[0].key)
+        return [json.loads(line)["score"] for line in log.read_text().splitlines()], said
+
+    (first, _), (second, said) = scores(1), scores(2)
+    assert second == [2 * score for score in first] and "of reader are replaced, because this changed: views" in said
+
+
+DIGESTS = """
+import json
+from cost_models.models import MODELS
+from cost_models.views import VIEWS
+from cost_models.spaces import SPACES
+from harness.search import SEARCHES
+from harness.sources import member_source, module_source
+
+found = {e.name: member_source(e, own.load(e)).digest for own in (VIEWS, SPACES, SEARCHES) for e in own.installed}
+found |= {e.name: module_source([e.location]).digest for e in MODELS.installed}
+print(json.dumps(found | {"loop": module_source(["harness.search.tuning", "cost_models.programs.batch"]).digest}))
+"""
+
+
+def test_an_edit_of_our_own_source_reaches_just_what_imports_it(tmp_path):
+    for package in (cost_models, harness):
+        shutil.copytree(package.__path__[0], tmp_path / package.__name__, ignore=shutil.ignore_patterns("weights"))
+
+    def digests(*edited):
+        for name in edited:
+            write(tmp_path / name, (tmp_path / name).read_text() + "\nEDITED = True\n")
+        return json.loads(subprocess.check_output([sys.executable, "-c", DIGESTS], cwd=tmp_path))
+
+    before = digests()
+    edited = ("cost_models/views/statements.py", "cost_models/spaces/default.py", "harness/search/annealing.py")
+    after = digests(*edited, "cost_models/features/relations.py", "cost_models/models.py", "harness/report/html.py")
+    assert {name for name in before if before[name] != after[name]} == {"statements", "default", "annealing", "autotvm"}
+
+
+def test_a_run_of_the_release_says_why_its_cells_run_again(tmp_path):
+    run = shutil.copytree(SAMPLES / "run-format-1", tmp_path / "run")
+    stored = json.loads((run / "run.json").read_text())["suite"]
+    suite = stored | {"budget": {"trials": 1}, "baselines": [], "final_timings": 1}
+    before = {path: path.read_bytes() for path in run.glob("cells/*/*")}
+    said = tunebench("run", write(tmp_path / "s.yaml", json.dumps(suite)), "--out", run).stderr
+    assert "run again, because release 0.1.0 did not record the source of their views and search" in said
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert {cell["trials"] for cell in report_of(run)["cells"]} == {1}

@@ -1,0 +1,87 @@
+"""Importing TVM and torch takes ten seconds, so most tests fork their commands and fork servers from one that has.
+
+The tests that start `COMMAND` themselves, or that set its environment, still start cold, as a user does.
+"""
+
+import atexit
+import os
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+
+from harness.workers import Worker, WorkerCrash, client, fork_server, server
+
+_MODULES = [
+    *("harness.run.finish.networks", "harness.networks.importing", "harness.networks.sources.builtin"),
+    *("torch._dynamo", "tvm.relax.frontend.torch", "onnxscript", "lightgbm", "xgboost", "tests.support.warm"),
+    *("harness.cli", "harness.run.execute", "harness.offline.evaluating", "harness.report.trends"),
+]
+_start_cold = client._serving
+
+
+@cache
+def warm_server():
+    atexit.register((stack := ExitStack()).close)
+    client._serving = _start_cold
+    warm = stack.enter_context(fork_server())
+    client._serving = partial(_start_warm, warm)
+    warm.preload(*_MODULES)
+    return warm
+
+
+def _become(folder, environment, path, out, err):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:] = path
+    for number, file in ((1, out), (2, err)):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
+
+
+def _listen(address):
+    # A fork server ends with its standard input, which here stays open.
+    os.dup2(os.pipe()[0], 0)
+    listener = socket.create_server(address, family=socket.AF_UNIX, backlog=1024)
+    return listener.detach()
+
+
+@contextmanager
+def _start_warm(warm, new, log):
+    with Worker(warm) as worker:
+        worker.call(_become, Path.cwd(), dict(os.environ), sys.path, log, log)
+        worker._send(server.main, (worker.call(_listen, new.address), new.scratch), "call")
+        try:
+            Worker(new).stop()
+            yield
+        finally:
+            os.kill(worker.pid, signal.SIGTERM)
+            with suppress(WorkerCrash):
+                worker._receive(60)
+
+
+def _command(warm, arguments):
+    from harness.cli import main
+
+    client._serving, sys.argv[1:] = partial(_start_warm, warm), arguments
+    try:
+        main()
+    except SystemExit as end:
+        return end.code or 0
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    finally:
+        sys.stderr.flush()
+
+
+def run_command(arguments, cwd=None):
+    """Its exit status, stdout and stderr."""
+    with tempfile.TemporaryDirectory() as folder, Worker(warm_server()) as worker:
+        streams = [Path(folder, name) for name in ("out", "err")]
+        worker.call(_become, cwd or Path.cwd(), dict(os.environ), sys.path, *streams)
+        return worker.call(_command, warm_server(), arguments), *(stream.read_text() for stream in streams)
