@@ -8,14 +8,15 @@ from functools import cached_property
 from harness.analysis.cells import (
     BaselineResult,
     CellResult,
-    baseline_results,
     by_model,
-    cell_results,
+    group_results,
     resolve_target,
 )
-from harness.analysis.survival import Times, Unit, horizon, times_to_target
+from harness.analysis.curves import Unit
+from harness.analysis.latency import NoiseFloor
+from harness.analysis.survival import Times, horizon, times_to_target
 from harness.store.reading import StoredRun
-from harness.store.records import Group, Manifest, digest
+from harness.store.records import Finish, Group, Manifest, digest
 from harness.suite.schema import LatencyTarget
 
 
@@ -33,14 +34,16 @@ def conditions(manifest: Manifest, group: Group) -> dict[str, str]:
 
 
 @dataclass
-class Contest:
-    """The models on one network of a board."""
+class NetworkResults:
+    """All models' results on one network of a board."""
 
     title: str
     group: Group
     rule: LatencyTarget
     cells: list[CellResult] = field(default_factory=list)
     baselines: list[BaselineResult] = field(default_factory=list)
+    finishes: list[Finish] = field(default_factory=list)
+    """The final timings of each run that has them."""
 
     @cached_property
     def target_ms(self) -> float | None:
@@ -50,7 +53,7 @@ class Contest:
     def models(self) -> dict[str, list[CellResult]]:
         return by_model(self.cells)
 
-    @property
+    @cached_property
     def ranked(self) -> list[str]:
         """The models with at least one finished, correct cell."""
         return [model for model, cells in self.models.items() if any(cell.is_ok for cell in cells)]
@@ -59,14 +62,20 @@ class Contest:
     def is_provisional(self) -> bool:
         return any(cell.provisional and cell.is_ok for cell in self.cells)
 
+    @property
+    def noise_floors(self) -> dict[str, NoiseFloor]:
+        """By run."""
+        return {cell.run: cell.noise_floor for cell in self.cells if cell.noise_floor}
+
     def times(self, model: str, unit: Unit) -> Times:
         return times_to_target(self.models[model], self.target_ms, unit, horizon(self.cells, unit))
 
     def outcomes(self, model: str) -> list[float]:
         """Final latencies; for a replay, which has none, sums of kernels."""
-        if self.group.replay is None:
-            return self.latencies(model)
-        return [cell.curve.final_ms for cell in self.models[model] if cell.is_ok and cell.curve.final_ms]
+        return [cell.outcome_ms for cell in self.models[model] if cell.outcome_ms]
+
+    def search_seconds(self, model: str) -> list[float]:
+        return [cell.search_seconds for cell in self.models[model] if cell.is_ok]
 
     def latencies(self, model: str) -> list[float]:
         return [cell.latency_ms for cell in self.models[model] if cell.is_ok and cell.latency_ms is not None]
@@ -79,11 +88,24 @@ class Board:
     title: str
     manifest: Manifest
     conditions: dict[str, str]
-    contests: list[Contest] = field(default_factory=list)
+    networks: list[NetworkResults] = field(default_factory=list)
 
     @property
     def target(self) -> str:
-        return _title(self.contests[0].group)
+        return _title(self.networks[0].group)
+
+    @property
+    def latency_basis(self) -> str:
+        return latency_basis(self.networks[0].group)
+
+    @property
+    def ranked(self) -> list[str]:
+        return list(dict.fromkeys(model for network in self.networks for model in network.ranked))
+
+
+def latency_basis(group: Group) -> str:
+    """What a verdict on latency rests on."""
+    return "sum of kernels" if group.replay else "final latency"
 
 
 def _title(group: Group) -> str:
@@ -109,7 +131,7 @@ def _labels(runs: Sequence[StoredRun]) -> list[dict[str, str]]:
 def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[list[Board], list[str]]:
     """The boards, and notes on what was kept apart or pooled. `rule` replaces the suites' latency targets."""
     boards: dict[str, Board] = {}
-    contests: dict[tuple[str, str, str], Contest] = {}
+    networks: dict[tuple[str, str, str], NetworkResults] = {}
     notes: list[str] = []
     for run, labels in zip(runs, _labels(runs), strict=True):
         notes += [
@@ -122,20 +144,22 @@ def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[
             board_key = digest(plan.target, held)
             board = boards.setdefault(board_key, Board(_title(plan), run.manifest, held))
             key = (board_key, plan.network, plan.network_digest)
-            if key not in contests:
-                namesakes = sum(other.group.network == plan.network for other in board.contests)
+            if key not in networks:
+                namesakes = sum(other.group.network == plan.network for other in board.networks)
                 title = f"{plan.network} ({namesakes + 1})" if namesakes else plan.network
-                contests[key] = Contest(title, plan, rule or plan.latency_target)
-                board.contests.append(contests[key])
+                networks[key] = NetworkResults(title, plan, rule or plan.latency_target)
+                board.networks.append(networks[key])
                 if namesakes:
                     notes.append(f"{plan.network} in {run.path} is another network of that name, shown as {title}.")
             else:
                 notes.append(
-                    f"{contests[key].title} on {plan.target} pools several runs, whose final timings were taken at "
+                    f"{networks[key].title} on {plan.target} pools several runs, whose final timings were taken at "
                     "different times; the first run's latency target rule applies."
                 )
-            contests[key].cells += [replace(cell, model=labels[cell.model]) for cell in cell_results(run, group)]
-            contests[key].baselines += baseline_results(run, group)
+            cells, baselines = group_results(run, group)
+            networks[key].cells += [replace(cell, model=labels[cell.model]) for cell in cells]
+            networks[key].baselines += baselines
+            networks[key].finishes += [group.finish] if group.finish else []
             notes += [f"{group.damage}; the final timings are left out."] if group.damage else []
     return list(boards.values()), list(dict.fromkeys(notes + _tell_apart(list(boards.values()))))
 

@@ -2,17 +2,23 @@
 
 import math
 import statistics
-from collections.abc import Iterable
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
+from harness.analysis.latency import Latency, NoiseFloor, final_latencies, noise_floor
+from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell, StoredGroup, StoredRun
-from harness.store.records import Cell, Group, NetworkTiming
+from harness.store.records import Cell, Group
+from harness.store.trials import read_records
 from harness.suite.schema import LatencyTarget
 
 FAILURES = ("failed", "timeout", "incorrect")
+NO_VALID_TRIAL = "no valid trial"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,13 @@ class CellResult:
     failed_trials: int
     disturbed_batches: int
     ranking_accuracy: float | None
+    is_replay: bool = False
+    latency_error: float | None = None
+    noise_floor: NoiseFloor | None = None
+    """Of the final timings that it was part of."""
+    learning: bool | None = None
+    warm_up_trials: int | None = None
+    other_load: float | None = None
 
     @property
     def is_ok(self) -> bool:
@@ -40,6 +53,13 @@ class CellResult:
     def has_ended(self) -> bool:
         """Whether it counts towards time to target. A failure does, as a miss: no seed is dropped."""
         return self.is_ok or self.status in FAILURES
+
+    @property
+    def outcome_ms(self) -> float | None:
+        """The final latency; for a replay, which has none, the sum of kernels."""
+        if not self.is_ok:
+            return None
+        return self.curve.final_ms if self.is_replay else self.latency_ms
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)
@@ -52,24 +72,39 @@ class BaselineResult:
     status: str
     error: str | None
     latency_ms: float | None
+    latency_error: float | None
 
 
-def _latency_ms(timing: NetworkTiming | None) -> float | None:
-    return 1e3 * statistics.median(timing.seconds) if timing and timing.status == "ok" and timing.seconds else None
+def _trial_failure(run: StoredRun, cell: StoredCell) -> str:
+    """The commonest error of a cell's trials, which the columns of its log leave out."""
+    try:
+        errors = Counter(trial.error for trial in read_records(RunFolder(run.path).trials_path(cell.plan.key)))
+    except (OSError, EOFError, ValueError, zlib.error):
+        errors = Counter()
+    if not errors:
+        return "none was recorded"
+    ((error, count),) = errors.most_common(1)
+    return f"{count} of {errors.total()} ended with: {error}"
 
 
-def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell) -> CellResult:
+def _cell_result(
+    run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency], floor: NoiseFloor | None
+) -> CellResult:
     outcome, trials = cell.outcome, cell.trials
     finish = group.finish if group.is_covered(cell) else None
     timing = finish.networks.get(cell.plan.key) if finish else None
     status, error = (outcome.status, outcome.error) if outcome else ("pending", None)
+    leaders = finish.leaders[cell.plan.key] if finish else trials.leaders()
     if cell.damage:
         status, error = "failed", cell.damage
+    elif cell.is_ok and not leaders.trial:
+        # Its network is the untuned one, which says nothing of the model.
+        status, error = "failed", f"{NO_VALID_TRIAL}: {_trial_failure(run, cell)}"
     elif timing and timing.status != "ok":
         status, error = timing.status, timing.error
     # Fresh timings are slower than a search's best, so either all of a group's finished cells use them or none.
     retimed = finish.programs if finish and group.is_finished else None
-    leaders = finish.leaders[cell.plan.key] if finish else trials.leaders()
+    latency = latencies.get(cell.plan.key) if finish and status == "ok" else None
     return CellResult(
         run=str(run.path),
         plan=cell.plan,
@@ -80,28 +115,36 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell) -> CellRe
         search_seconds=sum(outcome.phases.values()) if outcome else float(trials.clock.max(initial=0)),
         phases=outcome.phases if outcome else {},
         curve=estimate_curve(leaders, [task.weight for task in group.plan.tasks], retimed),
-        latency_ms=_latency_ms(timing),
+        latency_ms=latency and 1e3 * latency.seconds,
         provisional=retimed is None and status in ("ok", "pending"),
         failed_trials=int(np.isnan(trials.seconds).sum()),
         disturbed_batches=len(set(trials.round[trials.disturbed].tolist())),
         ranking_accuracy=ranking_accuracy(trials),
+        is_replay=group.plan.replay is not None,
+        latency_error=latency and latency.error,
+        noise_floor=floor,
+        learning=outcome and outcome.learning,
+        warm_up_trials=outcome and outcome.warm_up_trials,
+        other_load=outcome and outcome.other_load,
     )
 
 
-def cell_results(run: StoredRun, group: StoredGroup) -> list[CellResult]:
-    """In the suite's order of models, then by seed."""
-    order = {model.label: place for place, model in enumerate(run.manifest.suite.models)}
+def group_results(run: StoredRun, group: StoredGroup) -> tuple[list[CellResult], list[BaselineResult]]:
+    """The cells come in the suite's order of models, then by seed."""
+    finish, suite = group.finish, run.manifest.suite
+    latencies, floor = (final_latencies(finish), noise_floor(finish)) if finish else ({}, None)
+    order = {model.label: place for place, model in enumerate(suite.models)}
     cells = sorted(group.cells, key=lambda cell: (order.get(cell.plan.model, 0), cell.plan.seed))
-    return [_cell_result(run, group, cell) for cell in cells]
+    baselines = []
+    for runtime, timing in finish.baselines.items() if finish else ():
+        if runtime in suite.baselines:
+            ms, error = (1e3 * own.seconds, own.error) if (own := latencies.get(runtime)) else (None, None)
+            baselines.append(BaselineResult(str(run.path), runtime, timing.status, timing.error, ms, error))
+    return [_cell_result(run, group, cell, latencies, floor) for cell in cells], baselines
 
 
-def baseline_results(run: StoredRun, group: StoredGroup) -> list[BaselineResult]:
-    timings = group.finish.baselines if group.finish else {}
-    return [
-        BaselineResult(str(run.path), runtime, timing.status, timing.error, _latency_ms(timing))
-        for runtime, timing in timings.items()
-        if runtime in run.manifest.suite.baselines
-    ]
+def cell_results(run: StoredRun, group: StoredGroup) -> list[CellResult]:
+    return group_results(run, group)[0]
 
 
 def by_model(cells: Iterable[CellResult]) -> dict[str, list[CellResult]]:

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from harness.store.records import Leaders
 from harness.store.trials import Trials
+
+Unit = Literal["seconds", "trials"]
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,20 @@ class Curve:
     def final_ms(self) -> float | None:
         return float(self.ms[-1]) if len(self.ms) else None
 
+    def times_at(self, targets_ms: np.ndarray, unit: Unit) -> np.ndarray:
+        """When the estimate first reached each target; infinite if it never did."""
+        # A target taken from a cell's own final estimate must count as reached, whatever the rounding.
+        return np.append(getattr(self, unit), np.inf)[np.searchsorted(-self.ms, -targets_ms * (1 + 1e-9))]
+
     def first_at(self, target_ms: float | None) -> tuple[float, int] | None:
         """The seconds and trials at which the estimate first reached the target."""
-        if target_ms is None:
-            return None
-        # A target taken from a cell's own final estimate must count as reached, whatever the rounding.
-        reached = np.flatnonzero(self.ms <= target_ms * (1 + 1e-9))
-        return (float(self.seconds[reached[0]]), int(self.trials[reached[0]])) if len(reached) else None
+        target = np.array(target_ms or 0)
+        seconds, trials = self.times_at(target, "seconds"), self.times_at(target, "trials")
+        return (float(seconds), int(trials)) if trials < np.inf else None
+
+    def ms_at(self, times: np.ndarray, unit: Unit) -> np.ndarray:
+        """The estimate at each time; infinite before there is one."""
+        return np.append(np.inf, self.ms)[np.searchsorted(getattr(self, unit), times, "right")]
 
 
 def estimate_curve(leaders: Leaders, weights: Sequence[int], retimed: Mapping[str, float | None] | None) -> Curve:

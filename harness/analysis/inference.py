@@ -5,48 +5,80 @@ A sample is one array for each network, with a value for each cell. Networks wei
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 ALPHA = 0.05
-EFFECT_THRESHOLD = 1.1
-"""A smaller ratio gets no verdict, however certain it is."""
 SEEDS_FOR_INTERVAL = 5
-_RESAMPLES = 20_000
+LEAST_SPREAD = 0.02
+"""Two or three seeds can agree by luck, but no timing repeats more closely than this."""
+# The part of ALPHA that goes to the test which pairs equal seeds.
+_PAIRED_SHARE = 0.2
 _POWER = 0.8
 _MOST_SEEDS = 1000
 
 Sample = Sequence[np.ndarray]
-Verdict = Literal["better", "worse", "inconclusive"]
+Verdict = Literal["better", "worse", "same", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference of logarithms, and the half-width of its 95% interval."""
+
+    value: float
+    half_width: float = math.inf
+    p_value: float = 1.0
+
+    def verdict(self, margin: float) -> Verdict:
+        """`margin` is a ratio. A difference must clear half of it, which keeps false verdicts well under ALPHA."""
+        size, limit = abs(self.value), math.log(margin)
+        if size + self.half_width <= limit:
+            return "same"
+        if size - self.half_width <= limit / 2:
+            return "inconclusive"
+        return "better" if self.value > 0 else "worse"
 
 
 def mean_difference(first: Sample, second: Sample) -> float:
     return float(np.mean([a.mean() - b.mean() for a, b in zip(first, second, strict=True)]))
 
 
-def _relabelled_differences(first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    pooled = np.concatenate([first, second])
-    if min(len(first), len(second)) == 1:
-        # scipy wants two values a side. With one, each value takes that side in turn.
-        alone = pooled - (pooled.sum() - pooled) / (len(pooled) - 1)
-        return alone if len(first) == 1 else -alone
-    return stats.permutation_test(
-        (first, second), lambda a, b, axis: a.mean(axis) - b.mean(axis), n_resamples=_RESAMPLES, rng=rng
-    ).null_distribution
+def pooled_spread(samples: Sample) -> float | None:
+    """The standard deviation between seeds; None if nothing was repeated."""
+    freedom = sum(len(cells) - 1 for cells in samples)
+    return math.sqrt(sum(cells.var() * len(cells) for cells in samples) / freedom) if freedom else None
 
 
-def permutation_p(first: Sample, second: Sample) -> float:
-    """Two-sided, with labels exchanged only within a network. Exact while the relabellings are few."""
-    rng = np.random.default_rng(0)
-    nulls = [_relabelled_differences(a, b, rng) for a, b in zip(first, second, strict=True)]
-    is_exact = math.prod(len(null) for null in nulls) < _RESAMPLES
-    totals = np.zeros(1)
-    for null in nulls:
-        totals = np.add.outer(totals, null).ravel() if is_exact else totals + rng.choice(null, _RESAMPLES)
-    extreme = np.count_nonzero(np.abs(totals) / len(nulls) >= abs(mean_difference(first, second)) - 1e-12)
-    return extreme / len(totals) if is_exact else (extreme + 1) / (len(totals) + 1)
+def _standard_error(networks: Sequence[Sample], least_spread: float) -> tuple[float, float] | None:
+    """Of the mean over networks of a sum of means, with Satterthwaite's degrees of freedom."""
+    if (usual := pooled_spread([cells for own in networks for cells in own])) is None:
+        return None
+    spreads = [usual if (spread := pooled_spread(own)) is None else spread for own in networks]
+    variances = np.maximum(spreads, least_spread) ** 2 * [sum(1 / len(cells) for cells in own) for own in networks]
+    freedoms = np.array([sum(len(cells) - 1 for cells in own) for own in networks])
+    known = variances[freedoms > 0]
+    return math.sqrt(variances.sum()) / len(networks), known.sum() ** 2 / (known**2 / freedoms[freedoms > 0]).sum()
+
+
+def difference(first: Sample, second: Sample, is_paired: bool, least_spread: float = LEAST_SPREAD) -> Difference:
+    """Student's t. Equal seeds may or may not give like searches, so a paired and an unpaired test share the level."""
+    value, networks = mean_difference(first, second), list(zip(first, second, strict=True))
+    tests = [(_standard_error(networks, least_spread), 1 - _PAIRED_SHARE * is_paired)]
+    if tests[0][0] is None:
+        # With one seed, the networks are the only repeats.
+        tests = [(_standard_error([[np.concatenate(first) - np.concatenate(second)]], least_spread * 2**0.5), 1)]
+    elif is_paired:
+        tests.append((_standard_error([[a - b] for a, b in networks], least_spread * 2**0.5), _PAIRED_SHARE))
+    found = [(*error, share) for error, share in tests if error]
+    if not found:
+        return Difference(value)
+    errors, freedoms, shares = np.array(found).T
+    half_width = (special.stdtrit(freedoms, 1 - ALPHA * shares / 2) * errors).min()
+    p_value = (2 * special.stdtr(freedoms, -abs(value) / errors) / shares).min()
+    return Difference(value, float(half_width), min(float(p_value), 1.0))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -56,23 +88,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def verdict(log_speedup: float, p_value: float) -> Verdict:
-    if p_value > ALPHA or abs(log_speedup) < math.log(EFFECT_THRESHOLD):
-        return "inconclusive"
-    return "better" if log_speedup > 0 else "worse"
-
-
 def bootstrap_interval(first: Sample, second: Sample) -> tuple[float, float] | None:
     """A 95% interval for the mean difference, from resampling whole cells; None under 5 seeds."""
     if min(len(cells) for cells in (*first, *second)) < SEEDS_FOR_INTERVAL:
         return None
 
-    def difference(*samples: np.ndarray, axis: int) -> np.ndarray:
+    def statistic(*samples: np.ndarray, axis: int) -> np.ndarray:
         means = np.array([sample.mean(axis) for sample in samples])
         return (means[: len(first)] - means[len(first) :]).mean(axis=0)
 
     interval = stats.bootstrap(
-        (*first, *second), difference, n_resamples=4000, method="percentile", rng=np.random.default_rng(0)
+        (*first, *second), statistic, n_resamples=4000, method="percentile", rng=np.random.default_rng(0)
     ).confidence_interval
     return float(interval.low), float(interval.high)
 
@@ -83,23 +109,15 @@ def difference_range(first: Sample, second: Sample) -> tuple[float, float]:
     return float(np.mean([a.min() - b.max() for a, b in pairs])), float(np.mean([a.max() - b.min() for a, b in pairs]))
 
 
-def pooled_spread(samples: Sample) -> float | None:
-    """The standard deviation between seeds; None if nothing was repeated."""
-    freedom = sum(len(cells) - 1 for cells in samples)
-    return math.sqrt(sum(cells.var() * len(cells) for cells in samples) / freedom) if freedom else None
-
-
-def seeds_needed(first: Sample, second: Sample, comparisons: int) -> int | None:
-    """Seeds for an 80% chance of a verdict, if the difference and the spread are as seen. None: over 1,000.
-
-    A difference under the threshold is taken as the threshold, since no smaller one would count.
-    """
-    networks, level = len(first), ALPHA / comparisons
-    effect = max(abs(mean_difference(first, second)), math.log(EFFECT_THRESHOLD))
-    spread = pooled_spread([*first, *second]) or 0
-    seeds = np.arange(2, _MOST_SEEDS + 1)
+def detectable(spread: float, seeds: int | np.ndarray, networks: int, margin: float) -> np.ndarray:
+    """The ratio that has an 80% chance of a verdict, with two or more seeds on each network."""
     freedom = 2 * networks * (seeds - 1)
-    detectable = (stats.t.isf(level / 2, freedom) + stats.t.ppf(_POWER, freedom)) * spread
-    enough = seeds[detectable * np.sqrt(2 / (seeds * networks)) <= effect].tolist()
-    # However clear the difference, a permutation test needs enough relabellings to reach the level.
-    return next((n for n in enough if math.log(2 / level) <= networks * math.log(math.comb(2 * n, n))), None)
+    reach = special.stdtrit(freedom, 1 - ALPHA * (1 - _PAIRED_SHARE) / 2) + special.stdtrit(freedom, _POWER)
+    return math.sqrt(margin) * np.exp(reach * spread * np.sqrt(2 / (seeds * networks)))
+
+
+def seeds_needed(ratio: float, spread: float, networks: int, margin: float) -> int | None:
+    """Seeds for an 80% chance of a verdict. None: over 1,000. A ratio inside the margin is taken as the margin."""
+    seeds = np.arange(2, _MOST_SEEDS + 1)
+    enough = seeds[detectable(spread, seeds, networks, margin) <= max(ratio, 1 / ratio, margin)]
+    return int(enough[0]) if len(enough) else None

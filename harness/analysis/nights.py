@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from harness.analysis.boards import conditions
-from harness.analysis.cells import CellResult, baseline_results, by_model, cell_results, resolve_target
-from harness.analysis.inference import EFFECT_THRESHOLD
+from harness.analysis.cells import CellResult, by_model, group_results, resolve_target
 from harness.analysis.survival import horizon
 from harness.store.reading import StoredGroup, StoredRun
 from harness.store.records import Manifest, digest
 
 METRICS = ("final latency", "time to target")
-THRESHOLD = math.log(EFFECT_THRESHOLD)
+THRESHOLD = math.log(1.1)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Night:
 
 
 def _night(run: StoredRun, group: StoredGroup) -> Night:
-    plan, cells = group.plan, cell_results(run, group)
+    plan, (cells, baselines) = group.plan, group_results(run, group)
     spec = next((network for network in run.manifest.suite.networks if network.label == plan.network), None)
     described = digest(spec and [spec.name, spec.variant, spec.source])
     return Night(
@@ -84,7 +83,7 @@ def _night(run: StoredRun, group: StoredGroup) -> Night:
         conditions=conditions(run.manifest, plan) | {"network": described},
         network_digest=plan.network_digest,
         cells=cells,
-        baselines={b.runtime: b.latency_ms for b in baseline_results(run, group) if b.latency_ms},
+        baselines={b.runtime: b.latency_ms for b in baselines if b.latency_ms},
         target_ms=resolve_target(plan.latency_target, cells, plan),
         is_finished=group.is_finished,
     )

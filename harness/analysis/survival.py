@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy import stats
 
 from harness.analysis.cells import CellResult
+from harness.analysis.curves import Unit
 
-Unit = Literal["seconds", "trials"]
-_LEAST_TIME = 1e-6
+LEAST_TIME = 1e-6
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Times:
     @property
     def restricted(self) -> np.ndarray:
         """A miss counts as the horizon. Its own end would reward a model for spending its trials quickly."""
-        return np.maximum(np.where(self.reached, self.values, self.horizon), _LEAST_TIME)
+        return np.maximum(np.where(self.reached, self.values, self.horizon), LEAST_TIME)
 
     def share_reached(self) -> tuple[np.ndarray, np.ndarray]:
         """The Kaplan-Meier estimate: times, and the share of cells at the target from each on."""

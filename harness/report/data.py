@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.analysis.boards import Board, Contest
+from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.cells import CellResult
 from harness.analysis.study import Study
 from harness.report.evaluation import Accuracy
@@ -16,35 +16,52 @@ from harness.report.leaderboard import verdict_sentence
 from harness.report.tables import escape_csv
 
 OUTPUT_FORMAT = 1
+# In CSV these follow the phases, so that no released column moves.
+_LAST_COLUMNS = ("latency_error", "learning", "warm_up_trials", "other_load", "settings")
 
 
 def to_json(**content: Any) -> str:
     return json.dumps({"format": OUTPUT_FORMAT, **content}, indent=2, allow_nan=False, default=str) + "\n"
 
 
-def _cell(contest: Contest, cell: CellResult, board: Board) -> dict[str, Any]:
-    seconds, trials = cell.reached(contest.target_ms) or (None, None)
+def _identity(network: NetworkResults, cell: CellResult) -> dict[str, Any]:
+    group = network.group
     return {
         "run": cell.run,
-        "network": contest.group.network,
-        "target": contest.group.target,
+        "network": group.network,
+        "target": group.target,
         "model": cell.model,
         "seed": cell.plan.seed,
-        "mode": "replay" if contest.group.replay else "live",
+    }
+
+
+def _curve(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, Any]:
+    return _identity(network, cell) | {
+        "board": board.title,
+        "seconds": cell.curve.seconds.tolist(),
+        "trials": cell.curve.trials.astype(int).tolist(),
+        "estimated_ms": cell.curve.ms.tolist(),
+    }
+
+
+def _cell(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, Any]:
+    seconds, trials = cell.reached(network.target_ms) or (None, None)
+    return _identity(network, cell) | {
+        "mode": "replay" if network.group.replay else "live",
         "weights": cell.plan.weights,
         "pretraining": cell.plan.pretraining and cell.plan.pretraining.model_dump(),
         "status": cell.status,
         "error": cell.error,
         "trials": cell.trials,
         "search_seconds": cell.search_seconds,
-        "target_ms": contest.target_ms,
+        "target_ms": network.target_ms,
         "seconds_to_target": seconds,
         "trials_to_target": trials,
         "estimated_ms": cell.curve.final_ms,
         "latency_ms": cell.latency_ms,
-        "optimum_ms": contest.group.replay and contest.group.replay.optimum_ms,
-        "hardware": contest.group.hardware,
-        "tasks": len(contest.group.tasks),
+        "optimum_ms": network.group.replay and network.group.replay.optimum_ms,
+        "hardware": network.group.hardware,
+        "tasks": len(network.group.tasks),
         "tasks_tuned": int(np.isfinite(cell.curve.task_ms).sum()),
         "provisional": cell.provisional,
         "failed_trials": cell.failed_trials,
@@ -53,14 +70,19 @@ def _cell(contest: Contest, cell: CellResult, board: Board) -> dict[str, Any]:
         "board": board.title,
         "search": str(board.manifest.suite.search),
         "phases": cell.phases,
+        "latency_error": cell.latency_error,
+        "learning": cell.learning,
+        "warm_up_trials": cell.warm_up_trials,
+        "other_load": cell.other_load,
+        "settings": cell.plan.settings,
     }
 
 
-def _summary(contest: Contest, model: str, board: Board) -> dict[str, Any]:
-    seconds, trials = contest.times(model, "seconds"), contest.times(model, "trials")
+def _summary(network: NetworkResults, model: str, board: Board) -> dict[str, Any]:
+    seconds, trials = network.times(model, "seconds"), network.times(model, "trials")
     return {
         "board": board.title,
-        "network": contest.title,
+        "network": network.title,
         "model": model,
         "cells": len(seconds.reached),
         "hit_rate": float(seconds.reached.mean()),
@@ -73,33 +95,41 @@ def _summary(contest: Contest, model: str, board: Board) -> dict[str, Any]:
     }
 
 
-def _contests(study: Study) -> list[tuple[Board, Contest]]:
-    return [(board, contest) for board in study.boards for contest in board.contests]
+def _networks(study: Study) -> list[tuple[Board, NetworkResults]]:
+    return [(board, network) for board in study.boards for network in board.networks]
 
 
 def cell_rows(study: Study) -> list[dict[str, Any]]:
-    return [_cell(contest, cell, board) for board, contest in _contests(study) for cell in contest.cells]
+    return [_cell(network, cell, board) for board, network in _networks(study) for cell in network.cells]
 
 
 def json_report(study: Study, accuracies: list[Accuracy]) -> str:
-    contests = _contests(study)
+    networks = _networks(study)
     return to_json(
         verdict=verdict_sentence(study),
         cells=cell_rows(study),
         baselines=[
-            {"network": contest.group.network, "target": contest.group.target, **asdict(baseline)}
-            for _, contest in contests
-            for baseline in contest.baselines
+            {"network": network.group.network, "target": network.group.target, **asdict(baseline)}
+            for _, network in networks
+            for baseline in network.baselines
         ],
         comparisons=[asdict(comparison) for comparison in study.comparisons],
+        pairs=[asdict(pair) for pair in study.pairs],
+        ranking=[asdict(place) for place in study.ranking],
         summaries=[
-            _summary(contest, model, board)
-            for board, contest in contests
-            if contest.target_ms is not None
-            for model in contest.ranked
+            _summary(network, model, board)
+            for board, network in networks
+            if network.target_ms is not None
+            for model in network.ranked
         ],
         evaluation=[accuracy.model_dump() for accuracy in accuracies],
         notes=study.notes,
+        noise_floors=[
+            {"run": run, "network": network.group.network, "target": network.group.target, **asdict(floor)}
+            for _, network in networks
+            for run, floor in network.noise_floors.items()
+        ],
+        curves=[_curve(network, cell, board) for board, network in networks for cell in network.cells],
     )
 
 
@@ -109,8 +139,10 @@ def csv_report(study: Study) -> str:
         row.update({f"{phase}_seconds": seconds for phase, seconds in row.pop("phases").items()})
         pretraining = row.pop("pretraining") or {}
         row.update({f"pretraining_{key}": " ".join(v) if isinstance(v, list) else v for key, v in pretraining.items()})
+        row["settings"] = None if row["settings"] is None else json.dumps(row["settings"])
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _LAST_COLUMNS)
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: escape_csv(value) for key, value in row.items()} for row in rows)
     return text.getvalue()

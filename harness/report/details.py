@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from harness.analysis.boards import Board, Contest
+from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.study import Study
 from harness.report.leaderboard import RUNTIME_NAMES
 from harness.report.tables import NONE, Table, figure
@@ -16,14 +16,14 @@ from harness.store.records import Cell, Group, Manifest
 _TASKS_SHOWN = 12
 
 
-def _task_table(study: Study, board: Board, contest: Contest) -> Table | None:
-    if not contest.ranked:
+def _task_table(study: Study, board: Board, network: NetworkResults) -> Table | None:
+    if not network.ranked:
         return None
     shares = {
-        model: np.median([cell.curve.task_ms for cell in contest.models[model] if cell.is_ok], axis=0)
-        for model in contest.ranked
+        model: np.median([cell.curve.task_ms for cell in network.models[model] if cell.is_ok], axis=0)
+        for model in network.ranked
     }
-    reference = study.reference if study.reference in shares else contest.ranked[0]
+    reference = study.reference if study.reference in shares else network.ranked[0]
     others = [model for model in shares if model != reference]
     with np.errstate(invalid="ignore"):
         gaps = {model: shares[model] - shares[reference] for model in others}
@@ -36,16 +36,16 @@ def _task_table(study: Study, board: Board, contest: Contest) -> Table | None:
 
     rows = [
         [
-            contest.group.tasks[task].name,
-            contest.group.tasks[task].kind.replace("_", " "),
-            str(contest.group.tasks[task].weight),
+            network.group.tasks[task].name,
+            network.group.tasks[task].kind.replace("_", " "),
+            str(network.group.tasks[task].weight),
             figure(float(shares[reference][task])),
             *(gap(model, task) for model in others),
         ]
         for task in np.argsort(-interest, kind="stable")[:_TASKS_SHOWN]
     ]
     return Table(
-        f"Kernels of {contest.title} on {board.title}",
+        f"Kernels of {network.title} on {board.title}",
         ["Kernel", "Kind", "Count", f"{reference}, ms", *others],
         rows,
         f"Each kernel's share of the estimate with {reference}, and how many milliseconds each other model adds "
@@ -60,9 +60,9 @@ def _weights(cell: Cell) -> str:
     return f"{cell.weights}: {past.records:,} records of {', '.join(past.data)}, {figure(past.seconds, ' s')}"
 
 
-def _effort_table(board: Board, contest: Contest) -> Table:
+def _effort_table(board: Board, network: NetworkResults) -> Table:
     rows = []
-    for model, cells in contest.models.items():
+    for model, cells in network.models.items():
         started = [cell for cell in cells if cell.trials]
         trials = [cell.trials for cell in started]
         rows.append(
@@ -76,7 +76,7 @@ def _effort_table(board: Board, contest: Contest) -> Table:
             ]
         )
     return Table(
-        f"Searches of {contest.title} on {board.title}",
+        f"Searches of {network.title} on {board.title}",
         ["Model", "Pretrained weights", "Trials a cell", "Median search", "Failed trials", "Disturbed batches"],
         rows,
         "Pretraining is off the clock. A model without weights trains only on its own cell's trials. Failed trials "
@@ -85,23 +85,23 @@ def _effort_table(board: Board, contest: Contest) -> Table:
     )
 
 
-def contest_tables(study: Study, board: Board, contest: Contest) -> list[Table]:
-    return list(filter(None, [_task_table(study, board, contest), _effort_table(board, contest)]))
+def network_tables(study: Study, board: Board, network: NetworkResults) -> list[Table]:
+    return list(filter(None, [_task_table(study, board, network), _effort_table(board, network)]))
 
 
 def problem_table(study: Study) -> Table | None:
     rows = []
     for board in study.boards:
-        for contest in board.contests:
-            place = f"{contest.title} on {board.title}"
+        for network in board.networks:
+            place = f"{network.title} on {board.title}"
             rows += [
                 [place, f"{cell.model}, seed {cell.plan.seed}", cell.status, cell.error or NONE]
-                for cell in contest.cells
+                for cell in network.cells
                 if cell.status not in ("ok", "pending")
             ]
             rows += [
                 [place, RUNTIME_NAMES.get(b.runtime, b.runtime), b.status, b.error or NONE]
-                for b in contest.baselines
+                for b in network.baselines
                 if b.status != "ok"
             ]
     return Table("Without a result", ["Network", "Cell", "Status", "Cause"], rows, text_columns=4) if rows else None

@@ -8,10 +8,11 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from harness.analysis.boards import Board, Contest
+from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.cells import CellResult
+from harness.analysis.curves import Unit
 from harness.analysis.study import Study
-from harness.analysis.survival import Times, Unit, horizon, spent
+from harness.analysis.survival import Times, horizon, spent
 from harness.report.evaluation import Accuracy
 from harness.report.leaderboard import baseline_latencies
 from harness.report.style import GREY, Chart, Look, add_legend, looks, new_axes, plain_log, short, styled
@@ -31,9 +32,9 @@ def _quantiles(cells: list[CellResult], unit: Unit, grid: np.ndarray) -> np.ndar
     return np.where(np.isfinite(bands), bands, np.nan)
 
 
-def _latency_curves(contest: Contest, unit: Unit, look: dict[str, Look]) -> Chart | None:
+def _latency_curves(network: NetworkResults, unit: Unit, look: dict[str, Look]) -> Chart | None:
     shown = {}
-    for model, cells in contest.models.items():
+    for model, cells in network.models.items():
         # A cell under way is drawn only while its model has no finished one.
         own = [c for c in cells if c.is_ok] or [c for c in cells if c.status == "pending" and len(c.curve.ms)]
         if any(len(cell.curve.ms) for cell in own):
@@ -48,16 +49,16 @@ def _latency_curves(contest: Contest, unit: Unit, look: dict[str, Look]) -> Char
         low, middle, high = _quantiles(cells, unit, grid)
         (entries[model],) = axes.step(grid, middle, where="post", markevery=[-1], **look[model].line)
         axes.fill_between(grid, low, high, step="post", color=look[model].colour, alpha=0.13, linewidth=0)
-    finals = [curve.ms[-1] for curve in curves] + ([contest.target_ms] if contest.target_ms else [])
-    if contest.target_ms:
-        entries["(target)"] = axes.axhline(contest.target_ms, color=GREY, linewidth=1)
+    finals = [curve.ms[-1] for curve in curves] + ([network.target_ms] if network.target_ms else [])
+    if network.target_ms:
+        entries["(target)"] = axes.axhline(network.target_ms, color=GREY, linewidth=1)
     top = max(min(max(curve.ms[0] for curve in curves), _TALLEST * min(finals)), 1.15 * max(finals))
     axes.set(xlabel=_UNIT_LABELS[unit], ylabel="Sum of kernels, ms", yscale="log", xlim=(0, None))
     axes.set_ylim(min(finals) / 1.1, top * 1.05)
     plain_log(axes.yaxis)
     add_legend(axes, entries)
     caption = "The median over seeds; a band spans the lowest to the highest seed."
-    return Chart(unit, f"{contest.title}: best latency against {unit}", caption, axes.figure)
+    return Chart(unit, f"{network.title}: best latency against {unit}", caption, axes.figure)
 
 
 def _dots(values: dict[str, list[float]], look: dict[str, Look], label: str) -> Figure:
@@ -74,8 +75,8 @@ def _dots(values: dict[str, list[float]], look: dict[str, Look], label: str) -> 
     return axes.figure
 
 
-def _final_latency(contest: Contest, look: dict[str, Look]) -> Chart | None:
-    values = {model: contest.latencies(model) for model in contest.ranked} | baseline_latencies(contest)
+def _final_latency(network: NetworkResults, look: dict[str, Look]) -> Chart | None:
+    values = {model: network.latencies(model) for model in network.ranked} | baseline_latencies(network)
     if not (values := {name: own for name, own in values.items() if own}):
         return None
     figure = _dots(values, look, "End-to-end latency, ms")
@@ -84,26 +85,26 @@ def _final_latency(contest: Contest, look: dict[str, Look]) -> Chart | None:
     axes.set(xscale="log", xlim=(every.min() / 1.3, every.max() * 1.3))
     plain_log(axes.xaxis)
     caption = "The whole network, timed in fresh processes. A dot is a seed; grey dots are baselines."
-    return Chart("final-latency", f"{contest.title}: final latency", caption, figure)
+    return Chart("final-latency", f"{network.title}: final latency", caption, figure)
 
 
 def _ranked_models(board: Board) -> dict[str, list[CellResult]]:
     cells: dict[str, list[CellResult]] = {}
-    for contest in board.contests:
-        for model in contest.ranked:
-            cells.setdefault(model, []).extend(cell for cell in contest.models[model] if cell.is_ok)
+    for network in board.networks:
+        for model in network.ranked:
+            cells.setdefault(model, []).extend(cell for cell in network.models[model] if cell.is_ok)
     return cells
 
 
 def _share_reached(board: Board, look: dict[str, Look]) -> Chart | None:
-    contests = [contest for contest in board.contests if contest.target_ms is not None and contest.ranked]
-    if not contests:
+    networks = [network for network in board.networks if network.target_ms is not None and network.ranked]
+    if not networks:
         return None
     models, entries = _ranked_models(board), {}
     axes = new_axes(legend_entries=len(models))
-    end = max(horizon(contest.cells, "seconds") for contest in contests)
+    end = max(horizon(network.cells, "seconds") for network in networks)
     for model in models:
-        if parts := [contest.times(model, "seconds") for contest in contests if model in contest.ranked]:
+        if parts := [network.times(model, "seconds") for network in networks if model in network.ranked]:
             pooled = Times(np.concatenate([p.values for p in parts]), np.concatenate([p.reached for p in parts]), end)
             times, shares = pooled.share_reached()
             line = ([0, *times, end], [0, *shares, shares[-1]])
@@ -180,10 +181,10 @@ def board_charts(study: Study, board: Board, accuracies: list[Accuracy]) -> list
     look = looks(study.models)
 
     def charts() -> Iterator[tuple[str, Chart | None]]:
-        for contest in board.contests:
-            for chart in (_latency_curves(contest, "seconds", look), _latency_curves(contest, "trials", look)):
-                yield f"{contest.title}-", chart
-            yield f"{contest.title}-", _final_latency(contest, look)
+        for network in board.networks:
+            for chart in (_latency_curves(network, "seconds", look), _latency_curves(network, "trials", look)):
+                yield f"{network.title}-", chart
+            yield f"{network.title}-", _final_latency(network, look)
         for chart in (_share_reached(board, look), _phases(board), _ranking(board, look)):
             yield "", chart
         yield "", _offline(study, board, accuracies, look)

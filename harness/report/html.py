@@ -34,7 +34,7 @@ def html_report(study: Study, accuracies: list[Accuracy]) -> str:
             "title": board.title,
             "leaderboard": leaderboard(study, board),
             "charts": board_charts(study, board, accuracies),
-            "details": [table for contest in board.contests for table in details.contest_tables(study, board, contest)],
+            "details": [table for network in board.networks for table in details.network_tables(study, board, network)],
         }
         for board in study.boards
     ]

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.analysis.boards import Board, Contest
+from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.comparisons import Comparison, Ratio
 from harness.analysis.inference import SEEDS_FOR_INTERVAL
 from harness.analysis.study import Study
@@ -56,15 +56,15 @@ def _spread(values: Sequence[float], unit: str) -> str:
     return f"{middle} ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else middle
 
 
-def _model_row(contest: Contest, model: str) -> list[str]:
-    cells = contest.models[model]
+def _model_row(network: NetworkResults, model: str) -> list[str]:
+    cells = network.models[model]
     others = Counter(cell.status for cell in cells if not cell.is_ok)
     name = model + (f" ({', '.join(f'{n} {status}' for status, n in others.items())})" if others else "")
-    if model not in contest.ranked:
+    if model not in network.ranked:
         return [name, "not ranked", *[NONE] * 5]
-    seconds, trials = contest.times(model, "seconds"), contest.times(model, "trials")
+    seconds, trials = network.times(model, "seconds"), network.times(model, "trials")
     timing = [NONE] * 4
-    if contest.target_ms is not None:
+    if network.target_ms is not None:
         timing = [
             f"{seconds.reached.sum()} of {len(seconds.reached)}",
             "not reached" if seconds.median is None else figure(seconds.median, " s"),
@@ -72,37 +72,37 @@ def _model_row(contest: Contest, model: str) -> list[str]:
             NONE if trials.median is None else f"{trials.median:,.0f}",
         ]
     estimates = [cell.curve.final_ms or float("inf") for cell in cells if cell.is_ok]
-    return [name, *timing, _spread(contest.latencies(model), " ms"), figure(statistics.median(estimates), " ms")]
+    return [name, *timing, _spread(network.latencies(model), " ms"), figure(statistics.median(estimates), " ms")]
 
 
-def baseline_latencies(contest: Contest) -> dict[str, list[float]]:
+def baseline_latencies(network: NetworkResults) -> dict[str, list[float]]:
     latencies: dict[str, list[float]] = {}
-    for baseline in contest.baselines:
+    for baseline in network.baselines:
         name = RUNTIME_NAMES.get(baseline.runtime, baseline.runtime)
         latencies.setdefault(name, []).extend([baseline.latency_ms] if baseline.latency_ms else [])
     return latencies
 
 
-def contest_table(board: Board, contest: Contest) -> Table:
+def network_table(board: Board, network: NetworkResults) -> Table:
     def place(model: str) -> tuple[bool, float, float]:
-        if model not in contest.ranked:
+        if model not in network.ranked:
             return True, 0, 0
         # Rounded, so that models which all missed are ordered by latency and not by rounding error.
-        mean = round(contest.times(model, "seconds").restricted_mean, 6)
-        return False, mean, statistics.median(contest.latencies(model) or [float("inf")])
+        mean = round(network.times(model, "seconds").restricted_mean, 6)
+        return False, mean, statistics.median(network.latencies(model) or [float("inf")])
 
-    rows = [_model_row(contest, model) for model in sorted(contest.models, key=place)]
-    rows += [[name, *[NONE] * 4, _spread(ms, " ms"), NONE] for name, ms in baseline_latencies(contest).items()]
+    rows = [_model_row(network, model) for model in sorted(network.models, key=place)]
+    rows += [[name, *[NONE] * 4, _spread(ms, " ms"), NONE] for name, ms in baseline_latencies(network).items()]
     suite = board.manifest.suite
-    target = str(contest.rule) if contest.rule.ms else f"{figure(contest.target_ms, ' ms')}, {contest.rule}"
+    target = str(network.rule) if network.rule.ms else f"{figure(network.target_ms, ' ms')}, {network.rule}"
     columns = ["Model", "Reached", "Time to target", "Restricted mean", "Trials", "Final latency", "Sum of kernels"]
     caption = f"Target: {target}. Budget: {suite.budget}. Search: {suite.search}."
-    if replay := contest.group.replay:
+    if replay := network.group.replay:
         columns, *rows = ([*row[:-2], row[-1]] for row in (columns, *rows))
         caption = caption.replace(f"Search: {suite.search.name}", "Search: a sample of the records")
         caption += f" Replay of {replay.records:,} records, whose optimum is {figure(replay.optimum_ms, ' ms')}."
     return Table(
-        f"{contest.title} on {board.title}" + " (provisional)" * contest.is_provisional, columns, rows, caption
+        f"{network.title} on {board.title}" + " (provisional)" * network.is_provisional, columns, rows, caption
     )
 
 
@@ -135,7 +135,7 @@ def comparison_table(study: Study, board: Board) -> Table | None:
         for c in own
     ]
     seeds = [c.seeds for c in own]
-    caption = f"Geometric means over {len(board.contests)} networks. " if len(board.contests) > 1 else ""
+    caption = f"Geometric means over {len(board.networks)} networks. " if len(board.networks) > 1 else ""
     caption += "A miss counts as the longest search."
     if max(seeds) >= SEEDS_FOR_INTERVAL:
         caption += " Square brackets: 95% intervals."
@@ -147,6 +147,6 @@ def comparison_table(study: Study, board: Board) -> Table | None:
 
 def leaderboard(study: Study, board: Board) -> list[Table]:
     """With one network its own figures come first; with several, their summary does."""
-    contests = [contest_table(board, contest) for contest in board.contests]
+    networks = [network_table(board, network) for network in board.networks]
     summary = [table] if (table := comparison_table(study, board)) else []
-    return contests + summary if len(contests) == 1 else summary + contests
+    return networks + summary if len(networks) == 1 else summary + networks

@@ -27,8 +27,8 @@ def markdown_report(study: Study, accuracies: list[Accuracy]) -> str:
     more = [
         table
         for board in study.boards
-        for contest in board.contests
-        for table in details.contest_tables(study, board, contest)
+        for network in board.networks
+        for table in details.network_tables(study, board, network)
     ]
     parts = [
         f"**{escape_markdown(verdict_sentence(study))}**\n",

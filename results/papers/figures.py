@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.boards import Contest
+from harness.analysis.boards import NetworkResults
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.study import make_study
@@ -18,7 +18,7 @@ from harness.store.records import Trial
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
-Cost = Callable[[Contest, str], np.ndarray]
+Cost = Callable[[NetworkResults, str], np.ndarray]
 """What each of a model's cells cost, where less is better."""
 
 
@@ -40,16 +40,16 @@ def gain_of(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Gain:
 
 
 @cache
-def contests(run: str, target: str | None = None) -> list[Contest]:
+def run_networks(run: str, target: str | None = None) -> list[NetworkResults]:
     """`target` is the model whose final estimate is the latency target."""
     study = make_study([read_run(FOLDER / run)], LatencyTarget(reference=target) if target else None)
-    return [contest for board in study.boards for contest in board.contests]
+    return [network for board in study.boards for network in board.networks]
 
 
-def across_runs(runs: Sequence[str], reference: str) -> Iterator[list[Contest]]:
+def across_runs(runs: Sequence[str], reference: str) -> Iterator[list[NetworkResults]]:
     """Each network of the first run, in every run, with one target: the best that `reference` ends with."""
-    for first in contests(runs[0], reference):
-        same = [own for run in runs for own in contests(run, reference) if own.title == first.title]
+    for first in run_networks(runs[0], reference):
+        same = [own for run in runs for own in run_networks(run, reference) if own.title == first.title]
         target = LatencyTarget(ms=min(own.target_ms for own in same if own.target_ms))
         yield [replace(own, rule=target) for own in same]
 
@@ -62,23 +62,23 @@ def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult
         yield cell, fastest(leaders, group.finish.programs)
 
 
-def seconds(contest: Contest, model: str) -> np.ndarray:
-    return contest.times(model, "seconds").restricted
+def seconds(network: NetworkResults, model: str) -> np.ndarray:
+    return network.times(model, "seconds").restricted
 
 
-def trials(contest: Contest, model: str) -> np.ndarray:
-    return contest.times(model, "trials").restricted
+def trials(network: NetworkResults, model: str) -> np.ndarray:
+    return network.times(model, "trials").restricted
 
 
-def latency(contest: Contest, model: str) -> np.ndarray:
-    return np.array(contest.outcomes(model))
+def latency(network: NetworkResults, model: str) -> np.ndarray:
+    return np.array(network.outcomes(model))
 
 
-def whole_search(contest: Contest, model: str) -> np.ndarray:
-    return np.array([cell.search_seconds for cell in contest.models[model]])
+def whole_search(network: NetworkResults, model: str) -> np.ndarray:
+    return np.array([cell.search_seconds for cell in network.models[model]])
 
 
 def gain(run: str, model: str, baseline: str, cost: Cost) -> Gain:
     """The latency target is the baseline's final estimate."""
-    own = contests(run, baseline)
-    return gain_of([cost(contest, model) for contest in own], [cost(contest, baseline) for contest in own])
+    own = run_networks(run, baseline)
+    return gain_of([cost(network, model) for network in own], [cost(network, baseline) for network in own])

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from harness.analysis.boards import Contest
-from harness.analysis.survival import Unit
+from harness.analysis.boards import NetworkResults
+from harness.analysis.curves import Unit
 from results.papers.claims import claims
-from results.papers.figures import FOLDER, across_runs, contests, gain, gain_of, latency, seconds, whole_search
+from results.papers.figures import FOLDER, across_runs, gain, gain_of, latency, run_networks, seconds, whole_search
 
 Rows = Iterator[list[str]]
 _RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
@@ -17,36 +17,36 @@ _CPUS = {"tlp": "Zen 4", "equal-time-zen4": "Zen 4", "equal-time": "Skylake"}
 _DEVELOPED_ON = "resnet18"
 
 
-def _name(contest: Contest) -> str:
-    return f"`{contest.title}`" + (" (development)" if contest.title == _DEVELOPED_ON else "")
+def _name(network: NetworkResults) -> str:
+    return f"`{network.title}`" + (" (development)" if network.title == _DEVELOPED_ON else "")
 
 
-def _to_target(contest: Contest, model: str, unit: Unit) -> list[str]:
-    times = contest.times(model, unit)
+def _to_target(network: NetworkResults, model: str, unit: Unit) -> list[str]:
+    times = network.times(model, unit)
     median = "missed" if times.median is None else f"{times.median:.{1 if unit == 'seconds' else 0}f}"
     return [median, f"{times.reached.sum()} of {len(times.reached)}"]
 
 
-def _estimates(contest: Contest, model: str) -> np.ndarray:
-    return np.array([cell.curve.final_ms for cell in contest.models[model] if cell.is_ok])
+def _estimates(network: NetworkResults, model: str) -> np.ndarray:
+    return np.array([cell.curve.final_ms for cell in network.models[model] if cell.is_ok])
 
 
 def _live() -> Rows:
     yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
-    for contest in contests("tlp", "tenset-mlp"):
-        for model in sorted(contest.models, key=lambda own: np.median(_estimates(contest, own))):
-            whole, kernels, network = (np.median(own(contest, model)) for own in (whole_search, _estimates, latency))
+    for network in run_networks("tlp", "tenset-mlp"):
+        for model in sorted(network.models, key=lambda own: np.median(_estimates(network, own))):
+            whole, kernels, network = (np.median(own(network, model)) for own in (whole_search, _estimates, latency))
             figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{network:.3g}"]
-            yield [_name(contest), f"`{model}`", *_to_target(contest, model, "seconds"), *figures]
+            yield [_name(network), f"`{model}`", *_to_target(network, model, "seconds"), *figures]
 
 
 def _replay() -> Rows:
     yield ["Model", "Trials to target", "Seconds to target", "Reached", "Final gap"]
-    (contest,) = contests("every-model")
-    assert contest.group.replay
-    for model in sorted(contest.models, key=lambda own: contest.times(own, "trials").restricted_mean):
-        gap = np.median(latency(contest, model)) / contest.group.replay.optimum_ms - 1
-        times = [_to_target(contest, model, "trials")[0], *_to_target(contest, model, "seconds")]
+    (network,) = run_networks("every-model")
+    assert network.group.replay
+    for model in sorted(network.models, key=lambda own: network.times(own, "trials").restricted_mean):
+        gap = np.median(latency(network, model)) / network.group.replay.optimum_ms - 1
+        times = [_to_target(network, model, "trials")[0], *_to_target(network, model, "seconds")]
         yield [f"`{model}`", *times, f"{gap:.1%}"]
 
 
@@ -55,11 +55,11 @@ def _sooner() -> Rows:
     yield ["CPU, effort a trial", "Network", "Target, ms", *times, "Times sooner"]
     for run, rule in _RULES.items():
         title = f"{_CPUS[run]}, {rule}"
-        for contest in contests(run, "tenset-mlp"):
-            theirs, ours = seconds(contest, "tenset-mlp"), seconds(contest, "footprint")
-            floor = [cell.curve.seconds[0] for cell in contest.models["footprint"]]
+        for network in run_networks(run, "tenset-mlp"):
+            theirs, ours = seconds(network, "tenset-mlp"), seconds(network, "footprint")
+            floor = [cell.curve.seconds[0] for cell in network.models["footprint"]]
             times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
-            yield [title, _name(contest), f"{contest.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
+            yield [title, _name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
         yield [title, "Geometric mean", "", "", "", "", str(gain(run, "footprint", "tenset-mlp", seconds))]
 
 
@@ -68,7 +68,7 @@ def _better_rule() -> Rows:
     yield ["Network", "Target, ms", *(f"`{model}`, {_RULES[run]}" for model in models for run in runs), "Times sooner"]
     theirs, ours = [], []
     for same in across_runs(runs, "tenset-mlp"):
-        arms = [[contest.times(model, "seconds") for contest in same] for model in models]
+        arms = [[network.times(model, "seconds") for network in same] for model in models]
         for better, own in zip((theirs, ours), arms, strict=True):
             better.append(min(own, key=lambda times: times.restricted_mean).restricted)
         cells = [f"{t.restricted_mean:.0f} s ({t.reached.sum()} of {len(t.reached)})" for own in arms for t in own]
@@ -80,12 +80,12 @@ def _runtimes() -> Rows:
     yield ["CPU", "Network", "Search, s", "Latency, ms", "Over ONNX Runtime", "Over PyTorch", "Over its kernels"]
     for run in ("equal-time", "equal-time-zen4"):
         ratios = []
-        for contest in contests(run, "tenset-mlp"):
-            ours, peers = latency(contest, "footprint"), {own.runtime: own.latency_ms for own in contest.baselines}
-            each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(contest, "footprint"))
+        for network in run_networks(run, "tenset-mlp"):
+            ours, peers = latency(network, "footprint"), {own.runtime: own.latency_ms for own in network.baselines}
+            each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(network, "footprint"))
             ratios.append([np.median(own) for own in each])
             figures = (f"{own:.2f}" for own in (np.median(ours), *ratios[-1]))
-            yield [_CPUS[run], _name(contest), f"{np.median(whole_search(contest, 'footprint')):.0f}", *figures]
+            yield [_CPUS[run], _name(network), f"{np.median(whole_search(network, 'footprint')):.0f}", *figures]
         means = (f"{statistics.geometric_mean(own):.2f}" for own in zip(*ratios, strict=True))
         yield [_CPUS[run], "Geometric mean", "", "", *means]
 

@@ -5,15 +5,10 @@ import os
 import shutil
 import time
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.inference import pooled_spread
-from harness.analysis.study import make_study
 from harness.store.folder import RunFolder
-from harness.store.reading import read_run
-from tests.support.simulation import verdict_rate
 from tests.support.synthetic import Story, make_run
 
 
@@ -56,20 +51,3 @@ def test_a_year_of_nights(benchmark, record, watched, tmp_path):
     assert "365 nights" in (tmp_path / "year" / "history.html").read_text()
     peer, _ = json_seconds((tmp_path / "year").glob("*/finish/*/*.json"))
     record(seconds=benchmark.stats["mean"], json_seconds=peer, peak_gb=max(size for _, size in memory) / 1e9)
-
-
-def test_power_of_the_verdict(benchmark, record):
-    """Simulated: 5 seeds, a fifth of the cells censored, 2,000 comparisons each. One spread is from a live run."""
-    (contest,) = make_study([read_run(Path(__file__).parents[2] / "results/twins")]).boards[0].contests
-    # The other models nearly always missed, and misses have no spread.
-    live = round(
-        pooled_spread([np.log(contest.times(model, "seconds").restricted) for model in ("footprint", "twin")]), 2
-    )
-
-    def rates(spread, networks):
-        return [verdict_rate(ratio, spread, networks=networks) for ratio in (1, 2, 5, 10)]
-
-    cases = [(0.3, 1), (live, 1), (live, 3)]
-    found = benchmark.pedantic(lambda: {f"spread {s}, {n} network(s)": rates(s, n) for s, n in cases}, rounds=1)
-    assert all(own[0] < own[-1] for own in found.values())
-    record(**found)

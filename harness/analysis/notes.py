@@ -1,0 +1,68 @@
+"""What a reader must know before trusting a report. Each thing is said once, with all that it applies to."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from harness.analysis.boards import Board, NetworkResults
+from harness.machine import BUSY_LOAD
+
+WIDE_ERROR = 0.03
+"""Final timings are too noisy if their usual error, or a library's distance from its own copy, is above this."""
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _latency_noise(network: NetworkResults) -> float:
+    errors = [cell.latency_error for cell in network.cells if cell.latency_error is not None]
+    floors = [math.expm1(abs(math.log(floor.ratio))) for floor in network.noise_floors.values()]
+    return max([statistics.median(errors or [0]), *floors])
+
+
+def _model_notes(network: NetworkResults, board: Board) -> Iterator[tuple[str, str]]:
+    for model, cells in network.models.items():
+        past = cells[0].plan.pretraining
+        if past and past.seen_tasks:
+            share = f"{past.seen_tasks} of the {len(network.group.tasks)} tasks of {network.title}"
+            yield f"These have an advantage, since their training data held {share}", model
+        if past and past.other_device:
+            yield f"These were trained on another device than {board.title}", model
+
+
+def _timing_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, str]]:
+    loads = [own.other_load or 0 for own in network.cells] + [own.other_load or 0 for own in network.finishes]
+    if not network.group.replay and max(loads, default=0) > BUSY_LOAD:
+        yield (
+            "The machine was busy, so timings may be wrong",
+            f"other work took up to {max(loads):.0%} of it for {place}",
+        )
+    if (noise := _latency_noise(network)) > WIDE_ERROR:
+        yield "The final timings are noisy, so this run cannot tell close latencies apart", f"{noise:.0%} for {place}"
+    if any(cell.latency_ms for cell in network.cells) and not all(finish.turns for finish in network.finishes):
+        yield "These networks were not timed in turns, so the error of their final latencies is unknown", place
+    if network.is_provisional:
+        yield "These are provisional, since their final timings are missing and a search's own flatter it", place
+    for finish in network.finishes:
+        for runtime, reason in finish.skipped.items():
+            yield "These baselines were skipped", f"{runtime} for {place} ({reason})"
+
+
+def study_notes(boards: Sequence[Board], reference: str) -> list[str]:
+    found: list[tuple[str, str]] = []
+    pending = 0
+    for board in boards:
+        for network in board.networks:
+            place = f"{network.title} on {board.title}"
+            found += [*_timing_notes(network, place), *_model_notes(network, board)]
+            if network.ranked and network.target_ms is None:
+                found.append((f"These have no latency target yet, since there is no value for {network.rule}", place))
+            elif network.ranked and reference not in network.ranked:
+                found.append((f"These are left out of the comparisons, since {reference} has no result there", place))
+            pending += sum(cell.status == "pending" for cell in network.cells)
+    subjects: dict[str, list[str]] = {}
+    for statement, subject in dict.fromkeys(found):
+        subjects.setdefault(statement, []).append(subject)
+    notes = [f"{statement}: {listed(own)}." for statement, own in subjects.items()]
+    return notes + [f"{pending} cell(s) are pending, and do not count yet."] * bool(pending)
