@@ -5,7 +5,7 @@ import statistics
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -55,11 +55,24 @@ class CellResult:
         return self.is_ok or self.status in FAILURES
 
     @property
+    def is_broken(self) -> bool:
+        """Whether it failed, or its model could not start."""
+        return self.status not in ("ok", "pending")
+
+    @property
     def outcome_ms(self) -> float | None:
         """The final latency; for a replay, which has none, the sum of kernels."""
         if not self.is_ok:
             return None
         return self.curve.final_ms if self.is_replay else self.latency_ms
+
+    def scaled(self, factor: float, kernels: float = 1) -> "CellResult":
+        """With all its times multiplied by `factor`, and those of its kernels by `kernels` as well."""
+        if factor == kernels == 1:
+            return self
+        curve = replace(self.curve, seconds=self.curve.seconds * factor, ms=self.curve.ms * factor * kernels)
+        latency_ms = self.latency_ms and self.latency_ms * factor
+        return replace(self, curve=curve, search_seconds=self.search_seconds * factor, latency_ms=latency_ms)
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)

@@ -8,14 +8,18 @@ from typing import Literal
 
 import numpy as np
 
-from harness.analysis.changes import new_failure
+from harness.analysis.cells import CellResult
+from harness.analysis.changes import Change, judge, measure_change, new_failure
 from harness.analysis.inference import ALPHA
-from harness.analysis.nights import METRICS, Night, nights_of
+from harness.analysis.nights import Night, Nights, failures, log_times, nights_of
 from harness.analysis.steps import LEAST_STEP, find_steps
 from harness.store.reading import StoredRun
 
 # Nights on each side of a step over which the machine's part in it is judged.
 _WINDOW = 7
+# How many of the latest nights are each tested on their own seeds. An older change has long since shown as a step.
+_TESTED_NIGHTS = 30
+TRENDS = ("final latency", "time to target")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,15 @@ class Trend:
         return bool(levels[-1] - levels.min() >= LEAST_STEP)
 
 
+@dataclass(frozen=True)
+class Slowdown:
+    """A model that has been slower on every night from `night` on than on the sound nights before it."""
+
+    night: str
+    change: Change
+    """The last night against the last sound one."""
+
+
 @dataclass
 class Series:
     """The comparable nights of one network and target. All are held to the first night's latency target."""
@@ -61,10 +74,13 @@ class Series:
     """Models that fail on the last night but had results before, with the night on which they began to."""
     is_current: bool
     """False once the machine, the budget or the like has changed, and a new series has taken over."""
+    latency_basis: str
+    slowdowns: list[Slowdown]
 
     @property
     def is_regressed(self) -> bool:
-        return self.is_current and (bool(self.newly_failing) or any(trend.is_regressed for trend in self.trends))
+        is_worse = self.newly_failing or self.slowdowns or any(trend.is_regressed for trend in self.trends)
+        return self.is_current and bool(is_worse)
 
 
 @dataclass(frozen=True)
@@ -72,20 +88,28 @@ class History:
     nights: int
     series: list[Series]
     notes: list[str]
+    failures: list[str]
+    """What is wrong with the last night of each suite, whatever came before."""
 
     @property
     def is_regressed(self) -> bool:
-        return any(series.is_regressed for series in self.series)
+        return bool(self.failures) or any(series.is_regressed for series in self.series)
 
 
 def _standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
 
 
-def _trend(nights: list[Night], slowdowns: list[float], model: str, metric: str, target_ms: float | None) -> Trend:
+def _log_values(cells: list[CellResult], metric: str, target_ms: float | None, limit: float) -> np.ndarray:
+    if metric == "final latency":
+        return np.log([cell.outcome_ms for cell in cells if cell.outcome_ms])
+    return log_times(cells, target_ms, limit)
+
+
+def _trend(nights: list[Night], drifts: list[float], model: str, metric: str, target_ms: float | None) -> Trend:
     trend, limit = Trend(model, metric), max(night.horizon for night in nights)
-    for night, slowdown in zip(nights, slowdowns, strict=True):
-        raw, corrected = (night.log_values(model, metric, target_ms, limit, factor) for factor in (1, slowdown))
+    for night, drift in zip(nights, drifts, strict=True):
+        raw, corrected = (_log_values(night.finished(model, own), metric, target_ms, limit) for own in (1, drift))
         if len(raw):
             trend.nights.append(night.name)
             trend.started.append(night.manifest.started)
@@ -123,20 +147,38 @@ def _mark_steps(trend: Trend, level: float) -> None:
 
 def _failing_since(nights: list[Night], model: str) -> str | None:
     cells = [night.models.get(model, []) for night in nights]
-    if not any(cell.has_ended and not cell.is_ok for cell in cells[-1]):
+    if not any(cell.is_broken for cell in cells[-1]):
         return None
     # The last night on which one of the seeds that now fail did not.
     good = next((i for i in reversed(range(len(nights))) if new_failure(cells[i], cells[-1])), None)
     return None if good is None else nights[good + 1].name
 
 
-def _series(all_nights: list[Night], is_current: bool) -> Series:
-    nights = [night for night in all_nights if night.is_finished and any(cell.is_ok for cell in night.cells)]
+def _slowdown(nights: list[Night], model: str, level: float) -> Slowdown | None:
+    """Each night is compared with the last two sound ones, so that one lucky night does not fail the next."""
+
+    def slower(base: Night, new: Night) -> Change | None:
+        change = measure_change(model, base, new)
+        judge([change], level)
+        return change if change.status == "slower" else None
+
+    own = [night for night in nights if night.finished(model)][-_TESTED_NIGHTS:]
+    sound, found = own[:1], None
+    for night in own[1:]:
+        if (change := slower(sound[-1], night)) and all(slower(base, night) for base in sound[-2:-1]):
+            found = Slowdown(found.night if found else night.name, change)
+        else:
+            sound, found = [sound[-1], night], None
+    return found
+
+
+def _series(all_nights: list[Night], is_current: bool, level: float) -> Series:
+    nights = [night for night in all_nights if night.can_be_judged]
     base = next((night for night in nights if night.baselines), None)
-    slowdowns = [night.drift_from(base).factor if base else 1 for night in nights]
+    drifts = [night.drift_from(base).factor if base else 1 for night in nights]
     target_ms = next((night.target_ms for night in nights if night.target_ms), None)
     models = dict.fromkeys(model for night in nights for model in night.models)
-    trends = [_trend(nights, slowdowns, model, metric, target_ms) for metric in METRICS for model in models]
+    trends = [_trend(nights, drifts, model, metric, target_ms) for metric in TRENDS for model in models]
     last = all_nights[-1]
     return Series(
         suite=last.manifest.suite.name,
@@ -146,21 +188,28 @@ def _series(all_nights: list[Night], is_current: bool) -> Series:
         trends=[trend for trend in trends if trend.values],
         newly_failing={model: night for model in last.models if (night := _failing_since(all_nights, model))},
         is_current=is_current,
+        latency_basis=last.latency_basis,
+        slowdowns=[own for model in last.models if is_current and (own := _slowdown(nights, model, level))],
     )
 
 
 def make_history(runs: Iterable[StoredRun], notes: list[str]) -> History:
     places: dict[tuple[str, str, str], list[Night]] = {}
+    latest: dict[str, tuple[datetime, str, Nights]] = {}
     count = 0
     for run in runs:
         count += 1
-        for place, night in nights_of(run).items():
-            places.setdefault((run.manifest.suite.name, *place), []).append(night)
+        suite, started, parts = run.manifest.suite.name, run.manifest.started, nights_of(run)
+        if suite not in latest or started >= latest[suite][0]:
+            latest[suite] = started, run.path.name, parts
+        for place, night in parts.items():
+            places.setdefault((suite, *place), []).append(night)
             if not night.is_finished:
                 notes.append(
                     f"{night.name} lacks final timings for {night.network} on {night.target}, and is left out."
                 )
     series = []
+    level = ALPHA / max(sum(len(nights[-1].models) for nights in places.values()), 1)
     for nights in places.values():
         stretches: list[list[Night]] = []
         for night in sorted(nights, key=lambda night: night.manifest.started):
@@ -170,9 +219,9 @@ def make_history(runs: Iterable[StoredRun], notes: list[str]) -> History:
                 notes.append(f"{night.name} starts a new series for {night.network}, because these differ: {changed}.")
             # The stretch of the latest night goes last.
             stretches = [*(stretch for stretch in stretches if stretch is not own), [*(own or []), night]]
-        series += [_series(stretch, stretch is stretches[-1]) for stretch in stretches]
+        series += [_series(stretch, stretch is stretches[-1], level) for stretch in stretches]
     trends = [trend for one in series for trend in one.trends]
     for trend in trends:
         # Each trend is searched twice, and a fifth of the usual level keeps most years free of false alarms.
         _mark_steps(trend, ALPHA / (10 * len(trends)))
-    return History(count, series, notes)
+    return History(count, series, notes, [own for _, name, parts in latest.values() for own in failures(name, parts)])

@@ -1,4 +1,4 @@
-"""One night's results for a network and target, held to another night's target and machine speed."""
+"""One night's results for a network and target, and what makes a night fail whatever came before it."""
 
 import math
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from harness.analysis.boards import conditions
-from harness.analysis.cells import CellResult, by_model, group_results, resolve_target
-from harness.analysis.survival import horizon
+from harness.analysis.boards import conditions, latency_basis
+from harness.analysis.cells import NO_VALID_TRIAL, CellResult, by_model, group_results, resolve_target
+from harness.analysis.survival import horizon, times_to_target
 from harness.store.reading import StoredGroup, StoredRun
 from harness.store.records import Manifest, digest
 
-METRICS = ("final latency", "time to target")
 THRESHOLD = math.log(1.1)
+"""A smaller change between two nights does not count, however certain it is."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Drift:
 
     factor: float = 1.0
     is_clear: bool = False
-    """Every baseline moved the same way, by more than the effect threshold."""
+    """Every baseline moved the same way, by more than the threshold."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Night:
     cells: list[CellResult]
     baselines: dict[str, float]
     target_ms: float | None
+    latency_basis: str
     is_finished: bool
 
     @cached_property
@@ -45,6 +46,10 @@ class Night:
     @property
     def horizon(self) -> float:
         return horizon(self.cells, "seconds")
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.is_finished and any(cell.is_ok for cell in self.cells)
 
     def differences(self, other: "Night") -> list[str]:
         """What makes two nights incomparable. New versions do not: catching their effect is the point."""
@@ -60,15 +65,16 @@ class Night:
             return Drift()
         return Drift(math.exp(np.median(ratios)), bool((ratios > THRESHOLD).all() or (ratios < -THRESHOLD).all()))
 
-    def log_values(self, model: str, metric: str, target_ms: float | None, limit: float, slowdown: float) -> np.ndarray:
-        """A value for each finished cell, as it would be on a machine `slowdown` times faster."""
-        cells = [cell for cell in self.models.get(model, []) if cell.is_ok]
-        if metric == "final latency":
-            return np.log([cell.latency_ms / slowdown for cell in cells if cell.latency_ms])
-        if target_ms is None:
-            return np.empty(0)
-        hits = [cell.reached(target_ms * slowdown) for cell in cells]
-        return np.log([min(hit[0] / slowdown, limit) if hit else limit for hit in hits])
+    def finished(self, model: str, slowdown: float = 1) -> list[CellResult]:
+        """A model's finished cells, as they would be on a machine `slowdown` times faster."""
+        return [cell.scaled(1 / slowdown) for cell in self.models.get(model, []) if cell.is_ok]
+
+
+def log_times(cells: list[CellResult], target_ms: float | None, limit: float) -> np.ndarray:
+    """Each cell's seconds to another night's target, cut off at `limit`."""
+    if target_ms is None:
+        return np.empty(0)
+    return np.log(np.minimum(times_to_target(cells, target_ms, "seconds", limit).restricted, limit))
 
 
 def _night(run: StoredRun, group: StoredGroup) -> Night:
@@ -85,10 +91,38 @@ def _night(run: StoredRun, group: StoredGroup) -> Night:
         cells=cells,
         baselines={b.runtime: b.latency_ms for b in baselines if b.latency_ms},
         target_ms=resolve_target(plan.latency_target, cells, plan),
+        latency_basis=latency_basis(plan),
         is_finished=group.is_finished,
     )
 
 
-def nights_of(run: StoredRun) -> dict[tuple[str, str], Night]:
-    """By network and target."""
+Nights = dict[tuple[str, str], Night]
+"""The parts of one run, by network and target."""
+
+
+def nights_of(run: StoredRun) -> Nights:
     return {(group.plan.network, group.plan.target): _night(run, group) for group in run.groups}
+
+
+def cause(cell: CellResult) -> str:
+    return f"seed {cell.plan.seed}: {cell.status}: {cell.error}"
+
+
+def failures(name: str, nights: Nights) -> list[str]:
+    """What fails the run called `name` even if the one before it was as bad, each with its cause."""
+    found = []
+    for night in nights.values():
+        place = f"{night.network} on {night.target}"
+        for model, cells in night.models.items():
+            broken = [cell for cell in cells if cell.is_broken]
+            if unusable := [cell for cell in broken if cell.status == "not_applicable"]:
+                found.append(f"{model} could not start for {place}: {unusable[0].error}")
+            elif empty := [cell for cell in broken if (cell.error or "").startswith(NO_VALID_TRIAL)]:
+                found.append(f"{model}, seed {empty[0].plan.seed}, for {place} has {empty[0].error}")
+            elif broken and not any(cell.is_ok for cell in cells):
+                found.append(f"{model} has no result for {place}: {cause(broken[0])}")
+    if not any(night.can_be_judged for night in nights.values()):
+        has_ended = any(cell.is_ok for night in nights.values() for cell in night.cells)
+        reason = "it lacks its final timings" if has_ended else "it has no finished cell"
+        found.append(f"{name} has nothing to judge: {reason}")
+    return found

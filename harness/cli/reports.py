@@ -115,20 +115,23 @@ def compare(
     new: Annotated[Path, typer.Argument(metavar="NEW")],
     as_json: AsJson = False,
 ) -> None:
-    """Tell what changed between two runs. Exits with 3 on a regression."""
+    """Tell what changed between two runs. Exits with 3 on a regression or a failure."""
     from harness.analysis.changes import REGRESSIONS, compare_runs
+    from harness.analysis.nights import failures, nights_of
     from harness.report.data import to_json
-    from harness.report.nightly import change_sentence, change_table
+    from harness.report.nightly import change_sentence, change_table, failure_lines
     from harness.report.tables import print_table
     from harness.store.reading import read_run
 
-    changes = compare_runs(read_run(base), read_run(new))
-    regression = any(change.status in REGRESSIONS for change in changes)
+    base_run, new_run = read_run(base), read_run(new)
+    changes, failed = compare_runs(base_run, new_run), failures(str(new), nights_of(new_run))
+    regression = bool(failed) or any(change.status in REGRESSIONS for change in changes)
     if as_json:
-        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=[asdict(c) for c in changes]))
+        rows = [asdict(change) for change in changes]
+        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=rows, failures=failed))
     else:
         print_table(results_console(), change_table(changes))
-        print(f"\n{change_sentence(changes)}")
+        print("", *failure_lines(failed), change_sentence(changes, failed), sep="\n")
     if regression:
         raise typer.Exit(Exit.REGRESSION)
 
@@ -157,10 +160,10 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="The page. Default: history.html in DIR.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression."""
+    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression or a failure."""
     from harness.analysis.history import make_history
     from harness.report.data import to_json
-    from harness.report.nightly import history_sentence, step_table
+    from harness.report.nightly import failure_lines, history_sentence, step_table
     from harness.report.tables import print_table
     from harness.report.trends import history_page
 
@@ -175,6 +178,6 @@ def history(
     else:
         if table := step_table(found):
             print_table(results_console(), table)
-        print(*found.notes, history_sentence(found), f"History: {page}", sep="\n")
+        print(*found.notes, *failure_lines(found.failures), history_sentence(found), f"History: {page}", sep="\n")
     if found.is_regressed:
         raise typer.Exit(Exit.REGRESSION)

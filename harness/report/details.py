@@ -97,7 +97,7 @@ def problem_table(study: Study) -> Table | None:
             rows += [
                 [place, f"{cell.model}, seed {cell.plan.seed}", cell.status, cell.error or NONE]
                 for cell in network.cells
-                if cell.status not in ("ok", "pending")
+                if cell.is_broken
             ]
             rows += [
                 [place, RUNTIME_NAMES.get(b.runtime, b.runtime), b.status, b.error or NONE]

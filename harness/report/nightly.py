@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from harness.analysis.changes import REGRESSIONS, Change, Shift
-from harness.analysis.history import History
-from harness.analysis.nights import METRICS
-from harness.report.tables import NONE, Table, figure
+from harness.analysis.changes import METRICS, REGRESSIONS, Change, Shift
+from harness.analysis.history import History, Series, Slowdown
+from harness.report.tables import NONE, Table, figure, one_line
 
 
 def _percent(ratio: float | None) -> str:
@@ -33,20 +32,37 @@ def change_table(changes: list[Change]) -> Table:
     ]
     return Table(
         "New run against base",
-        ["Network", "Model", "Status", "Why", "Final latency", "Time to target", "Baselines"],
+        ["Network", "Model", "Status", "Why", "Latency", "Time to target", "Seconds", "Trials", "Baselines"],
         rows,
-        "In brackets: with the baselines' change taken out. Both runs are held to the base run's latency target.",
+        "Latency is the final latency, or in replay the sum of kernels. Time to target is to the base run's target; "
+        "Seconds and Trials rest on the whole curve. In brackets: with the baselines' change taken out.",
         text_columns=4,
     )
 
 
-def change_sentence(changes: list[Change]) -> str:
+def failure_lines(failures: list[str]) -> list[str]:
+    return [f"Failure: {one_line(failure)}" for failure in failures]
+
+
+def metric_name(series: Series, metric: str) -> str:
+    return series.latency_basis if metric == "final latency" else metric
+
+
+def change_sentence(changes: list[Change], failures: list[str]) -> str:
     counts = Counter(change.status for change in changes)
     if any(status in REGRESSIONS for status in counts):
         verdict = "Regression"
+    elif failures:
+        verdict = "The new run fails"
     else:
         verdict = "Nothing could be compared" if set(counts) == {"incomparable"} else "No regression"
     return f"{verdict}: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."
+
+
+def _without_step(series: Series) -> list[Slowdown]:
+    """The slowdowns that no standing step names already."""
+    stepped = {trend.model for trend in series.trends if trend.is_regressed}
+    return [own for own in series.slowdowns if own.change.model not in stepped]
 
 
 def step_table(history: History) -> Table | None:
@@ -55,9 +71,15 @@ def step_table(history: History) -> Table | None:
         place = f"{series.network} on {series.target}"
         rows += [[night, place, model, "newly failing", "model", NONE] for model, night in series.newly_failing.items()]
         rows += [
-            [step.night, place, trend.model, trend.metric, step.cause, _percent(step.ratio)]
+            [step.night, place, trend.model, metric_name(series, trend.metric), step.cause, _percent(step.ratio)]
             for trend in series.trends
             for step in trend.steps
+        ]
+        rows += [
+            [own.night, place, own.change.model, metric_name(series, metric), "model", _percent(shift.corrected_ratio)]
+            for own in _without_step(series)
+            for metric, shift in own.change.shifts.items()
+            if shift.direction > 0
         ]
     columns = ["First night", "Network", "Model", "What", "Cause", "Step"]
     caption = "The cause is the machine where the baselines stepped too."
@@ -75,9 +97,14 @@ def history_sentence(history: History) -> str:
             ]
             for trend in (trend for trend in series.trends if trend.is_regressed):
                 step = [step for step in trend.steps if step.cause == "model" and step.ratio > 1][-1]
-                standing.append(
-                    f"{trend.model}'s {trend.metric} for {place} rose {figure(step.ratio)} times with {step.night}"
-                )
+                what = f"{trend.model}'s {metric_name(series, trend.metric)} for {place}"
+                standing.append(f"{what} rose {figure(step.ratio)} times with {step.night}")
+            standing += [
+                f"{own.change.model} has been slower on {place} since {own.night} ({'; '.join(own.change.reasons)})"
+                for own in _without_step(series)
+            ]
+    if not standing and history.failures:
+        return f"The last night fails: {one_line(history.failures[0])}"
     if not standing:
         return f"No standing regression in {nights}."
     return f"Regression: {standing[0]}" + (f", and {len(standing) - 1} more." if standing[1:] else ".")

@@ -2,14 +2,11 @@
 
 from matplotlib import dates
 
-from harness.analysis.history import History, Series
-from harness.analysis.nights import METRICS
+from harness.analysis.history import TRENDS, History, Series
 from harness.report.html import render_page
-from harness.report.nightly import history_sentence, step_table
+from harness.report.nightly import failure_lines, history_sentence, metric_name, step_table
 from harness.report.style import GREY, Chart, Look, add_legend, looks, new_axes, plain_log, styled
 from harness.report.tables import figure
-
-_AXIS_LABELS = dict(zip(METRICS, ("Final latency, ms", "Restricted time to target, s"), strict=True))
 
 
 def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
@@ -30,13 +27,14 @@ def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
             axes.scatter([step.started], [value], s=170, facecolor="none", edgecolor=colour, linewidth=1.5, zorder=3)
     locator = dates.AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    axes.set(ylabel=_AXIS_LABELS[metric], yscale="log")
+    title = metric_name(series, metric).capitalize()
+    axes.set(ylabel=f"{title}, {'ms' if metric == 'final latency' else 's'}", yscale="log")
     plain_log(axes.yaxis)
     add_legend(axes, entries)
     caption = "Geometric means over seeds. A ring marks a step's first night; a grey one is the machine's."
     if metric == "time to target":
         caption += f" The target is the first night's, {figure(series.target_ms, ' ms')}."
-    return Chart(metric, metric.capitalize(), caption, axes.figure)
+    return Chart(metric, title, caption, axes.figure)
 
 
 def history_page(history: History) -> str:
@@ -45,7 +43,7 @@ def history_page(history: History) -> str:
         sections = [
             (
                 f"{series.suite}: {series.network} on {series.target}" + " (ended)" * (not series.is_current),
-                [chart for metric in METRICS if (chart := _chart(series, metric, look))],
+                [chart for metric in TRENDS if (chart := _chart(series, metric, look))],
             )
             for series in history.series
             if series.trends
@@ -54,7 +52,7 @@ def history_page(history: History) -> str:
         "history.html",
         title="tunebench: history",
         verdict=history_sentence(history),
-        notes=history.notes,
+        notes=failure_lines(history.failures) + history.notes,
         looks=look,
         table=step_table(history),
         sections=sections,
