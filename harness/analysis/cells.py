@@ -19,6 +19,7 @@ from harness.suite.schema import LatencyTarget
 
 FAILURES = ("failed", "timeout", "incorrect")
 NO_VALID_TRIAL = "no valid trial"
+_MODEL_PHASES = ("loading", "features", "predicting", "updating")
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,18 @@ class CellResult:
             return None
         return self.curve.final_ms if self.is_replay else self.latency_ms
 
-    def scaled(self, factor: float, kernels: float = 1) -> "CellResult":
-        """With all its times multiplied by `factor`, and those of its kernels by `kernels` as well."""
-        if factor == kernels == 1:
+    def scaled(self, clock: float = 1, kernels: float = 1, network: float = 1) -> "CellResult":
+        """With its search seconds, its sums of kernels and its final latency each multiplied by a factor."""
+        if clock == kernels == network == 1:
             return self
-        curve = replace(self.curve, seconds=self.curve.seconds * factor, ms=self.curve.ms * factor * kernels)
-        latency_ms = self.latency_ms and self.latency_ms * factor
-        return replace(self, curve=curve, search_seconds=self.search_seconds * factor, latency_ms=latency_ms)
+        curve = replace(self.curve, seconds=self.curve.seconds * clock, ms=self.curve.ms * kernels)
+        latency_ms = self.latency_ms and self.latency_ms * network
+        return replace(self, curve=curve, search_seconds=self.search_seconds * clock, latency_ms=latency_ms)
+
+    def with_free_scoring(self) -> "CellResult":
+        """As if its model took no time. That time is taken to be spread evenly over the search."""
+        own = sum(self.phases.get(phase, 0) for phase in _MODEL_PHASES)
+        return self.scaled(clock=1 - own / self.search_seconds) if own else self
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)
@@ -128,17 +134,17 @@ def _cell_result(
         search_seconds=sum(outcome.phases.values()) if outcome else float(trials.clock.max(initial=0)),
         phases=outcome.phases if outcome else {},
         curve=estimate_curve(leaders, [task.weight for task in group.plan.tasks], retimed),
-        latency_ms=latency and 1e3 * latency.seconds,
+        latency_ms=1e3 * latency.seconds if latency else None,
         provisional=retimed is None and status in ("ok", "pending"),
         failed_trials=int(np.isnan(trials.seconds).sum()),
         disturbed_batches=len(set(trials.round[trials.disturbed].tolist())),
         ranking_accuracy=ranking_accuracy(trials),
         is_replay=group.plan.replay is not None,
-        latency_error=latency and latency.error,
+        latency_error=latency.error if latency else None,
         noise_floor=floor,
-        learning=outcome and outcome.learning,
-        warm_up_trials=outcome and outcome.warm_up_trials,
-        other_load=outcome and outcome.other_load,
+        learning=outcome.learning if outcome else None,
+        warm_up_trials=outcome.warm_up_trials if outcome else None,
+        other_load=outcome.other_load if outcome else None,
     )
 
 

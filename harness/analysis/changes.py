@@ -58,7 +58,7 @@ def _rise(
         found = Costs([log_times(before, base.target_ms, limit)], [log_times(after, base.target_ms, limit)], False)
     if found and not before[0].is_replay:
         found = replace(found, least_spread=max(found.least_spread, LEAST_SPREAD))
-    return found and found.gain
+    return found.gain if found else None
 
 
 def _shift(base: Night, new: Night, model: str, metric: str) -> Shift | None:
@@ -72,7 +72,7 @@ def _shift(base: Night, new: Night, model: str, metric: str) -> Shift | None:
     if METRICS[metric] in ("seconds", "trials") and not before[0].is_replay:
         doubt = _KERNEL_DOUBT ** (-1 if corrected.value > 0 else 1)
         for own in slowdowns:
-            after = [cell.scaled(1, kernels=doubt) for cell in new.finished(model, own)]
+            after = [cell.scaled(kernels=doubt) for cell in new.finished(model, own)]
             evidence.append(_rise(base, before, after, metric, limit))
     values = [own.value for own in evidence if own]
     is_tested = min(len(before), len(new.finished(model))) > 1

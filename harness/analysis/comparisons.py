@@ -9,8 +9,10 @@ import numpy as np
 
 from harness.analysis import inference
 from harness.analysis.boards import Board, NetworkResults
+from harness.analysis.cells import CellResult
 from harness.analysis.curves import Unit
 from harness.analysis.inference import Sample, Verdict
+from harness.analysis.power import usual_spread
 from harness.analysis.verdicts import MARGINS, Measure, costs
 
 
@@ -44,9 +46,9 @@ class Split:
     """Two factors, whose product is the gain in seconds."""
 
     choosing: float
-    """The gain in trials."""
+    """The gain if neither model took any time: fewer trials, and programs that are quicker to measure."""
     scoring: float
-    """The gain in seconds a trial."""
+    """The rest, which comes from the time that the models themselves take."""
 
 
 @dataclass(frozen=True)
@@ -138,22 +140,33 @@ def _judge(
     sides = [(network.models[model], network.models[reference]) for network in networks]
     if not (found := costs(sides, measure)):
         return "inconclusive", None, None
-    gain, margin = found.gain, MARGINS[measure]
+    gain, margin, is_replay = found.gain, MARGINS[measure], networks[0].group.replay is not None
     is_apart = any({c.run for c in ours} != {c.run for c in theirs} for ours, theirs in sides)
-    if measure == "latency" and is_apart and not networks[0].group.replay:
+    if measure == "latency" and is_apart and not is_replay:
         # The machine's speed moves between runs by more than any of these errors.
         gain = inference.Difference(gain.value)
     verdict, ratio, factor = gain.verdict(margin), math.exp(gain.value), math.exp(gain.half_width)
     interval = (ratio / factor, ratio * factor) if factor < math.inf else None
     needed = None
     if verdict == "inconclusive":
-        needed = inference.seeds_needed(ratio, found.spread or 0, len(found.ours), margin)
+        spread = found.spread or usual_spread(measure, is_replay)
+        needed = inference.seeds_needed(ratio, spread, len(found.ours), margin)
     return verdict, Evidence(ratio, interval, margin, gain.p_value, gain.p_value), needed
+
+
+def _split(networks: Sequence[NetworkResults], model: str, reference: str, gain: float) -> Split | None:
+    def free(network: NetworkResults, name: str) -> list[CellResult]:
+        return [cell.with_free_scoring() for cell in network.models[name]]
+
+    if not (found := costs([(free(network, model), free(network, reference)) for network in networks], "seconds")):
+        return None
+    choosing = math.exp(inference.mean_difference(found.theirs, found.ours))
+    return Split(choosing, gain / choosing)
 
 
 def _compare(board: Board, networks: list[NetworkResults], model: str, reference: str) -> Comparison:
     judged = {measure: _judge(networks, model, reference, measure) for measure in MARGINS}
-    (verdict, seconds, needed), trials = judged["seconds"], judged["trials"][1]
+    verdict, seconds, needed = judged["seconds"]
     seeds = min(sum(c.has_ended for c in network.models[name]) for network in networks for name in (model, reference))
     aimed = [network for network in networks if network.target_ms is not None]
     ours, theirs = _log_times(aimed, model, "seconds"), _log_times(aimed, reference, "seconds")
@@ -167,7 +180,7 @@ def _compare(board: Board, networks: list[NetworkResults], model: str, reference
         verdict="inconclusive" if verdict == "same" else verdict,
         verdicts={measure: own[0] for measure, own in judged.items()},
         evidence={measure: own[1] for measure, own in judged.items()},
-        split=Split(trials.gain, seconds.gain / trials.gain) if seconds and trials else None,
+        split=_split(networks, model, reference, seconds.gain) if seconds else None,
         latency_basis=board.latency_basis,
         p_value=1.0,
         networks=[network.title for network in networks],

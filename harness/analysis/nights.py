@@ -67,7 +67,8 @@ class Night:
 
     def finished(self, model: str, slowdown: float = 1) -> list[CellResult]:
         """A model's finished cells, as they would be on a machine `slowdown` times faster."""
-        return [cell.scaled(1 / slowdown) for cell in self.models.get(model, []) if cell.is_ok]
+        factor = 1 / slowdown
+        return [cell.scaled(factor, factor, factor) for cell in self.models.get(model, []) if cell.is_ok]
 
 
 def log_times(cells: list[CellResult], target_ms: float | None, limit: float) -> np.ndarray:

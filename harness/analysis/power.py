@@ -11,6 +11,14 @@ SPREADS: dict[str, dict[Measure, float]] = {
 _OF_INTEREST = 1.5
 
 
+def _measured_run(is_replay: bool) -> str:
+    return "papers/every-model" if is_replay else "papers/tlp"
+
+
+def usual_spread(measure: Measure, is_replay: bool) -> float:
+    return SPREADS[_measured_run(is_replay)][measure]
+
+
 def power_warning(models: int, networks: int, seeds: int, is_replay: bool) -> str | None:
     """Why such a suite can give no verdict, if it cannot. Live and replay have the same limits."""
     if models < 2:
@@ -24,7 +32,7 @@ def describe_power(models: int, networks: int, seeds: int, is_replay: bool) -> l
     """Sentences on the differences that such a suite can detect. A replay of all recorded tasks is one network."""
     if models < 2:
         return []
-    run, networks = "papers/every-model" if is_replay else "papers/tlp", max(networks, 1)
+    run, networks = _measured_run(is_replay), max(networks, 1)
     spreads = SPREADS[run]
     sentences = []
     if seeds > 1:

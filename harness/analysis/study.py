@@ -24,6 +24,15 @@ class Study:
     ranking: list[Place]
     notes: list[str]
 
+    def order(self, board: Board) -> list[str]:
+        """The board's models with a result, best first."""
+        return list(dict.fromkeys([place.model for place in self.ranking if place.board == board.title] + board.ranked))
+
+    def against_reference(self, board: Board) -> list[Comparison]:
+        """Best first."""
+        order, own = self.order(board), [pair for pair in self.pairs if pair.target == board.title]
+        return sorted(against(own, self.reference), key=lambda comparison: order.index(comparison.model))
+
 
 def _label(word: str, labels: list[str], option: str) -> str:
     if (label := match_label(word, labels)) is None:

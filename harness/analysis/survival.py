@@ -25,7 +25,7 @@ class Times:
         """A miss counts as the horizon. Its own end would reward a model for spending its trials quickly."""
         return np.maximum(np.where(self.reached, self.values, self.horizon), LEAST_TIME)
 
-    def share_reached(self) -> tuple[np.ndarray, np.ndarray]:
+    def _kaplan_meier(self) -> tuple[np.ndarray, np.ndarray]:
         """The Kaplan-Meier estimate: times, and the share of cells at the target from each on."""
         curve = stats.ecdf(stats.CensoredData.right_censored(self.values, ~self.reached)).cdf
         return curve.quantiles, curve.probabilities
@@ -33,16 +33,26 @@ class Times:
     @property
     def median(self) -> float | None:
         """The Kaplan-Meier median; None where it is not reached."""
-        times, shares = self.share_reached()
+        times, shares = self._kaplan_meier()
         half = np.flatnonzero(shares >= 0.5 - 1e-12)
         return float(times[half[0]]) if len(half) else None
 
     @property
     def restricted_mean(self) -> float:
         """The area under the Kaplan-Meier curve, up to the horizon."""
-        times, shares = self.share_reached()
+        times, shares = self._kaplan_meier()
         edges = np.minimum(np.concatenate([[0], times, [self.horizon]]), self.horizon)
         return float(np.diff(edges) @ np.concatenate([[1], 1 - shares]))
+
+
+def share_at_target(parts: Sequence[Times], end: float) -> tuple[np.ndarray, np.ndarray]:
+    """Times from 0 to `end`, and the share of all cells that had reached the target by each.
+
+    Kaplan-Meier would forget a cell that ended early without it, and so could show 100% though some never got there.
+    """
+    hits = np.sort(np.concatenate([part.values[part.reached] for part in parts]))
+    counts = np.append(np.arange(len(hits) + 1), len(hits))
+    return np.concatenate([[0], hits, [end]]), counts / sum(len(part.reached) for part in parts)
 
 
 def spent(cell: CellResult, unit: Unit) -> float:

@@ -11,8 +11,8 @@ import numpy as np
 from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.cells import CellResult
 from harness.analysis.study import Study
+from harness.report.answer import verdict_sentence
 from harness.report.evaluation import Accuracy
-from harness.report.leaderboard import verdict_sentence
 from harness.report.tables import escape_csv
 
 OUTPUT_FORMAT = 1

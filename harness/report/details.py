@@ -1,5 +1,6 @@
 """The tables behind the leaderboard: kernels, failures, what each search really did, and how to repeat it."""
 
+import json
 import shlex
 from typing import Any
 
@@ -8,8 +9,8 @@ import yaml
 
 from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.study import Study
-from harness.report.leaderboard import RUNTIME_NAMES
-from harness.report.tables import NONE, Table, figure
+from harness.report.leaderboard import RUNTIME_NAMES, ratio_text
+from harness.report.tables import NONE, Table, decimals_for, figure
 from harness.store.reading import StoredRun
 from harness.store.records import Cell, Group, Manifest
 
@@ -29,17 +30,23 @@ def _task_table(study: Study, board: Board, network: NetworkResults) -> Table | 
         gaps = {model: shares[model] - shares[reference] for model in others}
     interest = np.nan_to_num(np.abs(list(gaps.values())).max(axis=0) if gaps else shares[reference])
 
+    # A difference that is lost in the largest kernel's last digit is no difference.
+    decimals = decimals_for(max(share for own in shares.values() for share in [*own, 0] if share < np.inf))
+
+    def ms(value: float, sign: str = "") -> str:
+        if not np.isfinite(value):
+            return NONE
+        return f"{value:{sign},.{decimals}f}" if round(value, decimals) else "0"
+
     def gap(model: str, task: int) -> str:
-        if not np.isfinite(shares[model][task]):
-            return "no program"
-        return ("+" if 0 < gaps[model][task] < np.inf else "") + figure(float(gaps[model][task]))
+        return ms(gaps[model][task], "+") if np.isfinite(shares[model][task]) else "no program"
 
     rows = [
         [
             network.group.tasks[task].name,
             network.group.tasks[task].kind.replace("_", " "),
             str(network.group.tasks[task].weight),
-            figure(float(shares[reference][task])),
+            ms(shares[reference][task]),
             *(gap(model, task) for model in others),
         ]
         for task in np.argsort(-interest, kind="stable")[:_TASKS_SHOWN]
@@ -85,8 +92,42 @@ def _effort_table(board: Board, network: NetworkResults) -> Table:
     )
 
 
-def network_tables(study: Study, board: Board, network: NetworkResults) -> list[Table]:
-    return list(filter(None, [_task_table(study, board, network), _effort_table(board, network)]))
+def _paper_table(study: Study, board: Board) -> Table | None:
+    rows = []
+    for c in study.against_reference(board):
+        factors = [NONE] * 2
+        if c.cmat is not None:
+            factors = [figure((1 + c.cmat / 100) / c.whole_search_gain), f"{round(c.cmat):+,}%"]
+        ratios = [
+            ratio_text(c.speedup_seconds),
+            figure(c.summed_speedup),
+            *map(ratio_text, (c.speedup_trials, c.latency_ratio)),
+        ]
+        rows.append([c.model, *ratios, figure(c.whole_search_gain), *factors])
+    columns = ["Model", "Speed-up", "Summed", "In trials", "Latency ratio", "Whole search", "Latency gain", "CMAT"]
+    caption = (
+        "The first three are at the stated target. CMAT is the product of the two gains before it, less one. A model "
+        "that only spends its budget sooner gets a high CMAT, though its network is no faster."
+    )
+    title = f"The papers' figures, against {study.reference} on {board.title}"
+    return Table(title, columns, rows, caption) if rows else None
+
+
+def _settings_table(board: Board) -> Table | None:
+    settings = {cell.model: cell.plan.settings for network in board.networks for cell in network.cells}
+    rows = [
+        [model, ", ".join(f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in own.items())]
+        for model, own in settings.items()
+        if own
+    ]
+    return Table(f"Settings on {board.title}", ["Model", "Settings"], rows, text_columns=2) if rows else None
+
+
+def detail_tables(study: Study, board: Board) -> list[Table]:
+    tables = [_paper_table(study, board)]
+    for network in board.networks:
+        tables += [_task_table(study, board, network), _effort_table(board, network)]
+    return list(filter(None, [*tables, _settings_table(board)]))
 
 
 def problem_table(study: Study) -> Table | None:

@@ -7,9 +7,10 @@ import jinja2
 
 from harness.analysis.study import Study
 from harness.report import details
+from harness.report.answer import verdict_sentence
 from harness.report.evaluation import Accuracy, evaluation_table
 from harness.report.figures import board_charts
-from harness.report.leaderboard import leaderboard, verdict_sentence
+from harness.report.leaderboard import leaderboard
 from harness.report.style import Chart, looks
 
 
@@ -34,7 +35,7 @@ def html_report(study: Study, accuracies: list[Accuracy]) -> str:
             "title": board.title,
             "leaderboard": leaderboard(study, board),
             "charts": board_charts(study, board, accuracies),
-            "details": [table for network in board.networks for table in details.network_tables(study, board, network)],
+            "details": details.detail_tables(study, board),
         }
         for board in study.boards
     ]

@@ -1,6 +1,7 @@
 """How figures look: one colour, dash and marker for a model everywhere."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,19 +10,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
-import seaborn as sns
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, then Paul Tol's. Twelve cannot all be told apart by hue, so dashes and markers differ too.
+# Okabe and Ito's colours, then Paul Tol's. So many cannot all be told apart by hue, so dashes and markers differ too.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#332288", "#882255", "#999933", "#000000", "#117733", "#AA4499"),
+    *("#44AA99", "#CC6677", "#997700"),
 )
 _DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2)), (0, (2.5, 1.2)))
-_MARKERS = "osD^vPX<>p*h"
+_MARKERS = "osD^vPX<>p*hdH8"
 GREY = "#666666"
 _WIDTH = 4.8
+_MODELS_A_PANEL = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Chart:
     caption: str
     figure: Figure
 
+    @property
+    def is_wide(self) -> bool:
+        return bool(self.figure.get_figwidth() > _WIDTH)
+
     def render(self, extension: str) -> bytes:
         output = io.BytesIO()
         with styled():
@@ -64,11 +70,16 @@ def styled() -> Iterator[None]:
         "text.parse_math": False,
         "font.size": 10,
         "font.family": "DejaVu Sans",
+        "axes.grid": True,
+        "axes.axisbelow": True,
+        "axes.edgecolor": "#CCCCCC",
         "grid.color": "#E6E6E6",
+        "xtick.bottom": False,
+        "ytick.left": False,
         "svg.hashsalt": "tunebench",
         "pdf.fonttype": 42,
     }
-    with matplotlib.rc_context(sns.axes_style("whitegrid") | settings), warnings.catch_warnings():
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -77,28 +88,59 @@ def new_axes(height: float = 3.2, legend_entries: int = 0) -> Any:
     return Figure(figsize=(_WIDTH, height + 0.2 * ((legend_entries + 2) // 3)), layout="constrained").subplots()
 
 
+def new_panels(models: Sequence[str]) -> list[tuple[Any, Sequence[str]]]:
+    """Axes with shared scales, and the few models that each shows. More lines than that cannot be told apart."""
+    size = math.ceil(len(models) / math.ceil(len(models) / _MODELS_A_PANEL))
+    groups = [models[start : start + size] for start in range(0, len(models), size)]
+    columns = min(len(groups), 2)
+    rows = math.ceil(len(groups) / columns)
+    figure = Figure(figsize=(_WIDTH * columns, 3.4 * rows))
+    # Fixed margins, since finding them takes as long as the drawing.
+    margins = {"left": 0.17 / columns, "right": 1 - 0.04 / columns, "bottom": 0.15 / rows, "top": 1 - 0.15 / rows}
+    grid = figure.add_gridspec(rows, columns, wspace=0.22, hspace=0.45, **margins)
+    first = figure.add_subplot(grid[0])
+    others = [figure.add_subplot(grid[index], sharex=first, sharey=first) for index in range(1, len(groups))]
+    return list(zip([first, *others], groups, strict=True))
+
+
 def short(label: str, width: int = 18) -> str:
     return textwrap.fill(label, width, max_lines=3, placeholder="...")
 
 
-def add_legend(axes: Any, entries: dict[str, Any]) -> None:
+def _legend(owner: Any, entries: dict[str, Any], width: int, **options: Any) -> None:
     """Labels are passed apart from their lines, or matplotlib would hide those that start with `_`."""
+    legend = owner.legend(
+        list(entries.values()),
+        ["x"] * len(entries),
+        frameon=False,
+        fontsize=9,
+        handlelength=2.6,
+        columnspacing=1,
+        **options,
+    )
+    for text, label in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(short(label, width))
+
+
+def add_legend(axes: Any, entries: dict[str, Any]) -> None:
     if entries:
-        legend = axes.figure.legend(
-            list(entries.values()),
-            ["x"] * len(entries),
-            loc="outside lower center",
-            ncols=3,
-            frameon=False,
-            fontsize=9,
-            handlelength=2.6,
-            columnspacing=1,
-        )
-        for text, label in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(short(label, 15))
+        _legend(axes.figure, entries, 15, loc="outside lower center", ncols=3)
 
 
-def plain_log(axis: Any) -> None:
+def add_panel_legend(axes: Any, entries: dict[str, Any]) -> None:
+    """Above the panel, in two rows of one line each."""
+    labels = {f"{name[:9]}...{name[-9:]}" if len(name) > 21 else name: line for name, line in entries.items()}
+    _legend(
+        axes,
+        labels if len(labels) == len(entries) else entries,
+        21,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 0.98),
+        ncols=2,
+    )
+
+
+def plain_log(axis: Any, unit: str = "") -> None:
     """Tick a logarithmic axis with plain numbers, about as densely whatever its span."""
     low, high = axis.get_view_interval()
     if high / low < 5:
@@ -106,4 +148,4 @@ def plain_log(axis: Any) -> None:
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 150 else (1,), numticks=12))
     axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))

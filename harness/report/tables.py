@@ -1,7 +1,7 @@
 """Tables of plain text, and their spelling in each text format. Names from suites stay text in all of them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import rich.box
@@ -32,14 +32,22 @@ class Table:
     caption: str = ""
     text_columns: int = 1
     """How many leading columns hold words; the rest hold figures, and align right."""
+    bold: Collection[tuple[int, int]] = ()
+    """The row and column of each winner."""
+    is_grid: bool = False
+    """Its columns are numbered, and mean nothing apart from each other."""
+
+
+def decimals_for(value: float) -> int:
+    """How many decimals give three significant digits."""
+    return max(2 - int(f"{value:.2e}".partition("e")[2]), 0)
 
 
 def figure(value: float | None, unit: str = "") -> str:
     """Three significant digits, never in scientific notation."""
     if value is None or value != value or abs(value) == float("inf"):
         return NONE
-    decimals = max(2 - int(f"{value:.2e}".partition("e")[2]), 0)
-    return f"{value:,.{decimals}f}{unit}"
+    return f"{value:,.{decimals_for(value)}f}{unit}"
 
 
 def one_line(text: str) -> str:
@@ -54,7 +62,8 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in one_line(text))
+    # Two hyphens would be set as one dash.
+    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(character, character) for character in one_line(text)))
 
 
 def escape_csv(value: object) -> object:
@@ -74,21 +83,24 @@ def to_markdown(table: Table) -> str:
     return "\n".join([*lines, *(["", escape_markdown(table.caption)] if table.caption else [])]) + "\n"
 
 
-def to_latex(table: Table) -> str:
-    def row(cells: Iterable[str]) -> str:
-        return "    " + " & ".join(map(escape_latex, cells)) + r" \\"
+def to_latex(table: Table, label: str) -> str:
+    def row(index: int, cells: Iterable[str]) -> str:
+        texts = enumerate(map(escape_latex, cells))
+        return "    " + " & ".join(rf"\textbf{{{t}}}" if (index, i) in table.bold else t for i, t in texts) + r" \\"
 
+    caption = f"{table.title}. {table.caption}".strip() + " The best model of a column is in bold." * bool(table.bold)
     alignment = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
     return "\n".join(
         [
             r"\begin{table*}",
             r"  \centering\scriptsize\setlength{\tabcolsep}{3pt}",
-            rf"  \caption{{{escape_latex(f'{table.title}. {table.caption}'.strip())}}}",
+            rf"  \caption{{{escape_latex(caption)}}}",
+            rf"  \label{{tab:{label}}}",
             rf"  \begin{{tabular}}{{{alignment}}}",
             r"    \toprule",
-            row(table.columns),
+            row(-1, table.columns),
             r"    \midrule",
-            *map(row, table.rows),
+            *(row(index, cells) for index, cells in enumerate(table.rows)),
             r"    \bottomrule",
             r"  \end{tabular}",
             "\\end{table*}\n",

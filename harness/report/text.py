@@ -1,12 +1,16 @@
 """The report for a terminal, a pull request and a paper."""
 
+import re
+from collections import Counter
+
 from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.study import Study
 from harness.report import details
+from harness.report.answer import verdict_sentence
 from harness.report.evaluation import Accuracy, evaluation_table
-from harness.report.leaderboard import leaderboard, verdict_sentence
+from harness.report.leaderboard import leaderboard
 from harness.report.tables import Table, escape_markdown, one_line, print_table, to_latex, to_markdown
 
 
@@ -17,24 +21,21 @@ def _main_tables(study: Study, accuracies: list[Accuracy]) -> list[Table]:
 
 def print_report(console: Console, study: Study, accuracies: list[Accuracy]) -> None:
     for table in _main_tables(study, accuracies):
-        print_table(console, table)
+        # A grid that is folded cannot be read. Each of its columns takes eight characters.
+        if not table.is_grid or 8 * len(table.columns) + 8 <= console.width:
+            print_table(console, table)
     console.print()
     for line in (*study.notes, verdict_sentence(study)):
         console.print(Text(one_line(line)), soft_wrap=True)
 
 
 def markdown_report(study: Study, accuracies: list[Accuracy]) -> str:
-    more = [
-        table
-        for board in study.boards
-        for network in board.networks
-        for table in details.network_tables(study, board, network)
-    ]
+    more = [table for board in study.boards for table in details.detail_tables(study, board)]
     parts = [
         f"**{escape_markdown(verdict_sentence(study))}**\n",
         "".join(f"- {escape_markdown(note)}\n" for note in study.notes),
         *map(to_markdown, _main_tables(study, accuracies)),
-        "<details><summary>Kernels, searches and machine</summary>\n",
+        "<details><summary>The papers' figures, kernels, searches and machine</summary>\n",
         *map(to_markdown, [*more, *map(details.run_table, study.runs)]),
         "</details>\n",
     ]
@@ -45,4 +46,9 @@ def latex_report(study: Study, accuracies: list[Accuracy]) -> str:
     problems = details.problem_table(study)
     tables = [table for table in _main_tables(study, accuracies) if table != problems]
     header = "".join(f"% {one_line(line)}\n" for line in (r"Needs \usepackage{booktabs}.", *study.notes))
-    return "\n".join([header, *map(to_latex, tables)])
+    parts, seen = [header], Counter[str]()
+    for table in tables:
+        label = "-".join(re.findall("[a-z0-9]+", table.title.lower()))
+        seen[label] += 1
+        parts.append(to_latex(table, label + f":{seen[label]}" * (seen[label] > 1)))
+    return "\n".join(parts)

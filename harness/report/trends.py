@@ -28,6 +28,9 @@ def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
     locator = dates.AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     title = metric_name(series, metric).capitalize()
+    values = [value for trend in trends for value in trend.values]
+    # Replays of the same seeds give equal values, for which matplotlib finds no range.
+    axes.set_ylim(min(values) / 1.05, max(values) * 1.05)
     axes.set(ylabel=f"{title}, {'ms' if metric == 'final latency' else 's'}", yscale="log")
     plain_log(axes.yaxis)
     add_legend(axes, entries)

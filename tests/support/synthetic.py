@@ -9,14 +9,17 @@ from cost_models.programs.task import Device
 from harness.machine import Machine
 from harness.store.folder import RunFolder
 from harness.store.records import (
+    COPY,
     Cell,
     Finish,
     Group,
     Manifest,
     NetworkTiming,
     Outcome,
+    Replay,
     TaskSummary,
     Trial,
+    Turns,
     digest,
 )
 from harness.store.trials import read_trials
@@ -36,6 +39,10 @@ class Story:
     seconds: float = 100
     status: str = "ok"
     trials: int = 20
+    is_valid: bool = True
+    """Otherwise every trial times out."""
+    scoring: float = 0.25
+    """The model's share of the seconds."""
 
 
 def _trials(story, tasks, rng):
@@ -53,9 +60,9 @@ def _trials(story, tasks, rng):
             sketch=0,
             decisions=rng.integers(1, 64, 25).tolist(),
             module=f"{rng.integers(2**63):016x}",
-            seconds=ms / 1e3 / tasks * (1 if leads else 1.01 + rng.random()),
+            seconds=ms / 1e3 / tasks * (1 if leads else 1.01 + rng.random()) if story.is_valid else None,
             timings=7,
-            error=None,
+            error=None if story.is_valid else "timed out",
             score=rng.random(),
             explored=False,
             disturbed=False,
@@ -66,7 +73,17 @@ def _trials(story, tasks, rng):
 
 
 def make_run(
-    path, stories, *, networks=("net",), tasks=2, night=0, slowdown=1.0, cpu="test CPU", finished=True, **keys
+    path,
+    stories,
+    *,
+    networks=("net",),
+    tasks=2,
+    night=0,
+    slowdown=1.0,
+    cpu="test CPU",
+    finished=True,
+    replay=False,
+    **keys,
 ):
     """`stories` maps each model to a story a seed. Baselines are `slowdown` times slower than usual."""
     rng, started = np.random.default_rng(night), FIRST_NIGHT + timedelta(days=night)
@@ -90,6 +107,7 @@ def make_run(
             device=DEVICE,
             latency_target=suite.latency_target,
             tasks=[TaskSummary(name=f"kernel{n}", kind="dense", weight=1) for n in range(tasks)],
+            replay=Replay(data="made-up", device="test CPU", records=100, optimum_ms=5) if replay else None,
         )
         finish = Finish(
             covers={},
@@ -106,6 +124,8 @@ def make_run(
                 key = digest(network, model, seed)
                 cells.append(Cell(key=key, group=group.key, model=model, seed=seed, weights=None, inputs={}))
                 _write_cell(folder, key, story, list(_trials(story, tasks, rng)), finish)
+        if replay:
+            finish.networks, finish.baselines = dict.fromkeys(finish.networks, NetworkTiming()), {}
         groups.append(group)
         if finished:
             folder.add_finish(group.key, finish)
@@ -124,6 +144,20 @@ def make_run(
     return path
 
 
+def time_in_turns(path, noise, **facts):
+    """Gives a run's networks timings in turns, in which each process is lucky by a log-normal `noise`."""
+    folder, rng = RunFolder(path), np.random.default_rng(0)
+    for group in folder.manifest().groups:
+        finish = folder.finish(group.key)
+        seconds = {name: timing.seconds[0] for name, timing in (finish.networks | finish.baselines).items()}
+        original = next(iter(seconds))
+        seconds[COPY] = seconds[original]
+        visits = [np.array(list(seconds.values())) * rng.lognormal(0, noise, len(seconds)) for _ in range(5)]
+        turns = [Turns(names=list(seconds), seconds=[visit.tolist()] * 3) for visit in visits]
+        folder.add_finish(group.key, finish.model_copy(update={"turns": turns, "copy_of": original, **facts}))
+    return path
+
+
 def _write_cell(folder, key, story, trials, finish):
     folder.start_cell(key)
     folder.append_trials(key, trials)
@@ -131,7 +165,7 @@ def _write_cell(folder, key, story, trials, finish):
         return
     status = "ok" if story.status == "incorrect" else story.status
     error = None if story.status == "ok" else f"made-up {story.status}"
-    phases = {"building": 0.75 * story.seconds, "predicting": 0.25 * story.seconds}
+    phases = {"building": (1 - story.scoring) * story.seconds, "predicting": story.scoring * story.seconds}
     outcome = Outcome(
         status=status, error=None if status == "ok" else error, trials=len(trials), phases=phases,
         wall_seconds=story.seconds, finished=finish.finished,

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+import typer
 
 from harness.analysis.changes import compare_runs
 from harness.analysis.history import make_history
+from harness.analysis.nights import failures, nights_of
+from harness.cli.reports import compare
+from harness.cli.reports import history as history_command
 from harness.store.reading import read_run
 from tests.support.synthetic import Story, make_run
 
@@ -69,6 +73,54 @@ def test_unequal_conditions_are_incomparable(tmp_path, options, reason):
         read_run(base), read_run(make_run(tmp_path / "new", {"a": [Story(final_ms=20)] * 3}, **options))
     )
     assert change.status == "incomparable" and reason in change.reasons[0]
+
+
+@pytest.mark.parametrize("replay", [False, True])
+def test_a_model_that_misses_the_target_on_both_nights_can_still_be_slower(tmp_path, replay):
+    rng, options = np.random.default_rng(0), {"replay": replay, "latency_target": "1ms"}
+    changes = {"ends worse": {"factor": 3}, "later": {"delay": 4}, "same": {}}
+    base = make_run(tmp_path / "base", {model: seeds(rng, count=5) for model in changes}, **options)
+    new = {model: seeds(rng, count=5, **change) for model, change in changes.items()}
+    found = statuses(base, make_run(tmp_path / "new", new, **options))
+    assert found == {"ends worse": "slower", "later": "slower", "same": "unchanged"}
+
+
+BAD_NIGHTS = {
+    "random": ([Story(final_ms=ms) for ms in (30, 33, 36)], {}, None),
+    "damaged": ([Story(status="not_applicable")] * 3, {}, "a could not start for net on host: made-up not_applicable"),
+    "invalid": ([Story(), Story(is_valid=False), Story()], {}, "no valid trial: 20 of 20 ended with: timed out"),
+    "crashed": ([Story(status="failed")] * 3, {}, "a has no result for net on host: seed 0: failed: made-up failed"),
+    "empty": ([Story(status="pending")] * 3, {}, "bad has nothing to judge: it has no finished cell"),
+    "unfinished": ([Story()] * 3, {"finished": False}, "bad has nothing to judge: it lacks its final timings"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_NIGHTS)
+def test_a_bad_night_turns_the_gate_red_until_a_sound_one_follows(tmp_path, fault):
+    rng, (stories, options, cause) = np.random.default_rng(0), BAD_NIGHTS[fault]
+    runs = [make_run(tmp_path / "first", {"a": seeds(rng)}, replay=True)]
+    runs += [make_run(tmp_path / str(n) / "bad", {"a": stories}, night=n, replay=True, **options) for n in (1, 2)]
+    runs += [make_run(tmp_path / "last", {"a": seeds(rng)}, night=3, replay=True)]
+    read = [read_run(run, brief=True) for run in runs]
+    found = [make_history(read[:count], []) for count in (1, 2, 3, 4)]
+    assert [own.is_regressed for own in found] == [False, True, True, False]
+    assert found[2].failures == failures("bad", nights_of(read[2]))
+    assert found[2].failures[0].endswith(cause) if cause else found[2].series[0].slowdowns[0].night == "bad"
+
+
+def test_one_lucky_night_does_not_fail_the_next(tmp_path):
+    rng = np.random.default_rng(0)
+    runs = [make_run(tmp_path / str(n), {"a": seeds(rng, own)}, night=n) for n, own in enumerate((1, 0.7, 1))]
+    assert not make_history(map(read_run, runs), []).is_regressed
+
+
+def test_a_failure_is_exit_3_with_its_cause(tmp_path, capsys):
+    base = make_run(tmp_path / "base", {"a": [Story()], "b": [Story()]})
+    new = make_run(tmp_path / "new", {"a": [Story()], "b": [Story(status="not_applicable")]}, night=1)
+    for command in (lambda: compare(base, new), lambda: compare(new, new), lambda: history_command(tmp_path)):
+        with pytest.raises(typer.Exit) as stop:
+            command()
+        assert stop.value.exit_code == 3 and "Failure: b could not start" in capsys.readouterr().out
 
 
 def history(folder, model=lambda night: 1, machine=lambda night: 1, status=lambda night: "ok", cpu=lambda night: "cpu"):

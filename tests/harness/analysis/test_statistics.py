@@ -8,10 +8,11 @@ from scipy import stats
 
 from harness.analysis import inference
 from harness.analysis.curves import estimate_curve, ranking_accuracy
+from harness.analysis.power import describe_power, power_warning
 from harness.analysis.steps import find_steps
-from harness.analysis.survival import Times
+from harness.analysis.survival import Times, share_at_target
 from harness.store.trials import Trials
-from tests.support.simulation import verdict_rate
+from tests.support.simulation import decided, simulations, verdict_shares
 
 CELLS = st.lists(st.floats(-3, 3).map(lambda value: round(value, 3)), min_size=2, max_size=5).map(np.array)
 
@@ -56,54 +57,85 @@ def test_kaplan_meier_worked_on_paper():
     assert one_hit.median is None and one_hit.restricted_mean == pytest.approx(110 / 3)
 
 
+def test_the_share_at_the_target_keeps_the_cells_that_ended_early():
+    # Kaplan-Meier gives 100% here, since the four misses end before the last hit.
+    times = Times(np.array([1, 2, 3, 4, 5, 6, 6, 6, 6, 9.0]), np.array([True] * 5 + [False] * 4 + [True]), 12)
+    assert share_at_target([times], 12)[1][-1] == 0.6
+
+
 @given(st.lists(st.floats(1, 200), min_size=1, max_size=9).map(np.array))
 def test_with_one_budget_the_restricted_mean_is_the_mean_of_capped_times(values):
     times = Times(np.minimum(values, 100), values <= 100, 100)
     assert times.restricted_mean == pytest.approx(times.restricted.mean())
 
 
-@given(CELLS, CELLS)
-def test_one_network_agrees_with_scipy(first, second):
-    exact = stats.permutation_test(
-        (first, second), lambda a, b: round(abs(a.mean() - b.mean()), 9), alternative="greater", vectorized=False
-    )
-    assert inference.permutation_p([first], [second]) == pytest.approx(exact.pvalue)
+def test_one_network_agrees_with_scipy():
+    first, second = np.random.default_rng(0).normal(0, 1, (2, 5))
+    for found, peer, share in (
+        (inference.difference([first], [second[:3]], is_paired=False), stats.ttest_ind(first, second[:3]), 1),
+        (inference.difference([first + 1], [second], is_paired=True), stats.ttest_ind(first + 1, second), 0.8),
+        (
+            inference.difference([first + 1], [first + second / 9], is_paired=True),
+            stats.ttest_1samp(1 - second / 9, 0),
+            0.2,
+        ),
+    ):
+        assert found.p_value == pytest.approx(peer.pvalue / share)
+        assert found.value + found.half_width == pytest.approx(peer.confidence_interval(1 - 0.05 * share).high)
 
 
 @given(CELLS, CELLS, CELLS, CELLS)
 def test_a_networks_own_scale_does_not_matter(a, b, c, d):
-    assert inference.permutation_p([a, c], [b, d]) == pytest.approx(
-        inference.permutation_p([a, c + 64], [b, d + 64]), abs=0.01
-    )
+    plain, scaled = (inference.difference([a, c + shift], [b, d + shift], is_paired=False) for shift in (0, 64))
+    assert (plain.value, plain.half_width) == pytest.approx((scaled.value, scaled.half_width), abs=1e-9)
 
 
-def test_one_seed_on_each_of_six_networks():
-    assert inference.permutation_p([np.ones(1)] * 6, [np.zeros(1)] * 6) == 2 / 64
+def test_with_one_seed_the_networks_are_the_repeats():
+    gains = np.array([0.9, 1.0, 1.2, 0.8, 1.1, 1.0])
+    found = inference.difference(list(gains[:, None]), [np.zeros(1)] * 6, is_paired=True)
+    assert found.p_value == pytest.approx(stats.ttest_1samp(gains, 0).pvalue)
+    assert inference.difference([np.ones(1)], [np.zeros(1)], is_paired=True).verdict(1.1) == "inconclusive"
 
 
 def test_holm_worked_on_paper():
     assert inference.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 
 
-def test_a_certain_but_small_difference_gets_no_verdict():
-    verdicts = [inference.verdict(math.log(ratio), 0.001) for ratio in (1.05, 1.2, 0.8)]
-    assert verdicts == ["inconclusive", "better", "worse"]
-
-
-def test_seeds_needed():
-    wide = np.array([-0.3, 0, 0.3])
-    # The textbook figure for a difference of one standard deviation.
-    assert inference.seeds_needed([wide + 0.3], [wide], 1) == 17
-    # However clear the difference, 3 against 3 cannot go below p = 0.1, nor 5 against 5 pass ten corrections.
-    assert [inference.seeds_needed([wide + 9], [wide], family) for family in (1, 10)] == [4, 6]
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [
+        (1.06, 1.3, "better"),
+        (0.7, 0.94, "worse"),
+        (0.92, 1.09, "same"),
+        (1.06, 1.09, "same"),
+        (1.02, 1.3, "inconclusive"),
+    ],
+)
+def test_a_verdict_follows_from_the_interval(low, high, verdict):
+    assert inference.Difference(math.log(low * high) / 2, math.log(high / low) / 2).verdict(1.1) == verdict
 
 
 def test_equal_models_seldom_get_a_verdict():
-    assert verdict_rate(ratio=1) <= 0.065
+    assert max(decided(verdict_shares(simulations(ratio=1, count=400))).values()) <= 0.05
 
 
 def test_a_twofold_difference_is_usually_found():
-    assert verdict_rate(ratio=2) >= 0.70
+    assert verdict_shares(simulations(ratio=2, count=200), ["trials"])["trials"]["better"] >= 0.75
+
+
+def test_the_seeds_that_are_said_to_be_needed_give_four_verdicts_in_five():
+    seeds, rng = inference.seeds_needed(1.5, 0.3, 2, 1.1), np.random.default_rng(0)
+    draws = rng.normal(0, 0.3, (500, 2, 2, seeds))
+    found = [inference.difference(a + math.log(1.5), b, is_paired=True).verdict(1.1) for a, b in draws]
+    assert 0.78 <= found.count("better") / len(found) <= 0.92
+
+
+def test_what_a_suite_can_detect():
+    assert power_warning(8, 1, 5, False) is None
+    assert "one seed" in power_warning(2, 1, 1, False) and "two models" in power_warning(1, 3, 5, True)
+    detects, needs, *_ = describe_power(8, 3, 5, False)
+    assert "1.8-fold difference in search seconds" in detects and "1.5-fold difference needs 11 seeds" in needs
+    assert "sum of kernels" in describe_power(2, 0, 5, True)[0]
 
 
 def step_nights(values, errors=0.0):

@@ -1,20 +1,27 @@
 import csv
 import io
 import json
+import os
 import re
+import shutil
+import statistics
+import subprocess
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
 
 from harness.analysis.study import make_study
+from harness.analysis.verdicts import costs
 from harness.report.data import csv_report, json_report
 from harness.report.evaluation import Accuracy
 from harness.report.html import html_report
 from harness.report.style import looks
 from harness.report.text import latex_report, markdown_report
+from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.suite.schema import LatencyTarget
-from tests.support.synthetic import Story, make_run
+from tests.support.synthetic import Story, make_run, time_in_turns
 
 
 def five(first, **keys):
@@ -43,17 +50,138 @@ def test_verdicts_speedups_and_censoring(tmp_path):
     assert fast["speedup_seconds"]["interval"][0] < 4 < fast["speedup_seconds"]["interval"][1]
     assert fast["latency_ratio"]["value"] == pytest.approx(0.95)
     assert found["verdict"].startswith(
-        "On host: fast reaches the latency target 4.00 times sooner than ref; never is slower"
+        "On host: fast is the soonest of 4 models, and reaches the latency target 4.00 times sooner than ref ("
     )
+    assert twin["verdicts"] == dict.fromkeys(("seconds", "trials", "latency"), "same")
+    assert [(p["model"], p["rank"], p["tied_with"]) for p in found["ranking"]] == [
+        ("fast", 1, []),
+        ("ref", 2, ["twin"]),
+        ("twin", 2, ["ref"]),
+        ("never", 4, []),
+    ]
+    assert len(found["pairs"]) == 6
     summary = by_model(found["summaries"])["never"]
     assert (summary["hit_rate"], summary["median_seconds"], summary["restricted_mean_seconds"]) == (0, None, 100)
 
 
-def test_three_seeds_give_ranges_and_say_how_many_it_would_take(tmp_path):
+def test_three_seeds_give_a_range_at_the_target_and_can_give_a_verdict(tmp_path):
     (comparison,) = report(make_run(tmp_path, {"ref": five(40)[:3], "fast": five(10)[:3]}))["comparisons"]
-    assert (comparison["verdict"], comparison["seeds_needed"]) == ("inconclusive", 4)
-    assert comparison["speedup_seconds"]["interval"] is None
+    assert (comparison["verdict"], comparison["speedup_seconds"]["interval"]) == ("better", None)
     assert comparison["speedup_seconds"]["range"] == pytest.approx([40 / 12, 48 / 10])
+
+
+def test_one_seed_gives_no_verdict_and_says_how_many_it_would_take(tmp_path):
+    found = report(make_run(tmp_path, {"ref": [Story(at=40)], "fast": [Story(at=10)]}))
+    assert set(found["pairs"][0]["verdicts"].values()) == {"inconclusive"}
+    assert "no model is shown to be sooner than another with 1 seed (a verdict would take about 4)" in found["verdict"]
+
+
+def test_eight_models_with_five_seeds_get_verdicts(tmp_path):
+    found = report(make_run(tmp_path, {f"m{n}": five(1.6**n) for n in range(8)}))
+    assert [pair["verdict"] for pair in found["pairs"]] == ["worse"] * 28
+
+
+def test_a_verdict_rests_on_its_pair_alone(tmp_path):
+    def evidence(name, stories, **options):
+        found = report(make_run(tmp_path / name, stories), **options)
+        (pair,) = (own for own in found["pairs"] if (own["model"], own["reference"]) == ("b", "a"))
+        return pair["verdicts"], pair["evidence"]["seconds"]["gain"], pair["evidence"]["seconds"]["interval"]
+
+    pair = {"a": five(40), "b": five(10, final_ms=11, seconds=20)}
+    alone = evidence("alone", pair)
+    assert evidence("third", pair | {"c": five(900, final_ms=5, seconds=2000)}, reference="c") == alone
+    assert evidence("target", pair, rule=LatencyTarget(ms=50), reference="b") == alone
+    assert evidence("longer", pair | {"a": five(40, seconds=1000)}) == alone
+
+
+def test_changing_the_reference_mirrors_a_comparison(tmp_path):
+    stories = {"a": five(40), "b": five(10, final_ms=9, seconds=50)}
+    (mirrored,) = report(make_run(tmp_path / "1", stories), reference="b")["comparisons"]
+    (direct,) = report(make_run(tmp_path / "2", dict(reversed(stories.items()))))["comparisons"]
+    assert mirrored["verdicts"] == direct["verdicts"] and mirrored["verdict"] == "worse"
+    for key in ("cmat", "summed_speedup", "split", "whole_search_gain", "p_value"):
+        assert mirrored[key] == pytest.approx(direct[key])
+    assert mirrored["evidence"]["seconds"]["interval"] == pytest.approx(direct["evidence"]["seconds"]["interval"])
+
+
+def test_a_gain_splits_into_choosing_and_scoring(tmp_path):
+    # The same trials, but the slow model's own time is three quarters of its search.
+    stories = {"slow": five(40, scoring=0.75), "quick": five(10, seconds=25, scoring=0), "apt": five(20, scoring=0.75)}
+    quick, apt = report(make_run(tmp_path, stories))["comparisons"]
+    assert (quick["verdicts"]["seconds"], quick["verdicts"]["trials"]) == ("better", "same")
+    assert quick["split"] == pytest.approx({"choosing": 1, "scoring": 4})
+    assert apt["split"] == pytest.approx({"choosing": 2, "scoring": 1})
+
+
+@pytest.mark.parametrize(("noise", "verdict"), [(0.002, "better"), (0.15, "inconclusive")])
+def test_the_verdict_on_latency_respects_the_timings_error(tmp_path, noise, verdict):
+    run = make_run(tmp_path, {"a": [Story()] * 5, "b": [Story(final_ms=9.5)] * 5})
+    found = report(time_in_turns(run, noise))
+    assert found["pairs"][0]["verdicts"]["latency"] == verdict
+    assert 0.5 * noise < statistics.median(cell["latency_error"] for cell in found["cells"]) < 2 * noise
+    assert any("cannot tell" in note for note in found["notes"]) == (verdict == "inconclusive")
+    assert found["noise_floors"][0]["ratio"] == pytest.approx(1, abs=2 * noise)
+
+
+def test_seeds_that_agree_by_luck_do_not_beat_the_timings_error(tmp_path):
+    (network,) = (
+        make_study([read_run(make_run(tmp_path, {"a": [Story()] * 5, "b": [Story(final_ms=9)] * 5}))])
+        .boards[0]
+        .networks
+    )
+
+    def verdict(error):
+        sides = [[replace(cell, latency_error=error) for cell in network.models[model]] for model in "ba"]
+        return costs([sides], "latency").gain.verdict(1.03)
+
+    assert (verdict(0.01), verdict(0.2)) == ("better", "inconclusive")
+
+
+def test_latencies_of_different_runs_get_no_verdict(tmp_path):
+    runs = [make_run(tmp_path / model, {model: five(10, final_ms=ms)}) for model, ms in (("a", 10), ("b", 20))]
+    assert report(*runs)["pairs"][0]["verdicts"]["latency"] == "inconclusive"
+
+
+def test_a_replay_is_judged_by_its_sum_of_kernels(tmp_path):
+    (pair,) = report(make_run(tmp_path, {"a": five(10), "b": five(10, final_ms=11)}, replay=True))["pairs"]
+    assert (pair["verdicts"]["latency"], pair["latency_basis"]) == ("worse", "sum of kernels")
+
+
+def test_failed_seeds_count_against_a_model_in_every_verdict(tmp_path):
+    stories = {"a": five(40), "b": [*five(10, final_ms=9)[:2], *[Story(at=0.1, seconds=1, status="failed")] * 3]}
+    assert "better" not in report(make_run(tmp_path, stories))["pairs"][0]["verdicts"].values()
+
+
+def test_a_cell_with_no_valid_trial_fails_and_has_no_latency(tmp_path):
+    (cell,) = report(make_run(tmp_path, {"a": [Story(is_valid=False)]}))["cells"]
+    assert (cell["status"], cell["latency_ms"]) == ("failed", None) and cell["error"].endswith("timed out")
+
+
+def test_each_warning_is_given_once(tmp_path):
+    run = make_run(tmp_path, {"a": [Story()], "b": [Story()]}, networks="xy")
+    (note,) = report(run)["notes"]
+    assert "not timed in turns" in note and note.endswith(": x on host and y on host.")
+    busy, skipped = report(time_in_turns(run, 0.001, other_load=0.4, skipped={"openvino": "not installed"}))["notes"]
+    assert busy.startswith("The machine was busy") and "40%" in busy and "openvino" in skipped
+
+
+def test_how_a_model_ran_is_shown_where_it_was_recorded(tmp_path):
+    run = make_run(tmp_path, {"a": [Story()], "b": [Story()]})
+    folder = RunFolder(run)
+    manifest = folder.manifest()
+    manifest.cells[0].settings, key = {"depth": 6}, manifest.cells[0].key
+    folder.write_manifest(manifest)
+    folder.write_outcome(key, folder.outcome(key).model_copy(update={"learning": True, "warm_up_trials": 12}))
+    facts = [[cell[name] for name in ("learning", "warm_up_trials", "settings")] for cell in report(run)["cells"]]
+    assert facts == [[True, 12, {"depth": 6}], [None, None, None]]
+    page = markdown_report(make_study([read_run(run)]), [])
+    assert "| a | cold, learning, 12 random trials first |" in page and "| b | cold |" in page and "depth 6" in page
+
+
+def test_curves_hold_each_improvement(tmp_path):
+    (curve,) = report(make_run(tmp_path, {"a": [Story(at=50)]}))["curves"]
+    assert (curve["model"], curve["trials"], curve["seconds"][-1]) == ("a", [2, 11, 12], 50)
+    assert curve["estimated_ms"] == pytest.approx([100, 55, 10])
 
 
 def test_a_failed_seed_counts_as_a_miss_and_a_pending_one_not_yet(tmp_path):
@@ -111,6 +239,11 @@ def test_the_kernel_that_loses_comes_first(tmp_path):
     )
 
 
+def test_a_kernels_difference_in_the_seventh_decimal_reads_as_zero(tmp_path):
+    run = make_run(tmp_path, {"a": [Story()], "b": [Story(final_ms=10 - 3.34e-6)]})
+    assert "| kernel0 | dense | 1 | 5.00 | 0 |" in markdown_report(make_study([read_run(run)]), [])
+
+
 HOSTILE = ["<script>alert(1)</script>", "=1+1", r"_a_ *b* [c](d) `e` | $\input{f}$ 5% #g ~~h~~ @i"]
 
 
@@ -142,6 +275,27 @@ def test_names_stay_text_in_latex_and_csv(hostile):
     ]
 
 
-def test_twelve_models_differ_in_colour_and_in_marker():
-    assigned = looks([str(n) for n in range(12)]).values()
-    assert len({look.colour for look in assigned}) == len({look.marker for look in assigned}) == 12
+@pytest.mark.skipif(not shutil.which("pdflatex") and not os.environ.get("CI"), reason="needs pdflatex on PATH")
+def test_latex_tables_compile_with_labels_and_bold_winners(tmp_path):
+    stories = {name: five(5 * 3**place) for place, name in enumerate(HOSTILE)}
+    # The two networks' names give the same label.
+    run = make_run(tmp_path / "run", stories, networks=["né & t", "né % t"])
+    tables = latex_report(make_study([read_run(run)]), [Accuracy(model="=1+1", pairwise_accuracy=0.8)])
+    assert r"\textbf{\textless{}script" in tables and r"\textbf{=1+1}" not in tables
+    labels = re.findall(r"\\label\{(.*)\}", tables)
+    assert len(set(labels)) == tables.count(r"\begin{table*}") == 6
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + f"\n{tables}" + r"\end{document}"
+    (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"],
+        cwd=tmp_path,
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")
+    assert all(f"newlabel{{{label}}}" in (tmp_path / "paper.aux").read_text(encoding="utf-8") for label in labels)
+
+
+def test_fifteen_models_differ_in_colour_and_in_marker():
+    assigned = looks([str(n) for n in range(15)]).values()
+    assert len({look.colour for look in assigned}) == len({look.marker for look in assigned}) == 15
