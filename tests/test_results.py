@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from results.papers.claims import Claim
-from results.papers.figures import Gain
+from results.papers.figures import Gain, comparison, study
 from results.papers.tables import tables
 
 
 def test_the_manual_shows_the_committed_figures():
     page = (Path(__file__).parents[1] / "docs/results.md").read_text()
-    assert [table in page for table in tables()] == [True] * 7
+    assert [table in page for table in tables()] == [True] * 9
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,10 @@ def test_the_manual_shows_the_committed_figures():
 )
 def test_a_verdict_follows_from_the_interval(low, high, least, is_gain, verdict):
     assert Claim("", "", least, Gain((low + high) / 2, low, high), "", is_gain).verdict == verdict
+
+
+def test_the_live_run_resolves_most_pairs():
+    resolved = [
+        pair for pair in study("tlp").pairs if {pair.verdicts["seconds"], pair.verdicts["trials"]} != {"inconclusive"}
+    ]
+    assert len(resolved) == 18 and comparison("tlp", "tenset-mlp", "random").verdicts["trials"] == "better"

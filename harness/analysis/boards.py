@@ -13,7 +13,7 @@ from harness.analysis.cells import (
     resolve_target,
 )
 from harness.analysis.curves import Unit
-from harness.analysis.latency import NoiseFloor
+from harness.analysis.latency import NoiseFloor, noise_floor
 from harness.analysis.survival import Times, horizon, times_to_target
 from harness.store.reading import StoredRun
 from harness.store.records import Finish, Group, Manifest, digest
@@ -157,7 +157,8 @@ def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[
                     "different times; the first run's latency target rule applies."
                 )
             cells, baselines = group_results(run, group)
-            networks[key].cells += [replace(cell, model=labels[cell.model]) for cell in cells]
+            floor = noise_floor(group.finish) if group.finish else None
+            networks[key].cells += [replace(cell, model=labels[cell.model], noise_floor=floor) for cell in cells]
             networks[key].baselines += baselines
             networks[key].finishes += [group.finish] if group.finish else []
             notes += [f"{group.damage}; the final timings are left out."] if group.damage else []

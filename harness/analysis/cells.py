@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
-from harness.analysis.latency import Latency, NoiseFloor, final_latencies, noise_floor
+from harness.analysis.latency import Latency, NoiseFloor, final_latencies
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell, StoredGroup, StoredRun
 from harness.store.records import Cell, Group
@@ -41,7 +41,7 @@ class CellResult:
     is_replay: bool = False
     latency_error: float | None = None
     noise_floor: NoiseFloor | None = None
-    """Of the final timings that it was part of."""
+    """Of the final timings that it was part of. Only a board fills it in, since it takes time to find."""
     learning: bool | None = None
     warm_up_trials: int | None = None
     other_load: float | None = None
@@ -106,9 +106,7 @@ def _trial_failure(run: StoredRun, cell: StoredCell) -> str:
     return f"{count} of {errors.total()} ended with: {error}"
 
 
-def _cell_result(
-    run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency], floor: NoiseFloor | None
-) -> CellResult:
+def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency]) -> CellResult:
     outcome, trials = cell.outcome, cell.trials
     finish = group.finish if group.is_covered(cell) else None
     timing = finish.networks.get(cell.plan.key) if finish else None
@@ -141,7 +139,6 @@ def _cell_result(
         ranking_accuracy=ranking_accuracy(trials),
         is_replay=group.plan.replay is not None,
         latency_error=latency.error if latency else None,
-        noise_floor=floor,
         learning=outcome.learning if outcome else None,
         warm_up_trials=outcome.warm_up_trials if outcome else None,
         other_load=outcome.other_load if outcome else None,
@@ -151,7 +148,7 @@ def _cell_result(
 def group_results(run: StoredRun, group: StoredGroup) -> tuple[list[CellResult], list[BaselineResult]]:
     """The cells come in the suite's order of models, then by seed."""
     finish, suite = group.finish, run.manifest.suite
-    latencies, floor = (final_latencies(finish), noise_floor(finish)) if finish else ({}, None)
+    latencies = final_latencies(finish) if finish else {}
     order = {model.label: place for place, model in enumerate(suite.models)}
     cells = sorted(group.cells, key=lambda cell: (order.get(cell.plan.model, 0), cell.plan.seed))
     baselines = []
@@ -159,7 +156,7 @@ def group_results(run: StoredRun, group: StoredGroup) -> tuple[list[CellResult],
         if runtime in suite.baselines:
             ms, error = (1e3 * own.seconds, own.error) if (own := latencies.get(runtime)) else (None, None)
             baselines.append(BaselineResult(str(run.path), runtime, timing.status, timing.error, ms, error))
-    return [_cell_result(run, group, cell, latencies, floor) for cell in cells], baselines
+    return [_cell_result(run, group, cell, latencies) for cell in cells], baselines
 
 
 def cell_results(run: StoredRun, group: StoredGroup) -> list[CellResult]:

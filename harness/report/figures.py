@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.cells import CellResult
@@ -145,7 +145,7 @@ def _share_reached(board: Board, order: list[str], look: dict[str, Look]) -> Cha
     axes = _draw_panels(lines, look, xlabel="Search seconds", ylabel="Cells at the target")[0]
     axes.set(ylim=(-0.04, 1.04), xlim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    caption = "The share of all of a model's cells, over networks and seeds. A cell that missed or failed never counts."
+    caption = "The share of all of a model's cells, over networks and seeds, with those that missed or failed."
     return Chart("reached", "Share of cells at the target", caption, axes.figure)
 
 
@@ -180,11 +180,11 @@ def _ranking(models: dict[str, list[CellResult]], look: dict[str, Look]) -> Char
         return None
     drawn = _dots(values, look, "Pairs ranked correctly")
     drawn.axes[0].axvline(0.5, color=GREY, linewidth=1)
-    drawn.axes[0].xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    drawn.axes[0].xaxis.set(major_locator=MaxNLocator(6, steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1))
     caption = (
         "A dot is a cell, and the line is chance. Values near it are normal, and do not mean that a model is no "
-        "better than random: it is judged here only on the favourites that it chose for one round, whose timings "
-        "differ little. Its gain lies in the slow programs that it left out, which tunebench evaluate measures."
+        "better than random: it is judged here only on the favourites that it chose for one round, which are hard "
+        "to order. Its gain lies in the slow programs that it left out, which tunebench evaluate measures."
     )
     return Chart("ranking", "How well each model ordered its own favourites", caption, drawn)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import rich.box
 import rich.table
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 NONE = "-"
+_LONGEST_WORD = 12
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -109,9 +110,14 @@ def to_latex(table: Table, label: str) -> str:
 
 
 def print_table(console: Console, table: Table) -> None:
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    # In a narrow terminal, rich would sooner break a short word than a long line.
+    texts = zip(table.columns, *table.rows, strict=True)
+    words = [min(max(map(len, " ".join(own).split()), default=1), _LONGEST_WORD) for own in texts]
+    fits = sum(words) + 2 * len(words) <= console.width
     for index, column in enumerate(table.columns):
-        drawn.add_column(Text(column), justify="left" if index < table.text_columns else "right", overflow="fold")
+        side: JustifyMethod = "left" if index < table.text_columns else "right"
+        drawn.add_column(Text(column), justify=side, overflow="fold", min_width=words[index] if fits else None)
     for row in table.rows:
         drawn.add_row(*(Text(one_line(cell)) for cell in row))
     console.print(Text("\n" + one_line(table.title), style="bold"), drawn)

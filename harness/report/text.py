@@ -21,8 +21,8 @@ def _main_tables(study: Study, accuracies: list[Accuracy]) -> list[Table]:
 
 def print_report(console: Console, study: Study, accuracies: list[Accuracy]) -> None:
     for table in _main_tables(study, accuracies):
-        # A grid that is folded cannot be read. Each of its columns takes eight characters.
-        if not table.is_grid or 8 * len(table.columns) + 8 <= console.width:
+        # A grid that is folded cannot be read. Each of its columns takes seven characters.
+        if not table.is_grid or 7 * len(table.columns) + 10 <= console.width:
             print_table(console, table)
     console.print()
     for line in (*study.notes, verdict_sentence(study)):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from results.papers.figures import FOLDER, Gain, gain, gain_of, latency, seconds, trials, whole_search
+from harness.analysis.curves import Unit
+from results.papers.figures import FOLDER, Gain, gain, gain_of, latency, seconds, trials, whole_curve, whole_search
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Claim:
     setup: str
     is_gain: bool = True
     """Otherwise the claim is only that nothing is lost."""
+    curve: Gain | None = None
+    """For a claim on the time to one target, the gain over the whole curve."""
 
     @property
     def verdict(self) -> str:
@@ -31,6 +34,12 @@ def _paired(ratios: np.ndarray) -> Gain:
     return gain_of([np.ones(len(ratios))], [ratios])
 
 
+def _sooner(text: str, published: str, least: float, pair: tuple[str, str, str], unit: Unit, setup: str) -> Claim:
+    """`pair` holds the run, the model and its baseline."""
+    ours = gain(*pair, seconds if unit == "seconds" else trials)
+    return Claim(text, published, least, ours, setup, curve=whole_curve(*pair, unit))
+
+
 def _tlp() -> Iterator[Claim]:
     for name, published, run, setup in (
         ("TLP", 9.1, "tlp", "Live; 2 networks, 5 seeds; 256 trials, not 2,000"),
@@ -38,8 +47,8 @@ def _tlp() -> Iterator[Claim]:
         ("MTL-TLP", 4.7, "tlp", "Live, as for TLP; its 7% are from a related CPU"),
         ("MTL-TLP", 4.7, "mtl-tlp", "Replay on the second CPU; 160 trials; 7% is about 300 records"),
     ):
-        ours = gain(run, name.lower(), "tenset-mlp", seconds)
-        yield Claim(f"{name}: search time to TenSet MLP's latency", f"{published}", published, ours, setup)
+        text = f"{name}: search time to TenSet MLP's latency"
+        yield _sooner(text, f"{published}", published, (run, name.lower(), "tenset-mlp"), "seconds", setup)
 
 
 def _autotvm() -> Iterator[Claim]:
@@ -48,7 +57,7 @@ def _autotvm() -> Iterator[Claim]:
         ("trials to random search's latency", "over 1", 1.01, "rank", "random"),
         ("with transfer, trials to the latency without", "2 to 10", 2, "transfer", "rank"),
     ):
-        yield Claim(f"AutoTVM: {text}", published, least, gain("autotvm", model, baseline, trials), setup)
+        yield _sooner(f"AutoTVM: {text}", published, least, ("autotvm", model, baseline), "trials", setup)
     ours = gain("autotvm", "rank", "regression", latency)
     yield Claim("AutoTVM: latency, rank over regression", "no worse", 0.99, ours, setup, is_gain=False)
 
@@ -67,8 +76,8 @@ def _verma() -> Iterator[Claim]:
     ours = gain_of([whole.pairwise_accuracy.to_numpy()], [pruned.pairwise_accuracy.to_numpy()])
     setup = "[V100 logs](transfer.md#pruning); our reading of their rule; range of 3 seeds"
     yield Claim("Verma et al.: pairwise accuracy with 45% pruned", "intact", 0.99, ours, setup, is_gain=False)
-    ours = gain("verma", "hw-attention", "xgboost", seconds)
-    yield Claim("Verma et al.: search time to XGBoost's latency", "2.5 to 4", 2.5, ours, "Replay; no pruning")
+    text, pair = "Verma et al.: search time to XGBoost's latency", ("verma", "hw-attention", "xgboost")
+    yield _sooner(text, "2.5 to 4", 2.5, pair, "seconds", "Replay; no pruning")
 
 
 def _kaufman() -> Iterator[Claim]:

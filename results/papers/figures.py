@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.boards import NetworkResults
+from harness.analysis.boards import NetworkResults, make_boards
 from harness.analysis.cells import CellResult, cell_results
-from harness.analysis.comparisons import ratio_of_logs
-from harness.analysis.study import make_study
+from harness.analysis.comparisons import Comparison, against, ratio_of_logs
+from harness.analysis.study import Study, make_study
+from harness.analysis.verdicts import Measure, costs
 from harness.run.finish import fastest, leading_trials
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
@@ -40,10 +41,32 @@ def gain_of(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Gain:
 
 
 @cache
+def _run(run: str) -> StoredRun:
+    return read_run(FOLDER / run)
+
+
+@cache
+def study(run: str) -> Study:
+    return make_study([_run(run)])
+
+
+@cache
 def run_networks(run: str, target: str | None = None) -> list[NetworkResults]:
     """`target` is the model whose final estimate is the latency target."""
-    study = make_study([read_run(FOLDER / run)], LatencyTarget(reference=target) if target else None)
-    return [network for board in study.boards for network in board.networks]
+    boards, _ = make_boards([_run(run)], LatencyTarget(reference=target) if target else None)
+    return [network for board in boards for network in board.networks]
+
+
+def comparison(run: str, model: str, reference: str) -> Comparison:
+    return next(own for own in against(study(run).pairs, reference) if own.model == model)
+
+
+def whole_curve(run: str, model: str, baseline: str, measure: Measure) -> Gain:
+    """The gain that a report's verdict rests on."""
+    found = costs([(network.models[model], network.models[baseline]) for network in run_networks(run)], measure)
+    assert found
+    gain = found.gain
+    return Gain(*np.exp([gain.value, gain.value - gain.half_width, gain.value + gain.half_width]))
 
 
 def across_runs(runs: Sequence[str], reference: str) -> Iterator[list[NetworkResults]]:
@@ -75,7 +98,7 @@ def latency(network: NetworkResults, model: str) -> np.ndarray:
 
 
 def whole_search(network: NetworkResults, model: str) -> np.ndarray:
-    return np.array([cell.search_seconds for cell in network.models[model]])
+    return np.array(network.search_seconds(model))
 
 
 def gain(run: str, model: str, baseline: str, cost: Cost) -> Gain:

@@ -2,14 +2,28 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Unit
+from harness.suite.schema import LatencyTarget
 from results.papers.claims import claims
-from results.papers.figures import FOLDER, across_runs, gain, gain_of, latency, run_networks, seconds, whole_search
+from results.papers.figures import (
+    FOLDER,
+    across_runs,
+    comparison,
+    gain,
+    gain_of,
+    latency,
+    run_networks,
+    seconds,
+    study,
+    whole_curve,
+    whole_search,
+)
 
 Rows = Iterator[list[str]]
 _RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
@@ -31,23 +45,50 @@ def _estimates(network: NetworkResults, model: str) -> np.ndarray:
     return np.array([cell.curve.final_ms for cell in network.models[model] if cell.is_ok])
 
 
+def _live_ranking() -> Rows:
+    yield ["Model", "Rank in seconds", "In trials", "Gain in seconds", "Choosing", "Scoring", "Gain in trials"]
+    for place in study("tlp").ranking:
+        gains = [""] * 4
+        if place.model != "tenset-mlp" and (split := comparison("tlp", place.model, "tenset-mlp").split):
+            in_seconds, in_trials = (
+                whole_curve("tlp", place.model, "tenset-mlp", unit) for unit in ("seconds", "trials")
+            )
+            gains = [str(in_seconds), f"{split.choosing:.2f}", f"{split.scoring:.2f}", str(in_trials)]
+        yield [f"`{place.model}`", str(place.rank), str(place.ranks["trials"]), *gains]
+
+
+def _other_targets() -> Rows:
+    factors = (0.9, 1, 1.1, 1.25)
+    yield ["Model", *(f"Target x {factor}" for factor in factors)]
+    moved = [
+        [replace(own, rule=LatencyTarget(ms=factor * own.target_ms)) for own in run_networks("tlp", "tenset-mlp")]
+        for factor in factors
+    ]
+    for model in ("footprint", "mtl-tlp", "tlp"):
+        gains = (
+            gain_of(*([seconds(own, name) for own in networks] for name in (model, "tenset-mlp"))) for networks in moved
+        )
+        yield [f"`{model}`", *map(str, gains)]
+
+
 def _live() -> Rows:
     yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
     for network in run_networks("tlp", "tenset-mlp"):
         for model in sorted(network.models, key=lambda own: np.median(_estimates(network, own))):
-            whole, kernels, network = (np.median(own(network, model)) for own in (whole_search, _estimates, latency))
-            figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{network:.3g}"]
+            whole, kernels, final = (np.median(own(network, model)) for own in (whole_search, _estimates, latency))
+            figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{final:.3g}"]
             yield [_name(network), f"`{model}`", *_to_target(network, model, "seconds"), *figures]
 
 
 def _replay() -> Rows:
-    yield ["Model", "Trials to target", "Seconds to target", "Reached", "Final gap"]
+    yield ["Model", "Rank in seconds", "In trials", "Trials to target", "Seconds to target", "Reached", "Final gap"]
     (network,) = run_networks("every-model")
     assert network.group.replay
-    for model in sorted(network.models, key=lambda own: network.times(own, "trials").restricted_mean):
+    for place in study("every-model").ranking:
+        model = place.model
         gap = np.median(latency(network, model)) / network.group.replay.optimum_ms - 1
         times = [_to_target(network, model, "trials")[0], *_to_target(network, model, "seconds")]
-        yield [f"`{model}`", *times, f"{gap:.1%}"]
+        yield [f"`{model}`", str(place.rank), str(place.ranks["trials"]), *times, f"{gap:.1%}"]
 
 
 def _sooner() -> Rows:
@@ -61,6 +102,7 @@ def _sooner() -> Rows:
             times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
             yield [title, _name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
         yield [title, "Geometric mean", "", "", "", "", str(gain(run, "footprint", "tenset-mlp", seconds))]
+        yield [title, "Whole curve", "", "", "", "", str(whole_curve(run, "footprint", "tenset-mlp", "seconds"))]
 
 
 def _better_rule() -> Rows:
@@ -91,8 +133,10 @@ def _runtimes() -> Rows:
 
 
 def _claims() -> Rows:
-    yield ["Claim", "Published", "Ours", "Verdict", "Our set-up"]
-    yield from ([own.text, own.published, str(own.ours), own.verdict, own.setup] for own in claims())
+    yield ["Claim", "Published", "Ours", "Whole curve", "Verdict", "Our set-up"]
+    yield from (
+        [own.text, own.published, str(own.ours), str(own.curve or ""), own.verdict, own.setup] for own in claims()
+    )
 
 
 def _settings() -> Rows:
@@ -108,8 +152,11 @@ def _markdown(rows: Rows) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, sides, *body))
 
 
+_TABLES = (_claims, _live_ranking, _live, _other_targets, _replay, _sooner, _better_rule, _runtimes, _settings)
+
+
 def tables() -> list[str]:
-    return [_markdown(table()) for table in (_claims, _live, _replay, _sooner, _better_rule, _runtimes, _settings)]
+    return [_markdown(table()) for table in _TABLES]
 
 
 if __name__ == "__main__":
