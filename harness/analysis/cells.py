@@ -2,17 +2,24 @@
 
 import math
 import statistics
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
+from harness.analysis.latency import Latency, NoiseFloor, final_latencies
+from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell, StoredGroup, StoredRun
-from harness.store.records import Cell, Group, NetworkTiming
+from harness.store.records import Cell, Group
+from harness.store.trials import read_records
 from harness.suite.schema import LatencyTarget
 
 FAILURES = ("failed", "timeout", "incorrect")
+NO_VALID_TRIAL = "no valid trial"
+_MODEL_PHASES = ("loading", "features", "predicting", "updating")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,13 @@ class CellResult:
     failed_trials: int
     disturbed_batches: int
     ranking_accuracy: float | None
+    is_replay: bool = False
+    latency_error: float | None = None
+    noise_floor: NoiseFloor | None = None
+    """Of the final timings that it was part of. Only a board fills it in, since it takes time to find."""
+    learning: bool | None = None
+    warm_up_trials: int | None = None
+    other_load: float | None = None
 
     @property
     def is_ok(self) -> bool:
@@ -40,6 +54,31 @@ class CellResult:
     def has_ended(self) -> bool:
         """Whether it counts towards time to target. A failure does, as a miss: no seed is dropped."""
         return self.is_ok or self.status in FAILURES
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether it failed, or its model could not start."""
+        return self.status not in ("ok", "pending")
+
+    @property
+    def outcome_ms(self) -> float | None:
+        """The final latency; for a replay, which has none, the sum of kernels."""
+        if not self.is_ok:
+            return None
+        return self.curve.final_ms if self.is_replay else self.latency_ms
+
+    def scaled(self, clock: float = 1, kernels: float = 1, network: float = 1) -> "CellResult":
+        """With its search seconds, its sums of kernels and its final latency each multiplied by a factor."""
+        if clock == kernels == network == 1:
+            return self
+        curve = replace(self.curve, seconds=self.curve.seconds * clock, ms=self.curve.ms * kernels)
+        latency_ms = self.latency_ms and self.latency_ms * network
+        return replace(self, curve=curve, search_seconds=self.search_seconds * clock, latency_ms=latency_ms)
+
+    def with_free_scoring(self) -> "CellResult":
+        """As if its model took no time. That time is taken to be spread evenly over the search."""
+        own = sum(self.phases.get(phase, 0) for phase in _MODEL_PHASES)
+        return self.scaled(clock=1 - own / self.search_seconds) if own else self
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)
@@ -52,24 +91,37 @@ class BaselineResult:
     status: str
     error: str | None
     latency_ms: float | None
+    latency_error: float | None
 
 
-def _latency_ms(timing: NetworkTiming | None) -> float | None:
-    return 1e3 * statistics.median(timing.seconds) if timing and timing.status == "ok" and timing.seconds else None
+def _trial_failure(run: StoredRun, cell: StoredCell) -> str:
+    """The commonest error of a cell's trials, which the columns of its log leave out."""
+    try:
+        errors = Counter(trial.error for trial in read_records(RunFolder(run.path).trials_path(cell.plan.key)))
+    except (OSError, EOFError, ValueError, zlib.error):
+        errors = Counter()
+    if not errors:
+        return "none was recorded"
+    ((error, count),) = errors.most_common(1)
+    return f"{count} of {errors.total()} ended with: {error}"
 
 
-def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell) -> CellResult:
+def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency]) -> CellResult:
     outcome, trials = cell.outcome, cell.trials
     finish = group.finish if group.is_covered(cell) else None
     timing = finish.networks.get(cell.plan.key) if finish else None
     status, error = (outcome.status, outcome.error) if outcome else ("pending", None)
+    leaders = finish.leaders[cell.plan.key] if finish else trials.leaders()
     if cell.damage:
         status, error = "failed", cell.damage
+    elif cell.is_ok and not leaders.trial:
+        # Its network is the untuned one, which says nothing of the model.
+        status, error = "failed", f"{NO_VALID_TRIAL}: {_trial_failure(run, cell)}"
     elif timing and timing.status != "ok":
         status, error = timing.status, timing.error
     # Fresh timings are slower than a search's best, so either all of a group's finished cells use them or none.
     retimed = finish.programs if finish and group.is_finished else None
-    leaders = finish.leaders[cell.plan.key] if finish else trials.leaders()
+    latency = latencies.get(cell.plan.key) if finish and status == "ok" else None
     return CellResult(
         run=str(run.path),
         plan=cell.plan,
@@ -80,28 +132,35 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell) -> CellRe
         search_seconds=sum(outcome.phases.values()) if outcome else float(trials.clock.max(initial=0)),
         phases=outcome.phases if outcome else {},
         curve=estimate_curve(leaders, [task.weight for task in group.plan.tasks], retimed),
-        latency_ms=_latency_ms(timing),
+        latency_ms=1e3 * latency.seconds if latency else None,
         provisional=retimed is None and status in ("ok", "pending"),
         failed_trials=int(np.isnan(trials.seconds).sum()),
         disturbed_batches=len(set(trials.round[trials.disturbed].tolist())),
         ranking_accuracy=ranking_accuracy(trials),
+        is_replay=group.plan.replay is not None,
+        latency_error=latency.error if latency else None,
+        learning=outcome.learning if outcome else None,
+        warm_up_trials=outcome.warm_up_trials if outcome else None,
+        other_load=outcome.other_load if outcome else None,
     )
 
 
-def cell_results(run: StoredRun, group: StoredGroup) -> list[CellResult]:
-    """In the suite's order of models, then by seed."""
-    order = {model.label: place for place, model in enumerate(run.manifest.suite.models)}
+def group_results(run: StoredRun, group: StoredGroup) -> tuple[list[CellResult], list[BaselineResult]]:
+    """The cells come in the suite's order of models, then by seed."""
+    finish, suite = group.finish, run.manifest.suite
+    latencies = final_latencies(finish) if finish else {}
+    order = {model.label: place for place, model in enumerate(suite.models)}
     cells = sorted(group.cells, key=lambda cell: (order.get(cell.plan.model, 0), cell.plan.seed))
-    return [_cell_result(run, group, cell) for cell in cells]
+    baselines = []
+    for runtime, timing in finish.baselines.items() if finish else ():
+        if runtime in suite.baselines:
+            ms, error = (1e3 * own.seconds, own.error) if (own := latencies.get(runtime)) else (None, None)
+            baselines.append(BaselineResult(str(run.path), runtime, timing.status, timing.error, ms, error))
+    return [_cell_result(run, group, cell, latencies) for cell in cells], baselines
 
 
-def baseline_results(run: StoredRun, group: StoredGroup) -> list[BaselineResult]:
-    timings = group.finish.baselines if group.finish else {}
-    return [
-        BaselineResult(str(run.path), runtime, timing.status, timing.error, _latency_ms(timing))
-        for runtime, timing in timings.items()
-        if runtime in run.manifest.suite.baselines
-    ]
+def cell_results(run: StoredRun, group: StoredGroup) -> list[CellResult]:
+    return group_results(run, group)[0]
 
 
 def by_model(cells: Iterable[CellResult]) -> dict[str, list[CellResult]]:

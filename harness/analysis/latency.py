@@ -13,6 +13,8 @@ from harness.store.records import COPY, Finish, Turns
 TIGHT_ERROR = 0.02
 """The final timings go on until no tuned network's error is above this, or their time is up."""
 _POLISHES = 4
+# The weight of a block's own speed. It decides only between names that no chain of blocks connects.
+_UNPAIRED_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,15 @@ def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency
     names = list(dict.fromkeys(name for block in blocks for name in block))
     places = {name: place for place, name in enumerate(names)}
     parts = [(np.array([places[name] for name in block]), np.array(list(block.values()))) for block in blocks if block]
+    centrings = [np.eye(len(own)) - (1 - _UNPAIRED_WEIGHT) / len(own) for own, _ in parts]
     normal, contrasts = np.zeros((len(names), len(names))), np.zeros(len(names))
-    for own, logs in parts:
-        normal[np.ix_(own, own)] += np.eye(len(own)) - 1 / len(own)
-        contrasts[own] += logs - logs.mean()
-    inverse = np.linalg.pinv(normal, hermitian=True)
+    for (own, logs), centring in zip(parts, centrings, strict=True):
+        normal[np.ix_(own, own)] += centring
+        contrasts[own] += centring @ logs
+    inverse = np.linalg.inv(normal)
     levels = inverse @ contrasts
     squares, freedom, counts = np.zeros((3, len(names)))
-    for own, logs in parts:
-        centring = np.eye(len(own)) - 1 / len(own)
+    for (own, logs), centring in zip(parts, centrings, strict=True):
         squares[own] += (centring @ (logs - levels[own])) ** 2
         freedom[own] += np.diag(centring - centring @ inverse[np.ix_(own, own)] @ centring)
         counts[own] += 1
@@ -66,7 +68,7 @@ def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency
         name: Latency(
             math.exp(levels[i] + speed),
             math.expm1(special.stdtrit(counts[i] - 1, 0.975) * math.sqrt(squares[i] / freedom[i] / counts[i]))
-            if freedom[i] > 1e-6
+            if freedom[i] > 0.01
             else None,
         )
         for i, name in enumerate(names)

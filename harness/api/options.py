@@ -4,9 +4,12 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.suite.schema import LatencyTarget
 
 PathName = str | os.PathLike[str]
 PathNames = PathName | Iterable[PathName]
@@ -78,3 +81,16 @@ def training_seeds(given: int | str | Iterable[int] | None, first: int) -> list[
     if not 1 <= len(seeds) <= _MOST_SEEDS:
         raise InputError(f"--seeds: give from 1 to {_MOST_SEEDS} seeds, as a number or as in 0,1,2")
     return list(seeds)
+
+
+def latency_target(given: str | float) -> "LatencyTarget":
+    from pydantic import ValidationError
+
+    from harness.suite.schema import LatencyTarget
+
+    try:
+        return LatencyTarget.model_validate(given)
+    except ValidationError:
+        raise InputError(
+            f"--latency-target: cannot use {given!r}; write 30ms, within=1.1 (at least 1) or reference=MODEL"
+        ) from None

@@ -5,9 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.api import options
+from harness.errors import complain
+
+if TYPE_CHECKING:
+    from harness.analysis.study import Study
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,9 @@ def run_suite(
     import json
 
     from harness.analysis.cells import FAILURES
-    from harness.analysis.study import make_study
     from harness.run.deadline import seconds_until
     from harness.run.execute import execute
     from harness.store.folder import write_atomically
-    from harness.store.reading import read_run
 
     only = None if only is None else options.names(only)
     stop_at = None if deadline is None else started + seconds_until(deadline)
@@ -57,7 +59,7 @@ def run_suite(
     from harness.report.data import json_report
     from harness.report.html import html_report
 
-    study = make_study([read_run(folder)])
+    study = read_study(folder)
     report = json.loads(json_report(study, []))
     write_atomically(folder / "report.html", html_report(study, []).encode())
     return RunResult(folder, folder / "report.html", report, not any(c["status"] in FAILURES for c in report["cells"]))
@@ -80,14 +82,25 @@ class Report(dict[str, Any]):
         return self[name]
 
 
+def read_study(
+    folders: options.PathNames, latency_target: str | float | None = None, reference: str | None = None
+) -> "Study":
+    from harness.analysis.study import make_study
+    from harness.store.reading import read_run
+
+    rule = None if latency_target is None else options.latency_target(latency_target)
+    runs = [read_run(path) for path in {path.resolve(): path for path in options.paths(folders, "DIR")}.values()]
+    for damage in (cell.damage for run in runs for group in run.groups for cell in group.cells if cell.damage):
+        complain(f"warning: {damage}")
+    return make_study(runs, rule, reference)
+
+
 def load_report(
     *folders: options.PathName, latency_target: str | float | None = None, reference: str | None = None
 ) -> Report:
     """The report on one or more runs, finished or not, as `tunebench report` makes it."""
     import json
 
-    from harness.analysis.study import make_study
     from harness.report.data import json_report
-    from harness.store.reading import read_run
 
-    return Report(json.loads(json_report(make_study([read_run(path) for path in options.paths(folders, "DIR")]), [])))
+    return Report(json.loads(json_report(read_study(folders, latency_target, reference), [])))

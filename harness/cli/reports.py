@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from harness.analysis.study import Study
     from harness.report.evaluation import Accuracy
     from harness.store.reading import StoredRun
-    from harness.suite.schema import LatencyTarget
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -27,19 +26,6 @@ class Format(StrEnum):
     latex = "latex"
     json = "json"
     csv = "csv"
-
-
-def _latency_target(text: str) -> "LatencyTarget":
-    from pydantic import ValidationError
-
-    from harness.suite.schema import LatencyTarget
-
-    try:
-        return LatencyTarget.model_validate(text)
-    except ValidationError:
-        raise InputError(
-            f"--latency-target: cannot use {text!r}; write 30ms, within=1.1 (at least 1) or reference=MODEL"
-        ) from None
 
 
 def _render(kind: Format, study: "Study", accuracies: list["Accuracy"]) -> str:
@@ -83,17 +69,12 @@ def report(
     ] = None,
 ) -> None:
     """Report on one or more runs, finished or not, without tuning again."""
-    from harness.analysis.study import make_study
+    from harness.api.runs import read_study
     from harness.report.evaluation import read_evaluation
     from harness.report.text import print_report
-    from harness.store.reading import read_run
 
-    rule = None if latency_target is None else _latency_target(latency_target)
     accuracies = read_evaluation(evaluation) if evaluation else []
-    runs = [read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
-    for damage in (cell.damage for run in runs for group in run.groups for cell in group.cells if cell.damage):
-        complain(f"warning: {damage}")
-    study = make_study(runs, rule, reference)
+    study = read_study(folders, latency_target, reference)
     if figures:
         _save_figures(figures, study, accuracies)
     if kind is None and out is None:
@@ -103,7 +84,7 @@ def report(
     if out is None and kind is not Format.html:
         sys.stdout.write(_render(kind, study, accuracies))
         return
-    out = out or (runs[0].path if len(runs) == 1 else Path())
+    out = out or (study.runs[0].path if len(study.runs) == 1 else Path())
     if out.is_dir():
         out /= f"report.{'tex' if kind is Format.latex else kind}"
     save(out, _render(kind, study, accuracies).encode())
@@ -115,20 +96,23 @@ def compare(
     new: Annotated[Path, typer.Argument(metavar="NEW")],
     as_json: AsJson = False,
 ) -> None:
-    """Tell what changed between two runs. Exits with 3 on a regression."""
+    """Tell what changed between two runs. Exits with 3 on a regression or a failure."""
     from harness.analysis.changes import REGRESSIONS, compare_runs
+    from harness.analysis.nights import failures, nights_of
     from harness.report.data import to_json
-    from harness.report.nightly import change_sentence, change_table
+    from harness.report.nightly import change_sentence, change_table, failure_lines
     from harness.report.tables import print_table
     from harness.store.reading import read_run
 
-    changes = compare_runs(read_run(base), read_run(new))
-    regression = any(change.status in REGRESSIONS for change in changes)
+    base_run, new_run = read_run(base), read_run(new)
+    changes, failed = compare_runs(base_run, new_run), failures(str(new), nights_of(new_run))
+    regression = bool(failed) or any(change.status in REGRESSIONS for change in changes)
     if as_json:
-        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=[asdict(c) for c in changes]))
+        rows = [asdict(change) for change in changes]
+        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=rows, failures=failed))
     else:
         print_table(results_console(), change_table(changes))
-        print(f"\n{change_sentence(changes)}")
+        print("", *failure_lines(failed), change_sentence(changes, failed), sep="\n")
     if regression:
         raise typer.Exit(Exit.REGRESSION)
 
@@ -157,10 +141,10 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="The page. Default: history.html in DIR.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression."""
+    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression or a failure."""
     from harness.analysis.history import make_history
     from harness.report.data import to_json
-    from harness.report.nightly import history_sentence, step_table
+    from harness.report.nightly import failure_lines, history_sentence, step_table
     from harness.report.tables import print_table
     from harness.report.trends import history_page
 
@@ -175,6 +159,6 @@ def history(
     else:
         if table := step_table(found):
             print_table(results_console(), table)
-        print(*found.notes, history_sentence(found), f"History: {page}", sep="\n")
+        print(*found.notes, *failure_lines(found.failures), history_sentence(found), f"History: {page}", sep="\n")
     if found.is_regressed:
         raise typer.Exit(Exit.REGRESSION)

@@ -93,4 +93,4 @@ def check(
     print(f"  search     {plan.search}")
     print(f"  reach      {plan.latency_target}")
     print(f"  baselines  {', '.join(plan.baselines) or 'none'}")
-    print(f"Estimated duration: about {spell(found.seconds)} on this machine")
+    print(*found.power, f"Estimated duration: about {spell(found.seconds)} on this machine", sep="\n")

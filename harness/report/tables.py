@@ -1,15 +1,16 @@
 """Tables of plain text, and their spelling in each text format. Names from suites stay text in all of them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import rich.box
 import rich.table
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 NONE = "-"
+_LONGEST_WORD = 12
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -32,14 +33,22 @@ class Table:
     caption: str = ""
     text_columns: int = 1
     """How many leading columns hold words; the rest hold figures, and align right."""
+    bold: Collection[tuple[int, int]] = ()
+    """The row and column of each winner."""
+    is_grid: bool = False
+    """Its columns are numbered, and mean nothing apart from each other."""
+
+
+def decimals_for(value: float) -> int:
+    """How many decimals give three significant digits."""
+    return max(2 - int(f"{value:.2e}".partition("e")[2]), 0)
 
 
 def figure(value: float | None, unit: str = "") -> str:
     """Three significant digits, never in scientific notation."""
     if value is None or value != value or abs(value) == float("inf"):
         return NONE
-    decimals = max(2 - int(f"{value:.2e}".partition("e")[2]), 0)
-    return f"{value:,.{decimals}f}{unit}"
+    return f"{value:,.{decimals_for(value)}f}{unit}"
 
 
 def one_line(text: str) -> str:
@@ -54,7 +63,8 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in one_line(text))
+    # Two hyphens would be set as one dash.
+    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(character, character) for character in one_line(text)))
 
 
 def escape_csv(value: object) -> object:
@@ -74,21 +84,24 @@ def to_markdown(table: Table) -> str:
     return "\n".join([*lines, *(["", escape_markdown(table.caption)] if table.caption else [])]) + "\n"
 
 
-def to_latex(table: Table) -> str:
-    def row(cells: Iterable[str]) -> str:
-        return "    " + " & ".join(map(escape_latex, cells)) + r" \\"
+def to_latex(table: Table, label: str) -> str:
+    def row(index: int, cells: Iterable[str]) -> str:
+        texts = enumerate(map(escape_latex, cells))
+        return "    " + " & ".join(rf"\textbf{{{t}}}" if (index, i) in table.bold else t for i, t in texts) + r" \\"
 
+    caption = f"{table.title}. {table.caption}".strip() + " The best model of a column is in bold." * bool(table.bold)
     alignment = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
     return "\n".join(
         [
             r"\begin{table*}",
             r"  \centering\scriptsize\setlength{\tabcolsep}{3pt}",
-            rf"  \caption{{{escape_latex(f'{table.title}. {table.caption}'.strip())}}}",
+            rf"  \caption{{{escape_latex(caption)}}}",
+            rf"  \label{{tab:{label}}}",
             rf"  \begin{{tabular}}{{{alignment}}}",
             r"    \toprule",
-            row(table.columns),
+            row(-1, table.columns),
             r"    \midrule",
-            *map(row, table.rows),
+            *(row(index, cells) for index, cells in enumerate(table.rows)),
             r"    \bottomrule",
             r"  \end{tabular}",
             "\\end{table*}\n",
@@ -97,9 +110,14 @@ def to_latex(table: Table) -> str:
 
 
 def print_table(console: Console, table: Table) -> None:
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    # In a narrow terminal, rich would sooner break a short word than a long line.
+    texts = zip(table.columns, *table.rows, strict=True)
+    words = [min(max(map(len, " ".join(own).split()), default=1), _LONGEST_WORD) for own in texts]
+    fits = sum(words) + 2 * len(words) <= console.width
     for index, column in enumerate(table.columns):
-        drawn.add_column(Text(column), justify="left" if index < table.text_columns else "right", overflow="fold")
+        side: JustifyMethod = "left" if index < table.text_columns else "right"
+        drawn.add_column(Text(column), justify=side, overflow="fold", min_width=words[index] if fits else None)
     for row in table.rows:
         drawn.add_row(*(Text(one_line(cell)) for cell in row))
     console.print(Text("\n" + one_line(table.title), style="bold"), drawn)

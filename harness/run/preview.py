@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cost_models.resolve import ResolvedModel
 from cost_models.views import VIEWS
+from harness.analysis.power import describe_power, power_warning
 from harness.machine import this_machine
 from harness.models.planning import look_up_model, plan_suite_model
 from harness.plugins import suite_plugins
@@ -27,6 +28,8 @@ class Preview:
     tasks: dict[str, int]
     """For each network that was imported."""
     seconds: float
+    power: list[str]
+    """For live targets and for replays, what the suite can detect."""
 
 
 def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
@@ -56,4 +59,8 @@ def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
             tasks = {group.record.network: len(group.tasks) for group in plan.groups}
     counts = [tasks.get(network.label) or duration.usual_tasks(network) for network in suite.networks]
     seconds = sum(own.seconds(suite, costly, counts) for own in sources)
-    return Preview(suite.model_copy(update={"search": search.spec}), models, threads, tasks, seconds)
+    sizes = len(suite.models), len(suite.networks), len(suite.seeds)
+    if warning := power_warning(*sizes):
+        say(f"warning: {warning}")
+    power = [" ".join(sentences) for own in sources if (sentences := describe_power(*sizes, own.is_replay))]
+    return Preview(suite.model_copy(update={"search": search.spec}), models, threads, tasks, seconds, power)

@@ -14,3 +14,8 @@ RUNTIMES: Registry[Runtime] = Registry(
     },
 )
 register_runtime = RUNTIMES.register
+
+
+def runtime_title(name: str) -> str:
+    """What a report calls it."""
+    return next((own.description for own in RUNTIMES.installed if (own.name, own.origin) == (name, "built-in")), name)

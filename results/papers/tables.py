@@ -2,14 +2,28 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from harness.analysis.boards import Contest
-from harness.analysis.survival import Unit
+from harness.analysis.boards import NetworkResults
+from harness.analysis.curves import Unit
+from harness.suite.schema import LatencyTarget
 from results.papers.claims import claims
-from results.papers.figures import FOLDER, across_runs, contests, gain, gain_of, latency, seconds, whole_search
+from results.papers.figures import (
+    FOLDER,
+    across_runs,
+    comparison,
+    gain,
+    gain_of,
+    latency,
+    run_networks,
+    seconds,
+    study,
+    whole_curve,
+    whole_search,
+)
 
 Rows = Iterator[list[str]]
 _RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
@@ -17,37 +31,64 @@ _CPUS = {"tlp": "Zen 4", "equal-time-zen4": "Zen 4", "equal-time": "Skylake"}
 _DEVELOPED_ON = "resnet18"
 
 
-def _name(contest: Contest) -> str:
-    return f"`{contest.title}`" + (" (development)" if contest.title == _DEVELOPED_ON else "")
+def _name(network: NetworkResults) -> str:
+    return f"`{network.title}`" + (" (development)" if network.title == _DEVELOPED_ON else "")
 
 
-def _to_target(contest: Contest, model: str, unit: Unit) -> list[str]:
-    times = contest.times(model, unit)
+def _to_target(network: NetworkResults, model: str, unit: Unit) -> list[str]:
+    times = network.times(model, unit)
     median = "missed" if times.median is None else f"{times.median:.{1 if unit == 'seconds' else 0}f}"
     return [median, f"{times.reached.sum()} of {len(times.reached)}"]
 
 
-def _estimates(contest: Contest, model: str) -> np.ndarray:
-    return np.array([cell.curve.final_ms for cell in contest.models[model] if cell.is_ok])
+def _estimates(network: NetworkResults, model: str) -> np.ndarray:
+    return np.array([cell.curve.final_ms for cell in network.models[model] if cell.is_ok])
+
+
+def _live_ranking() -> Rows:
+    yield ["Model", "Rank in seconds", "In trials", "Gain in seconds", "Choosing", "Scoring", "Gain in trials"]
+    for place in study("tlp").ranking:
+        gains = [""] * 4
+        if place.model != "tenset-mlp" and (split := comparison("tlp", place.model, "tenset-mlp").split):
+            in_seconds, in_trials = (
+                whole_curve("tlp", place.model, "tenset-mlp", unit) for unit in ("seconds", "trials")
+            )
+            gains = [str(in_seconds), f"{split.choosing:.2f}", f"{split.scoring:.2f}", str(in_trials)]
+        yield [f"`{place.model}`", str(place.rank), str(place.ranks["trials"]), *gains]
+
+
+def _other_targets() -> Rows:
+    factors = (0.9, 1, 1.1, 1.25)
+    yield ["Model", *(f"Target x {factor}" for factor in factors)]
+    moved = [
+        [replace(own, rule=LatencyTarget(ms=factor * own.target_ms)) for own in run_networks("tlp", "tenset-mlp")]
+        for factor in factors
+    ]
+    for model in ("footprint", "mtl-tlp", "tlp"):
+        gains = (
+            gain_of(*([seconds(own, name) for own in networks] for name in (model, "tenset-mlp"))) for networks in moved
+        )
+        yield [f"`{model}`", *map(str, gains)]
 
 
 def _live() -> Rows:
     yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
-    for contest in contests("tlp", "tenset-mlp"):
-        for model in sorted(contest.models, key=lambda own: np.median(_estimates(contest, own))):
-            whole, kernels, network = (np.median(own(contest, model)) for own in (whole_search, _estimates, latency))
-            figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{network:.3g}"]
-            yield [_name(contest), f"`{model}`", *_to_target(contest, model, "seconds"), *figures]
+    for network in run_networks("tlp", "tenset-mlp"):
+        for model in sorted(network.models, key=lambda own: np.median(_estimates(network, own))):
+            whole, kernels, final = (np.median(own(network, model)) for own in (whole_search, _estimates, latency))
+            figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{final:.3g}"]
+            yield [_name(network), f"`{model}`", *_to_target(network, model, "seconds"), *figures]
 
 
 def _replay() -> Rows:
-    yield ["Model", "Trials to target", "Seconds to target", "Reached", "Final gap"]
-    (contest,) = contests("every-model")
-    assert contest.group.replay
-    for model in sorted(contest.models, key=lambda own: contest.times(own, "trials").restricted_mean):
-        gap = np.median(latency(contest, model)) / contest.group.replay.optimum_ms - 1
-        times = [_to_target(contest, model, "trials")[0], *_to_target(contest, model, "seconds")]
-        yield [f"`{model}`", *times, f"{gap:.1%}"]
+    yield ["Model", "Rank in seconds", "In trials", "Trials to target", "Seconds to target", "Reached", "Final gap"]
+    (network,) = run_networks("every-model")
+    assert network.group.replay
+    for place in study("every-model").ranking:
+        model = place.model
+        gap = np.median(latency(network, model)) / network.group.replay.optimum_ms - 1
+        times = [_to_target(network, model, "trials")[0], *_to_target(network, model, "seconds")]
+        yield [f"`{model}`", str(place.rank), str(place.ranks["trials"]), *times, f"{gap:.1%}"]
 
 
 def _sooner() -> Rows:
@@ -55,12 +96,13 @@ def _sooner() -> Rows:
     yield ["CPU, effort a trial", "Network", "Target, ms", *times, "Times sooner"]
     for run, rule in _RULES.items():
         title = f"{_CPUS[run]}, {rule}"
-        for contest in contests(run, "tenset-mlp"):
-            theirs, ours = seconds(contest, "tenset-mlp"), seconds(contest, "footprint")
-            floor = [cell.curve.seconds[0] for cell in contest.models["footprint"]]
+        for network in run_networks(run, "tenset-mlp"):
+            theirs, ours = seconds(network, "tenset-mlp"), seconds(network, "footprint")
+            floor = [cell.curve.seconds[0] for cell in network.models["footprint"]]
             times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
-            yield [title, _name(contest), f"{contest.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
+            yield [title, _name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
         yield [title, "Geometric mean", "", "", "", "", str(gain(run, "footprint", "tenset-mlp", seconds))]
+        yield [title, "Whole curve", "", "", "", "", str(whole_curve(run, "footprint", "tenset-mlp", "seconds"))]
 
 
 def _better_rule() -> Rows:
@@ -68,7 +110,7 @@ def _better_rule() -> Rows:
     yield ["Network", "Target, ms", *(f"`{model}`, {_RULES[run]}" for model in models for run in runs), "Times sooner"]
     theirs, ours = [], []
     for same in across_runs(runs, "tenset-mlp"):
-        arms = [[contest.times(model, "seconds") for contest in same] for model in models]
+        arms = [[network.times(model, "seconds") for network in same] for model in models]
         for better, own in zip((theirs, ours), arms, strict=True):
             better.append(min(own, key=lambda times: times.restricted_mean).restricted)
         cells = [f"{t.restricted_mean:.0f} s ({t.reached.sum()} of {len(t.reached)})" for own in arms for t in own]
@@ -80,19 +122,21 @@ def _runtimes() -> Rows:
     yield ["CPU", "Network", "Search, s", "Latency, ms", "Over ONNX Runtime", "Over PyTorch", "Over its kernels"]
     for run in ("equal-time", "equal-time-zen4"):
         ratios = []
-        for contest in contests(run, "tenset-mlp"):
-            ours, peers = latency(contest, "footprint"), {own.runtime: own.latency_ms for own in contest.baselines}
-            each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(contest, "footprint"))
+        for network in run_networks(run, "tenset-mlp"):
+            ours, peers = latency(network, "footprint"), {own.runtime: own.latency_ms for own in network.baselines}
+            each = (ours / peers["onnxruntime"], ours / peers["torch"], ours / _estimates(network, "footprint"))
             ratios.append([np.median(own) for own in each])
             figures = (f"{own:.2f}" for own in (np.median(ours), *ratios[-1]))
-            yield [_CPUS[run], _name(contest), f"{np.median(whole_search(contest, 'footprint')):.0f}", *figures]
+            yield [_CPUS[run], _name(network), f"{np.median(whole_search(network, 'footprint')):.0f}", *figures]
         means = (f"{statistics.geometric_mean(own):.2f}" for own in zip(*ratios, strict=True))
         yield [_CPUS[run], "Geometric mean", "", "", *means]
 
 
 def _claims() -> Rows:
-    yield ["Claim", "Published", "Ours", "Verdict", "Our set-up"]
-    yield from ([own.text, own.published, str(own.ours), own.verdict, own.setup] for own in claims())
+    yield ["Claim", "Published", "Ours", "Whole curve", "Verdict", "Our set-up"]
+    yield from (
+        [own.text, own.published, str(own.ours), str(own.curve or ""), own.verdict, own.setup] for own in claims()
+    )
 
 
 def _settings() -> Rows:
@@ -108,8 +152,11 @@ def _markdown(rows: Rows) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, sides, *body))
 
 
+_TABLES = (_claims, _live_ranking, _live, _other_targets, _replay, _sooner, _better_rule, _runtimes, _settings)
+
+
 def tables() -> list[str]:
-    return [_markdown(table()) for table in (_claims, _live, _replay, _sooner, _better_rule, _runtimes, _settings)]
+    return [_markdown(table()) for table in _TABLES]
 
 
 if __name__ == "__main__":

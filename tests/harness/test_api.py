@@ -36,7 +36,10 @@ def test_the_manuals_models_train_load_and_go_on_learning(name, settings, tmp_pa
     models = [{"name": name, "weights": "w", "sweep": {"frozen": [True, False]}}]
     suite = {"plugins": plugin.name, "targets": {"replay": str(DATA / "test")}, "models": models, "budget": 10}
     cells = harness.run_suite(write(tmp_path / "s.yaml", json.dumps(suite)), tmp_path / "run").report["cells"]
-    assert [(own["model"], own["learning"]) for own in cells] == [(f"{name} frozen=true", False), (f"{name} frozen=false", True)]
+    assert [(own["model"], own["learning"]) for own in cells] == [
+        (f"{name} frozen=true", False),
+        (f"{name} frozen=false", True),
+    ]
     assert cells[0]["settings"] == trained.settings | {"frozen": True}
 
 
@@ -83,7 +86,9 @@ def test_checkpoints_of_one_model_are_told_apart_by_label():
 
 def test_a_split_trains_with_each_seed():
     settings = {"epochs": 1, "verify": "random"}
-    found = harness.evaluate("random,tenset-mlp[knobs],cascade", DATA / "train", split="within-task", seeds=3, set=settings)
+    found = harness.evaluate(
+        "random,tenset-mlp[knobs],cascade", DATA / "train", split="within-task", seeds=3, set=settings
+    )
     untrained, neural, cascade = found.models
     assert untrained.seeds == {} and list(neural.seeds) == list(cascade.seeds) == [0, 1, 2]
     assert neural.kendall_tau == pytest.approx(np.mean([own.kendall_tau for own in neural.seeds.values()]))
@@ -99,6 +104,9 @@ def test_a_report_has_its_tables_as_frames():
     assert report.json == report_of(SAMPLES / "run-format-1") and report["verdict"] == report.json["verdict"]
     assert isinstance(report["cells"], pd.DataFrame) and report.cells is report["cells"]
     assert report.cells["latency_ms"].tolist() == [cell["latency_ms"] for cell in report.json["cells"]]
+    last = report.cells["model"].iloc[-1]
+    other = harness.load_report(SAMPLES / "run-format-1", latency_target="30ms", reference=last)
+    assert set(other.cells["target_ms"]) == {30} and set(other.comparisons["reference"]) == {last}
 
 
 @pytest.mark.parametrize(
@@ -106,12 +114,16 @@ def test_a_report_has_its_tables_as_frames():
     [
         (lambda: harness.load_data("absent"), "evaluate --models random --data absent"),
         (lambda: harness.load_report("absent"), "report absent"),
+        (lambda: harness.load_report("absent", latency_target="fast"), "report absent --latency-target fast"),
         (lambda: harness.train("tpl", DATA / "train", "w"), "train tpl --data DATA --out w"),
         (lambda: cost_models.create("tpl"), "train tpl --data DATA --out w"),
         (lambda: cost_models.create("tlp", weights="absent"), "train tlp --from absent --data DATA --out w"),
         (lambda: harness.train("tlp", DATA, "w", prune=45), "train tlp --data DATA --out w --prune 45"),
         (lambda: harness.train("tlp", DATA, "w", seed=-1), "train tlp --data DATA --out w --seed -1"),
-        (lambda: harness.evaluate("xgboost", DATA, set={"eta": 7}), "evaluate --models xgboost --data DATA --set eta=7"),
+        (
+            lambda: harness.evaluate("xgboost", DATA, set={"eta": 7}),
+            "evaluate --models xgboost --data DATA --set eta=7",
+        ),
         (lambda: harness.evaluate("tlp", DATA, seeds=3), "evaluate --models tlp --data DATA --seeds 3"),
         (lambda: harness.evaluate(["a=tlp", "a=gnn"], DATA), "evaluate --models a=tlp,a=gnn --data DATA"),
     ],

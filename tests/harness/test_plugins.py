@@ -41,7 +41,9 @@ def test_one_file_each_adds_all_six(route, files, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(folder)
         suite, plugin = SUITE.partition("\n")[2], []
         listed = json.loads(tunebench("plugins", "--json").stdout)["plugins"]
-        assert [own["name"] for own in listed if own["origin"] == "entry point"] == [own[0] for own in EXAMPLES.values()]
+        assert [own["name"] for own in listed if own["origin"] == "entry point"] == [
+            own[0] for own in EXAMPLES.values()
+        ]
 
     tunebench("run", write(folder / "s.yaml", suite), "--out", tmp_path / "run")
     report = report_of(tmp_path / "run")
@@ -160,7 +162,9 @@ class Reader(cost_models.CostModel):
 
 def test_a_member_that_does_not_apply_says_why(tmp_path):
     plugin, start = write(tmp_path / "p.py", PICKY), "plugins: p.py, networks: {name: dense, m: 4}, budget: 1"
-    suite = write(tmp_path / "s.yaml", f"{{{start}, models: [picky, reader, random], baselines: picky, final_timings: 1}}")
+    suite = write(
+        tmp_path / "s.yaml", f"{{{start}, models: [picky, reader, random], baselines: picky, final_timings: 1}}"
+    )
     tunebench("run", suite, "--out", tmp_path / "run")
     report = report_of(tmp_path / "run")
     assert [(cell["status"], "not today" in (cell["error"] or "")) for cell in report["cells"]] == [
@@ -171,7 +175,10 @@ def test_a_member_that_does_not_apply_says_why(tmp_path):
     assert report["baselines"] == [] and any("not today" in note for note in report["notes"])
     for kind, key in (("search", "name"), ("space", "space")):
         write(suite, f"{{{start}, models: random, search: {{{key}: picky}}}}")
-        assert f"the {kind} picky does not apply to matmul: not today" in tunebench("check", suite, "--deep", status=2).stderr
+        assert (
+            f"the {kind} picky does not apply to matmul: not today"
+            in tunebench("check", suite, "--deep", status=2).stderr
+        )
     refusal = tunebench("import", suite, "--plugin", plugin, "--device", "d", "--out", tmp_path / "data", status=2)
     assert "picky (not today)" in refusal.stderr
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -105,6 +105,7 @@ class TaskSource(ABC):
 
     targets: dict[int, TargetSpec]
     """By their place in the suite."""
+    is_replay: ClassVar[bool]
 
     @staticmethod
     @abstractmethod

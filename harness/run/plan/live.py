@@ -88,6 +88,7 @@ def _require_linker() -> None:
 
 
 class LiveTasks(TaskSource):
+    is_replay = False
     survey = staticmethod(survey)
 
     def groups(self, planning: Planning, sites: Mapping[int, Site]) -> Iterator[LiveGroup]:

@@ -104,6 +104,8 @@ def _group(planning: Planning, target: TargetSpec, site: Site, label: str, own: 
 
 
 class RecordedTasks(TaskSource):
+    is_replay = True
+
     @staticmethod
     def survey(target: TargetSpec, patience: float, workers: ForkServer) -> Site:
         return Site(this_machine(), versions())

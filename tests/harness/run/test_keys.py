@@ -1,7 +1,6 @@
 """A cell's key covers what can change its result, and nothing else."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import pytest
 
 import cost_models
 import harness
-from cost_models import ScheduleView
 from harness.run.backends.local import LocalBackend
 from harness.run.plan.cells import make_plan
 from harness.store.folder import RunFolder
@@ -95,7 +93,9 @@ def test_an_edit_repeats_just_the_cells_that_run_it(keys):
 
 
 def test_a_setting_counts_by_its_value(keys):
-    plain, spelt_out, other = (keys(models={"name": "analytical", **own}) for own in ({}, {"gigahertz": 3}, {"gigahertz": 4}))
+    plain, spelt_out, other = (
+        keys(models={"name": "analytical", **own}) for own in ({}, {"gigahertz": 3}, {"gigahertz": 4})
+    )
     assert plain == spelt_out != other
 
 
