@@ -63,9 +63,8 @@ class DeviceNetworks(LoadedNetworks):
         library = create()
         assert isinstance(library, TvmLibrary)
         self._paths[name] = library.path
-        return self._link.ask(Session.run_network, library.path, self._network, timeout=_DEVICE_SECONDS), self.turn(
-            name
-        )
+        outputs = self._link.ask(Session.run_network, library.path, self._network, timeout=_DEVICE_SECONDS)
+        return outputs, self.turn(name)
 
     def turn(self, name: str) -> float:
         return self._link.ask(Session.time_network, self._paths[name], self._network, timeout=_DEVICE_SECONDS)

@@ -1,7 +1,6 @@
 """ResNet-18, our development network, beside stock MetaSchedule on the same tasks. An hour or two."""
 
 import json
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -34,11 +33,11 @@ def time_in_turn(task, device, programs, stock_module):
     from cost_models.programs.scheduling import scheduler_for
     from harness.measure.worker import compiling, kernels
 
-    kernels.start(device)
+    timer = kernels.KernelTimer(device)
     modules = [scheduler_for(task, device).schedule(p.sketch, np.array(p.decisions)).mod for p in programs]
-    kernels = [compiling._compile(module, device) for module in [*modules, tvm.ir.load_json(stock_module)]]
-    turns = [[statistics.median(kernels._samples(kernel, np.inf, np.inf)) for kernel in kernels] for _ in range(15)]
-    return np.quantile(turns, 0.25, axis=0)
+    built = [compiling.compile_kernel(module, device) for module in [*modules, tvm.ir.load_json(stock_module)]]
+    turns = [[timer.time_kernel(kernel)[0] for kernel in built] for _ in range(15)]
+    return np.median(turns, axis=0)
 
 
 def test_time_to_the_latency_of_stock(benchmark, record, tmp_path):

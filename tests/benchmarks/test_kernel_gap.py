@@ -5,15 +5,15 @@ On one thread, no kernel reads what another core wrote.
 The run's programs are for its own CPU, so this needs one with AVX-512.
 """
 
-import statistics
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from harness.export import _import_again
-from harness.run.plan.cells import preloads
+from harness.export import import_again
+from harness.measure import timing
+from harness.runtimes.base import Deployment
+from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.workers import fork_server
@@ -23,28 +23,21 @@ RUN = FOLDER / "equal-time"
 TURNS = 15
 
 
-def ratios_in_turn(network, library, choices, device, threads):
-    import tvm
+def ratios_in_turn(library, tasks, best, threads):
+    from harness.measure.worker.kernels import KernelTimer
 
-    from harness.measure.worker import compiling, kernels
-    from harness.threads import use_threads
-
-    use_threads(threads)
-    kernels = [
-        (task.weight, compiling.compile_replayed(compiling.replay(task, device, sketch, np.array(own))[0], device))
-        for task, sketch, own in choices
-    ]
-    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())["main"]
-    inputs = [tvm.runtime.tensor(array) for array in network.inputs()]
-
-    def one_call():
-        started = time.perf_counter()
-        main(*inputs)
-        return time.perf_counter() - started
+    device = library.deployment.device
+    timer, kernels = KernelTimer(device.model_copy(update={"threads": threads})), []
+    timer.device = device
+    for trial in best:
+        timer.schedule(tasks[trial.task], trial.sketch, np.array(trial.decisions))
+        kernels.append((tasks[trial.task].weight, timer.compile()))
+    library.threads = threads
+    network = timing.sampler_of(library.load())
 
     def turn():
-        parts = sum(weight * statistics.median(kernels._samples(kernel, np.inf, np.inf)) for weight, kernel in kernels)
-        return statistics.median([one_call() for _ in range(10)][3:]) / parts
+        parts = sum(weight * timer.time_kernel(kernel)[0] for weight, kernel in kernels)
+        return timing.median_seconds(network, timing.NETWORK)[0] / parts
 
     return [turn() for _ in range(TURNS)]
 
@@ -54,19 +47,19 @@ def test_a_network_over_its_kernels(benchmark, record, tmp_path, name):
     run = read_run(RUN)
     (group,) = (own for own in run.groups if own.plan.network == name)
     tasks, device = RunFolder(RUN).tasks(group.plan.key).tasks, group.plan.device
-    choices = {
-        tmp_path / f"{cell.plan.seed}.so": [(tasks[trial.task], trial.sketch, trial.decisions) for trial in best]
-        for cell, best in best_trials(run, group)
-        if cell.model == "footprint"
-    }
-    assert [len(own) for own in choices.values()] == [len(tasks)] * 3
-    with fork_server(preloads(run.manifest.suite)) as workers, ThreadPoolExecutor(device.threads) as threads:
-        network, build = _import_again(run, group, workers), "harness.networks.runtimes:build_library"
-        list(threads.map(lambda path: workers.call(build, network, choices[path], device, path), choices))
+    seeds = [best for cell, best in best_trials(run, group) if cell.model == "footprint"]
+    assert [len(best) for best in seeds] == [len(tasks)] * 3
+    with fork_server() as workers, ThreadPoolExecutor(device.threads) as threads:
+        deployment = Deployment(import_again(run, group, workers), device)
+        libraries = [TvmLibrary(deployment, tmp_path / str(number), tasks, best) for number, best in enumerate(seeds)]
+        list(threads.map(lambda library: workers.call(library.prepare), libraries))
 
         def profile():
             for count in (device.threads, 1):
-                ratios = [workers.call(ratios_in_turn, network, *seed, device, count) for seed in choices.items()]
+                ratios = [
+                    workers.call(ratios_in_turn, library, tasks, best, count)
+                    for library, best in zip(libraries, seeds, strict=True)
+                ]
                 record(**{f"{name} on {count} thread(s), each seed": np.median(ratios, axis=1).round(2).tolist()})
 
         benchmark.pedantic(profile, rounds=1)

@@ -12,7 +12,6 @@ def test_resnet18_in_five_minutes(benchmark, record, watched, tmp_path):
     models: footprint
     budget: {seconds: 290}  # a cell ends with the round that passes its budget
     search: {candidates_per_trial: 500}
-    final_timings: 31  # on a shared machine, the median of 7 moves by a fifth
     """
     arguments = ("run", write(tmp_path / "resnet18.yaml", suite), "--out", tmp_path / "run")
     memory = benchmark.pedantic(watched, arguments, {"interval": 5}, rounds=1)
@@ -21,7 +20,7 @@ def test_resnet18_in_five_minutes(benchmark, record, watched, tmp_path):
     assert cell["status"] == "ok" and cell["tasks_tuned"] == cell["tasks"]
     baselines = {baseline["runtime"]: baseline["latency_ms"] for baseline in report["baselines"]}
     record(
-        **{key: cell[key] for key in ("trials", "search_seconds", "estimated_ms", "latency_ms")},
+        **{key: cell[key] for key in ("trials", "search_seconds", "estimated_ms", "latency_ms", "latency_error")},
         **{f"{runtime}_ms": ms for runtime, ms in baselines.items()},
         **{f"ratio_to_{runtime}": cell["latency_ms"] / ms for runtime, ms in baselines.items()},
         peak_gb_of_all_processes=max(size for _, size in memory) / 1e9,

@@ -18,7 +18,7 @@ def test_scoring(benchmark, record):
     """Candidates a second, features included, in one process with two threads, after 256 examples."""
     from tvm import IRModule, te, topi
 
-    from cost_models import Context, Programs
+    from cost_models import Context
     from cost_models.programs.sketching import make_task
     from cost_models.programs.task import GENERIC_CPU
     from cost_models.spaces.space import Space
@@ -32,9 +32,9 @@ def test_scoring(benchmark, record):
         model = kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=2))
         # Only the size of the trees matters here, and random labels make them grow in full.
         model.update(Space(task, GENERIC_CPU).sample(256, rng), rng.uniform(1e-3, 1e-2, 256))
-        drawn = [Space(task).sample(size, rng) for _ in range(batches)]
+        drawn = [Space(task, GENERIC_CPU).sample(size, rng) for _ in range(batches)]
         started = time.perf_counter()
-        scores = [model.predict(Programs(task, GENERIC_CPU, *batch)) for batch in drawn]
+        scores = [model.predict(batch) for batch in drawn]
         seconds = time.perf_counter() - started
         assert all(len(set(batch)) > size // 2 for batch in scores)
         return size * batches / seconds
@@ -47,16 +47,16 @@ def test_scoring(benchmark, record):
     record(tlp_per_second=tlp, tenset_mlp_per_second=mlp, tlp_ratio=tlp / mlp)
 
 
-@pytest.mark.parametrize("argument", ["--help", "models"])
-def test_start_up(benchmark, record, argument):
-    def seconds(*command):
+@pytest.mark.parametrize(("argument", "shown"), [("--help", "evaluate"), ("models", "tenset-mlp")])
+def test_start_up(benchmark, record, argument, shown):
+    def seconds(shown, *command):
         started = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        assert shown in subprocess.check_output(command, text=True)
         return time.perf_counter() - started
 
     script = Path(sys.executable).with_name("tunebench")
-    ours = benchmark.pedantic(lambda: statistics.median(seconds(script, argument) for _ in range(9)), rounds=1)
-    peer = seconds(sys.executable, "-c", "import tvm")
+    ours = benchmark.pedantic(lambda: statistics.median(seconds(shown, script, argument) for _ in range(9)), rounds=1)
+    peer = seconds("tvm", sys.executable, "-c", "import tvm; print(tvm)")
     record(seconds=ours, import_tvm_seconds=peer, ratio=ours / peer)
 
 

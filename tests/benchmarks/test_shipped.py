@@ -20,6 +20,7 @@ from harness.datasets.catalogue import device_name
 from harness.datasets.reading import read_data, read_folder, shipped_data
 from harness.datasets.shards import ShardWriter
 from harness.machine import this_machine
+from harness.measure.clock import Clock
 from harness.measure.local import LocalMeasurer
 from harness.suite.schema import Timeouts
 from tests.support.commands import report_of, tunebench, write
@@ -117,6 +118,6 @@ def test_how_much_of_the_top_1_miss_is_noise(benchmark, record, workers):
             for name, own in scored.items():
                 own.append(accuracy.Scored(scores[name][chosen], seconds, sum(task.networks.values())))
 
-    with LocalMeasurer(workers, device, 2, Timeouts()) as measurer:
+    with LocalMeasurer(workers, device, 2, Timeouts(), Clock()) as measurer:
         benchmark.pedantic(time_again, (measurer,), rounds=1)
     record(**{f"{name}_top1": accuracy.top_k_score(1)(own) for name, own in scored.items()})

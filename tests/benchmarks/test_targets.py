@@ -52,7 +52,8 @@ def test_rpc_agrees_with_local(workers, tmp_path):
                 jobs = [Job(task, t.sketch, Measurement(i, np.array(t.decisions), "")) for i, t in enumerate(own)]
                 built.append((measurer, measurer.build(jobs, len(jobs), set(), lambda: False)[0]))
             for measurer, jobs in built * 5:
-                measurer.time(jobs, alone=True)
+                for job in jobs:
+                    measurer.time_one(job)
                 times.append([job.result.seconds for job in jobs])
     ratios = np.median(times[1::2], axis=0) / np.median(times[::2], axis=0)
     report = report_of(tmp_path / "run")
@@ -85,10 +86,11 @@ def test_every_task_gets_cuda_programs_that_every_model_scores(network):
 
 def builds(task, device, vector):
     """Down to machine code, where nvcc is on the path."""
+    builder = compiling.Builder(device)
     try:
-        if (replayed := compiling.replay(task, device, vector[0], vector[1:])) is None:
+        if builder.schedule(task, vector[0], vector[1:]) is None:
             return False
-        source = compiling.compile_replayed(replayed[0], device).library.imports[0].inspect_source()
+        source = builder.compile().library.imports[0].inspect_source()
     except RuntimeError:
         return False
     if shutil.which("nvcc"):

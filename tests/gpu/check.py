@@ -13,8 +13,7 @@ import numpy as np
 from harness.measure import timing
 from harness.measure.clock import Clock
 from harness.measure.link import Link
-from harness.measure.worker import session
-from harness.measure.worker.session import KernelFile, Route
+from harness.measure.worker.session import KernelFile, Route, Session
 from harness.networks.imported import ImportedNetwork, compare_outputs
 from harness.workers import WorkerFailure, fork_server
 from tests.support.rpc import Rig
@@ -23,7 +22,7 @@ from tests.support.rpc import Rig
 def kernel_mismatch(kernel_file, expected):
     import tvm
 
-    own = session.Session(Route(None, is_gpu=True), 60)
+    own = Session(Route(None, is_gpu=True), 60)
     arrays = [timing.filler(i, math.prod(s), dtype).reshape(s) for i, (s, dtype) in enumerate(kernel_file.arguments)]
     outputs = []
     for path, device in ((kernel_file.path, own.device), (expected, tvm.cpu())):
@@ -34,24 +33,25 @@ def kernel_mismatch(kernel_file, expected):
 
 
 def check(link, folder, index, kernels):
-    print(link.call("gpu_facts", timeout=60))
+    print(link.ask(Session.gpu_facts, timeout=60))
     name, arguments = index["reference"]
     reference = KernelFile(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments])
-    print("reference", [link.call("time_kernel", reference, math.inf, math.inf, timeout=60) for _ in range(3)])
+    print("reference", [link.ask(Session.time_kernel, reference, math.inf, math.inf, timeout=60) for _ in range(3)])
     failures = 0
     for task, kernel_file, _ in kernels:
         try:
-            link.call("prepare", kernel_file, timeout=30)
-            print(task, link.call("time_kernel", kernel_file, math.inf, 0.5, timeout=10))
+            link.ask(Session.prepare, kernel_file, timeout=30)
+            print(task, link.ask(Session.time_kernel, kernel_file, math.inf, 0.5, timeout=10))
         except WorkerFailure as failure:
             failures += 1
             print(task, "FAILED", failure)
     for label, name in index["networks"]:
-        network = ImportedNetwork(folder / label, "")
-        outputs, seconds = link.call("run_network", folder / label / name, network.inputs(), timeout=120)
+        network, path = ImportedNetwork(folder / label, "", None, None), folder / label / name
+        outputs = link.ask(Session.run_network, path, network, timeout=120)
+        seconds = link.ask(Session.time_network, path, network, timeout=120)
         error, mismatch = network.mismatch(outputs)
         failures += bool(mismatch)
-        print(name, f"{seconds * 1e3:.4g} ms, error {error}", mismatch or "")
+        print(label, name, f"{seconds * 1e3:.4g} ms, error {error}", mismatch or "")
     return failures
 
 
@@ -62,7 +62,8 @@ def main(folder):
         (task, KernelFile(folder / name, [(tuple(shape), dtype) for shape, dtype in arguments]), folder / expected)
         for task, name, arguments, expected in index["kernels"]
     ]
-    with fork_server(["tvm"]) as workers, Rig() as rig:
+    with fork_server() as workers, Rig() as rig:
+        workers.preload("tvm")
         with Link(workers, Route(None, is_gpu=True), 30, 60, Clock()) as link:
             failures = check(link, folder, index, kernels)
         with Link(workers, Route(rig.tracker, is_gpu=True), 30, 60, Clock()) as link:

@@ -7,6 +7,7 @@ import json
 import sys
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -15,11 +16,15 @@ import tvm
 from cost_models.programs.scheduling import scheduler_for
 from cost_models.spaces.space import Space
 from harness.measure.worker import compiling, devices
-from harness.networks import importing, runtimes
+from harness.networks import importing
+from harness.runtimes.base import Deployment
+from harness.runtimes.tvm_library import TvmLibrary
 from harness.suite import Suite, SuiteFile
-from harness.suite.targets import TargetSpec
+from harness.suite.targets import RpcSpec, TargetSpec
 
 PROGRAMS_A_TASK = 3
+# For a remote device, a library stays an archive of objects, which the other machine links.
+REMOTE = RpcSpec(host="127.0.0.1", port=9190, key="unused")
 NETWORKS = ["resnet18", "bert_tiny", {"python": "tests.gpu.pack:small_cnn"}]
 
 
@@ -32,14 +37,16 @@ def small_cnn():
 
 
 def accepted(task, device, count):
-    drawn = list(zip(*Space(task).sample(2 * count, np.random.default_rng(0)), strict=True))
+    programs = Space(task, device).sample(2 * count, np.random.default_rng(0))
+    drawn = list(zip(programs.sketches, programs.decisions, strict=True))
     return [program for program in drawn if scheduler_for(task, device).schedule(*program)], len(drawn)
 
 
 def kernel_files(task, device, programs, out):
+    builder = compiling.Builder(device)
     for program in programs:
         try:
-            yield program, compiling.ship_replayed(compiling.replay(task, device, *program)[0], device, out, None)
+            yield program, builder.write(out / builder.schedule(task, *program)[0], None)
         except tvm.error.InternalError as error:
             print(f"{task.name} does not build: {error}")
 
@@ -52,20 +59,23 @@ def main(out, tag="nvidia/nvidia-h100"):
     for spec in source.suite.networks:
         network, (tasks,) = importing.import_network(spec, source, [device], out / spec.label)
         choices, passed, drawn = [], 0, 0
-        for task in tasks:
+        for number, task in enumerate(tasks):
             programs, tried = accepted(task, device, PROGRAMS_A_TASK)
             passed, drawn = passed + len(programs), drawn + tried
             plain = tvm.tirx.build(tvm.ir.load_json(task.definition), "llvm")
             expected = compiling.write_library(plain, out / f"cpu-{task.key}", None).name
             built = list(islice(kernel_files(task, device, programs, out), PROGRAMS_A_TASK))
-            choices.append((task, *built[0][0]))
+            sketch, decisions = built[0][0]
+            choices.append(SimpleNamespace(task=number, sketch=sketch, decisions=decisions))
             index["kernels"] += [[task.name, own.path.name, own.arguments, expected] for _, own in built]
         print(f"{spec.label}: {len(tasks)} tasks; TVM accepts {passed} of {drawn} sampled programs")
         for name, own in {"bert_tiny": {"tuned": choices}, "small_cnn": {"tuned": choices, "untuned": []}}.get(
             spec.label, {}
         ).items():
-            runtimes.build_library(network, own, device, out / spec.label / f"{spec.label}-{name}.tar")
-            index["networks"].append([spec.label, f"{spec.label}-{name}.tar"])
+            library = TvmLibrary(Deployment(network, device, REMOTE), out / spec.label / name, tasks, own)
+            library.prepare()
+            library.path.rename(out / spec.label / f"{name}.tar")
+            index["networks"].append([spec.label, f"{name}.tar"])
         network.module.unlink()
     reference = compiling.write_reference(device, out, None)
     (out / "index.json").write_text(json.dumps(index | {"reference": [reference.path.name, reference.arguments]}))

@@ -30,14 +30,14 @@ class FinishJob:
 
 
 def _time_afresh(emit: Emit[str], job: FinishJob, finish: Finish, workers: ForkServer) -> Finish:
-    from harness.run.finish.networks import NetworkTimer
+    from harness.run.finish.networks import time_networks
     from harness.run.finish.programs import time_leaders
 
     leaders = {trial.module: trial for trials in job.leaders.values() for trial in trials}
     emit(f"timing {len(leaders)} leading programs again")
     finish.programs = time_leaders(list(leaders.values()), job.tasks, job.deployment, workers)
     finish.skipped = {own.name: own.skip_reason for own in job.baselines if own.skip_reason}
-    NetworkTimer(job, finish, workers).run(emit)
+    time_networks(job, finish, workers, emit)
     return finish
 
 

@@ -70,7 +70,8 @@ def test_check_says_what_a_suite_can_detect(tmp_path):
         ),
         ("models: {name: xgboost, eta: 7}", "models[0].eta: input should be less than or equal to 1"),
         (
-            "models:\n  - {name: analytical, sweep: {gigahertz: [1, 2]}}\n  - {name: analytical, sweep: {gigahertz: [0]}}",
+            "models:\n  - {name: analytical, sweep: {gigahertz: [1, 2]}}\n"
+            "  - {name: analytical, sweep: {gigahertz: [0]}}",
             "line 5, models[1].gigahertz: input should be greater than 0",
         ),
         ("models: {name: random, weights: absent}", "no such folder of weights"),

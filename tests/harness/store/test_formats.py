@@ -28,7 +28,7 @@ def test_a_stored_run_of_format_1_opens_whole():
     assert [{key: row[key] for key in expected[0]} for row in rows] == [pytest.approx(cell) for cell in expected]
 
 
-def test_its_programs_still_replay_to_their_modules():
+def test_its_programs_still_give_their_modules():
     from cost_models.programs.scheduling import ProgramScheduler
     from cost_models.programs.sketching import module_key
 

@@ -1,0 +1,59 @@
+"""Latencies from made-up timings in turns, whose true values are known."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.analysis.latency import latencies_in_turns, paired_latencies
+from harness.store.records import Turns
+
+
+def timed(truth, rng, together=None, passes=7, luck=0.0):
+    """The machine's speed moves by a factor of two from round to round, and each process has its own luck."""
+    found = []
+    for _ in range(passes):
+        names = rng.permutation(list(truth)).tolist()
+        for part in range(parts := math.ceil(len(names) / (together or len(names)))):
+            own = names[part::parts]
+            usual = np.array([truth[name] for name in own]) * np.exp(rng.normal(0, luck, len(own)))
+            found.append(Turns(names=own, seconds=(rng.uniform(1, 2, (6, 1)) * usual).tolist()))
+    return found
+
+
+@given(st.lists(st.floats(1e-5, 1), min_size=2, max_size=20), st.integers(0, 99))
+def test_the_machines_speed_cancels_even_between_networks_that_never_met(seconds, seed):
+    truth = {str(number): own for number, own in enumerate(seconds)}
+    found = latencies_in_turns(timed(truth, np.random.default_rng(seed), together=8))
+    speeds = [found[name].seconds / own for name, own in truth.items()]
+    assert speeds == pytest.approx([speeds[0]] * len(speeds), rel=1e-4) and 1 <= speeds[0] <= 2
+    assert all(own.error < 1e-3 for own in found.values())
+
+
+def test_a_stalled_turn_changes_nothing():
+    turns = timed({"a": 1, "b": 3}, np.random.default_rng(0))
+    for number, own in enumerate(turns):
+        own.seconds[number % 6][0] *= 50
+    found = latencies_in_turns(turns)
+    assert found["b"].seconds / found["a"].seconds == pytest.approx(3, rel=1e-4)
+
+
+@pytest.mark.parametrize("count", [2, 12])
+def test_the_errors_cover_the_luck_of_processes(count):
+    rng, truth, covered, widths = np.random.default_rng(0), dict.fromkeys(map(str, range(count)), 1.0), [], []
+    for _ in range(100):
+        found = latencies_in_turns(timed(truth, rng, together=8, luck=0.03))
+        widths.append(math.hypot(found["0"].error, found["1"].error))
+        covered.append(abs(math.log(found["0"].seconds / found["1"].seconds)) <= widths[-1])
+    assert np.mean(covered) >= 0.9 and np.median(widths) == pytest.approx(2.45 * 0.03 * math.sqrt(2 / 7), rel=0.2)
+
+
+def test_what_was_never_timed_beside_another_keeps_its_own_time_and_has_no_error():
+    found = paired_latencies([{"a": math.log(2)}, {"b": math.log(5)}, {}])
+    assert [(own.seconds, own.error) for own in found.values()] == [(pytest.approx(2), None), (pytest.approx(5), None)]
+
+
+def test_a_network_that_sat_every_round_out_has_no_latency():
+    assert set(latencies_in_turns([Turns(names=["a", "b"], seconds=[[1, None], [1, None]])])) == {"a"}

@@ -1,0 +1,42 @@
+"""Telling other work on the machine from a run's own."""
+
+import os
+import time
+
+import psutil
+import pytest
+
+from harness.load import LoadMeter
+from harness.measure.clock import own_seconds
+from tests.support.other_work import other_work
+
+pytestmark = pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="needs the kernel's counts")
+
+
+def spin(seconds):
+    """Returns what passed on our own clock, on the wall, and on the CPU."""
+    clocks = (own_seconds, time.perf_counter, time.thread_time)
+    before = [clock() for clock in clocks]
+    while time.thread_time() < before[2] + seconds:
+        pass
+    return [clock() - start for clock, start in zip(clocks, before, strict=True)]
+
+
+def share_a_core_with(process):
+    for own in (0, process):
+        os.sched_setaffinity(own, {min(os.sched_getaffinity(process))})
+    load, before = LoadMeter(), sum(psutil.Process(process).cpu_times()[:2])
+    own, wall, cpu = spin(0.5)
+    return own, wall, cpu, load.share(), sum(psutil.Process(process).cpu_times()[:2]) - before
+
+
+def test_other_work_is_seen_and_is_not_on_a_replays_clock(workers):
+    with other_work() as process:
+        own, wall, cpu, share, theirs = workers.call(share_a_core_with, process)
+    assert own - cpu < (wall - cpu) / 2 and own >= 0.95 * cpu
+    assert theirs / wall - 0.1 <= share <= 1 - cpu / wall + 0.1
+
+
+def test_too_short_a_span_tells_nothing(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 5.0)
+    assert LoadMeter().share() is None

@@ -1,0 +1,95 @@
+"""The finish stage's turns."""
+
+import json
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from harness import run_suite
+from harness.analysis.latency import latencies_in_turns
+from harness.measure.networks import LoadedNetworks
+from harness.run.finish import programs, turns
+from harness.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
+from harness.store.reading import read_run
+from harness.store.records import COPY
+from harness.workers import WorkerFailure
+from tests.support.commands import write
+
+
+@pytest.fixture
+def take_turns(monkeypatch):
+    """Networks are functions from their process's number to their seconds, and each turn takes 10 ms."""
+    now, loads, held = [0], Counter(), []
+    monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    class Scripted(LoadedNetworks):
+        def __init__(self):
+            super().__init__()
+            held.append({})
+
+        def load(self, name, create):
+            loads[name] += 1
+            held[-1][name] = create(loads[name])
+            return name, held[-1][name]
+
+        def turn(self, name):
+            now[0] += 0.01
+            return held[-1][name]
+
+    def run(networks, processes=7):
+        source = SimpleNamespace(mismatch=lambda name: (1, "it differs") if name == "wrong" else (0, None))
+        return latencies_in_turns(TurnTimer(networks, source, Scripted).run(processes)), loads, held
+
+    return run
+
+
+def test_few_of_200_networks_are_loaded_at_once_and_all_are_compared(take_turns):
+    found, loads, held = take_turns({str(n): Timed(lambda _, n=n: n / 1000) for n in range(1, 201)})
+    assert max(map(len, held)) == MOST_TOGETHER and set(loads.values()) == {7}
+    assert [found[str(n)].seconds / found["1"].seconds for n in range(1, 201)] == pytest.approx(range(1, 201), 1e-3)
+
+
+def test_wide_errors_get_more_processes_until_the_time_is_up(take_turns):
+    networks = {"steady": Timed(lambda _: 0.1), "erratic": Timed(lambda number: 0.1 + 0.1 * (number % 2))}
+    found, loads, _ = take_turns(networks | {"baseline": Timed(lambda _: 0.1, is_baseline=True)})
+    assert loads["baseline"] == 7 and 14 <= loads["steady"] == loads["erratic"] <= 7 * (1 + turns.MOST_EXTENSION * 1.5) + 1
+    assert found["erratic"].error > 0.03
+
+
+def test_a_network_that_fails_or_is_wrong_or_very_slow_is_loaded_once(take_turns):
+    def crash(_):
+        raise WorkerFailure("it died")
+
+    networks = {"good": Timed(lambda _: 0.1), "wrong": Timed(lambda _: 0.1), "slow": Timed(lambda _: 3)}
+    found, loads, _ = take_turns(networks := networks | {"crashes": Timed(crash)})
+    assert loads == {"good": 7, "wrong": 1, "slow": 1, "crashes": 1} and found.keys() == {"good", "slow"}
+    assert [(networks[name].timing.status, networks[name].timing.error) for name in ("wrong", "crashes")] == [
+        ("incorrect", "it differs"),
+        ("failed", "run: it died"),
+    ]
+
+
+def test_a_task_with_many_leaders_has_its_best_in_every_batch():
+    leaders = [SimpleNamespace(task=int(n >= 130), seconds=1 + n % 130) for n in range(135)]
+    batches = list(programs._batches(leaders))
+    assert max(sum(map(len, batch)) for batch in batches) <= 48
+    assert {id(trial) for batch in batches for rivals in batch for trial in rivals} == set(map(id, leaders))
+    assert [[rivals[0].seconds for rivals in batch if rivals[0].task == 0] for batch in batches[:3]] == [[1]] * 3
+
+
+@pytest.mark.usefixtures("workers")
+def test_cells_of_a_resumed_run_take_turns_with_a_baseline_and_a_copy(tmp_path):
+    models = ["random", {"name": "xgboost", "warmup": 4}, {"name": "footprint", "weights": "shipped", "frozen": True}]
+    suite = {"networks": {"name": "dense", "m": 8, "n": 16, "k": 16}, "models": models, "budget": 8}
+    suite |= {"baselines": "untuned", "final_timings": 3, "search": {"trials_per_round": 2, "candidates_per_trial": 2}}
+    run_suite(write(tmp_path / "s.yaml", json.dumps(suite)), tmp_path / "run", only="random")
+    report = run_suite(tmp_path / "s.yaml", tmp_path / "run").report
+    (group,) = read_run(tmp_path / "run").groups
+    everything = {*(cell.plan.key for cell in group.cells), "untuned", COPY}
+    assert [set(own.names) for own in group.finish.turns] == [everything] * 3
+    assert all(row["latency_error"] > 0 for row in report["cells"] + report["baselines"])
+    (floor,) = report["noise_floors"]
+    assert floor["interval"][0] < floor["ratio"] < floor["interval"][1]
+    assert [(cell["learning"], cell["warm_up_trials"]) for cell in report["cells"][1:]] == [(True, 4), (False, 0)]
+    assert not report["cells"][0]["learning"]
