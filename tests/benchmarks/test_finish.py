@@ -1,4 +1,4 @@
-"""A tuned library against its own copy, timed 20 times as a finish stage times it. `docs/performance.md` has results."""
+"""A tuned library against its own copy, timed 20 times as a finish stage times it. See `docs/performance.md`."""
 
 import shutil
 import statistics

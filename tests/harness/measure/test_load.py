@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,7 +11,7 @@ from harness.load import LoadMeter
 from harness.measure.clock import own_seconds
 from tests.support.other_work import other_work
 
-pytestmark = pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="needs the kernel's counts")
+pytestmark = pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="needs the kernel's counts")
 
 
 def spin(seconds):

@@ -53,7 +53,9 @@ def test_few_of_200_networks_are_loaded_at_once_and_all_are_compared(take_turns)
 def test_wide_errors_get_more_processes_until_the_time_is_up(take_turns):
     networks = {"steady": Timed(lambda _: 0.1), "erratic": Timed(lambda number: 0.1 + 0.1 * (number % 2))}
     found, loads, _ = take_turns(networks | {"baseline": Timed(lambda _: 0.1, is_baseline=True)})
-    assert loads["baseline"] == 7 and 14 <= loads["steady"] == loads["erratic"] <= 7 * (1 + turns.MOST_EXTENSION * 1.5) + 1
+    assert (
+        loads["baseline"] == 7 and 14 <= loads["steady"] == loads["erratic"] <= 7 * (1 + turns.MOST_EXTENSION * 1.5) + 1
+    )
     assert found["erratic"].error > 0.03
 
 
