@@ -91,11 +91,11 @@ class Search(ABC):
         kept = self._usable(vectors, seen := set(self.tried), RESERVE * trials)
         vectors, scores, random = vectors[kept], scores[kept], self.sample(RESERVE * trials)
         random = random[self._usable(random, seen)]
-        explorers = min(self.rng.binomial(trials, self._spec.exploration), len(random))
+        explored = min(self.rng.binomial(trials, self._spec.exploration), len(random))
         unscored = np.full(len(random), np.nan)
         return Proposal(
-            np.concatenate([random[:explorers], vectors, random[explorers:]]),
-            np.concatenate([unscored[:explorers], scores, unscored[explorers:]]),
+            np.concatenate([random[:explored], vectors, random[explored:]]),
+            np.concatenate([unscored[:explored], scores, unscored[explored:]]),
         )
 
     def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:

@@ -55,7 +55,7 @@ class Evolution(Search):
         is_new = np.bincount(measured, minlength=own.max(initial=0) + 1)[own] < _FAMILIAR_TRIALS
         newcomers = np.flatnonzero(is_new & (_places_within(own) == 0))[: int(trials * _NEWCOMER_SHARE)]
         others = np.delete(np.arange(len(ranked)), newcomers)
-        # With room left for the random explorers, which go first.
+        # With room left for the random programs, which go first.
         lead = max(trials - 2 * len(newcomers), 0)
         return np.concatenate([np.sort(np.concatenate([others[:lead], newcomers])), others[lead:]])
 

@@ -13,7 +13,7 @@ import cost_models
 import harness
 from harness import InputError
 from tests.support.commands import report_of, tunebench, write
-from tests.support.manual import example_files
+from tests.support.manual import blocks, example_files
 
 pytestmark = pytest.mark.usefixtures("workers")
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -41,6 +41,17 @@ def test_the_manuals_models_train_load_and_go_on_learning(name, settings, tmp_pa
         (f"{name} frozen=false", True),
     ]
     assert cells[0]["settings"] == trained.settings | {"frozen": True}
+
+
+def test_the_manuals_script_runs(tmp_path):
+    (script,) = blocks("python.md", "python")
+    command = [sys.executable, write(tmp_path / "script.py", script)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
+    assert done.returncode == 0 and "Its first choice takes" in done.stdout, done.stderr
+    (run,) = (tmp_path / "runs").iterdir()
+    assert {(cell["model"], cell["status"]) for cell in report_of(run)["cells"]} == {
+        (model, "ok") for model in ("random", "analytical", "tile-trees")
+    }
 
 
 NOTEBOOK = """

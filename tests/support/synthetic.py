@@ -152,8 +152,8 @@ def time_in_turns(path, noise, **facts):
         seconds = {name: timing.seconds[0] for name, timing in (finish.networks | finish.baselines).items()}
         original = next(iter(seconds))
         seconds[COPY] = seconds[original]
-        visits = [np.array(list(seconds.values())) * rng.lognormal(0, noise, len(seconds)) for _ in range(5)]
-        turns = [Turns(names=list(seconds), seconds=[visit.tolist()] * 3) for visit in visits]
+        processes = [np.array(list(seconds.values())) * rng.lognormal(0, noise, len(seconds)) for _ in range(5)]
+        turns = [Turns(names=list(seconds), seconds=[own.tolist()] * 3) for own in processes]
         folder.add_finish(group.key, finish.model_copy(update={"turns": turns, "copy_of": original, **facts}))
     return path
 

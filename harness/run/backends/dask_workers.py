@@ -111,7 +111,7 @@ def connect(address: str, source: SuiteFile, say: Callable[[str], None]) -> Iter
         import dask
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask; install it with: pip install 'tunebench[cluster]'") from None
+        raise InputError("--scheduler needs Dask; install it in a clone with: pip install '.[cluster]'") from None
     # Weights and networks do travel with their jobs, on purpose.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         try:
