@@ -1,8 +1,10 @@
 """The contract tests of searches, runtimes and log formats, and how that of any kind is run."""
 
+import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,17 @@ _CONTRACT_SECONDS = 600
 _TRIALS, _CANDIDATES = 4, 10
 
 
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """Threads that share out their work as it comes, as TVM's do, draw in another order each time."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def search_checks(name: str, kind: type[Search]) -> Checks:
     tasks = example_tasks(kind)[:1]
 
@@ -45,7 +58,8 @@ def search_checks(name: str, kind: type[Search]) -> Checks:
                 counts.append(len(vectors))
                 return -1.0 * vectors.sum(axis=1)
 
-            proposal = search.propose(_TRIALS, score, lambda: False)
+            with _one_core():
+                proposal = search.propose(_TRIALS, score, lambda: False)
             chosen = proposal.vectors[~np.isnan(proposal.scores)][:_TRIALS]
             search.record(chosen, chosen, 1e-6 * chosen.sum(axis=1))
             found.append((chosen, sum(counts)))

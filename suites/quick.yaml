@@ -1,6 +1,9 @@
-# A first look, in about 5 minutes on 2 cores. One seed gives figures, but no verdict.
+# A first verdict, in about 5 minutes on 2 cores. Three short searches a model can show only a large difference.
 name: quick
 networks: [bert_tiny]
-models: [xgboost, footprint, random]   # the first is the reference
-budget: {trials: 176, seconds: 100}
-seeds: [0]
+models:   # the first is the reference
+  - {name: xgboost, weights: shipped}
+  - {name: footprint, weights: shipped}
+  - random
+budget: {trials: 48, seconds: 40}
+seeds: [0, 1, 2]

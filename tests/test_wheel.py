@@ -16,7 +16,7 @@ def test_the_wheel_holds_the_suites_records_weights_and_templates(tmp_path, monk
     # Renamed, so that only the wheel's copy can answer.
     (tmp_path / "site/harness/bundled/quick.yaml").rename(tmp_path / "site/harness/bundled/packed.yaml")
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    assert "quick: 3 cells" in tunebench("check", "packed", **outside).stdout
+    assert "quick: 9 cells" in tunebench("check", "packed", **outside).stdout
     scored = tunebench("evaluate", "--models", "tlp", "--data", "shipped/test", "--json", **outside)
     assert json.loads(scored.stdout)["models"][0]["pairwise_accuracy"] > 0.6
     tunebench("report", make_run(tmp_path / "run", {"a": [Story()]}), **outside)

@@ -28,7 +28,7 @@ from harness.suite.values import (
 
 Listed = BeforeValidator(as_list)
 Name = Annotated[Label, AfterValidator(canonical)]
-_RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx_runtime": "onnxruntime"}
+_RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx-runtime": "onnxruntime"}
 _DEFAULT_BASELINES = ["untuned", "torch", "onnxruntime"]
 _MOST_COMBINATIONS = 1000
 
@@ -254,7 +254,7 @@ class CollectSpec(Section):
 
 
 def _runtime(name: Any) -> Any:
-    return _RUNTIME_SPELLINGS.get(snake(name), snake(name)) if isinstance(name, str) else name
+    return _RUNTIME_SPELLINGS.get(canonical(name), canonical(name)) if isinstance(name, str) else name
 
 
 class Suite(Section):

@@ -48,7 +48,7 @@ def test_the_manuals_script_runs(tmp_path):
     command = [sys.executable, write(tmp_path / "script.py", script)]
     done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
     assert done.returncode == 0 and "Its first choice takes" in done.stdout, done.stderr
-    (run,) = (tmp_path / "runs").iterdir()
+    (run,) = (tmp_path / "results/runs").iterdir()
     assert {(cell["model"], cell["status"]) for cell in report_of(run)["cells"]} == {
         (model, "ok") for model in ("random", "analytical", "tile-trees")
     }
@@ -67,14 +67,14 @@ class Mine(cost_models.CostModel):
     def save(self, folder): ...
     def load(self, folder): ...
 
-data, out = sys.argv[1:]
+data, out, held_out = sys.argv[1:]
 weights = harness.train("mine", data=data, out=out)
-print(harness.evaluate(models=["mine"], data=data, weights={"mine": weights}).table.loc["mine", "status"])
+print(harness.evaluate(models=["mine"], data=held_out, weights={"mine": weights}).table.loc["mine", "status"])
 """
 
 
 def test_a_model_that_has_no_file_trains_and_what_it_prints_is_shown(tmp_path):
-    command = [sys.executable, "-c", NOTEBOOK, SAMPLES / "imported-format-1", tmp_path / "w"]
+    command = [sys.executable, "-c", NOTEBOOK, DATA / "train", tmp_path / "w", DATA / "test"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout == "ok\n" and "mine: fitted on True" in done.stderr, done.stderr
 
@@ -144,4 +144,7 @@ def test_bad_input_raises_the_commands_message(call, command, tmp_path, monkeypa
     with pytest.raises(InputError) as raised:
         call()
     words = [DATA / "train" if word == "DATA" else word for word in command.split()]
-    assert tunebench(*words, status=2).stderr == f"error: {raised.value}\n" and not list(tmp_path.iterdir())
+    # Other tests may have registered models in this process, which come last among the known ones.
+    printed, own = tunebench(*words, status=2).stderr, f"error: {raised.value}\n"
+    assert own == printed or ("The known ones are" in own and own.startswith(printed.rstrip() + ", "))
+    assert not list(tmp_path.iterdir())

@@ -176,7 +176,7 @@ def test_a_member_that_does_not_apply_says_why(tmp_path):
     for kind, key in (("search", "name"), ("space", "space")):
         write(suite, f"{{{start}, models: random, search: {{{key}: picky}}}}")
         assert (
-            f"the {kind} picky does not apply to matmul: not today"
+            f"the {kind} picky does not apply to matmul1: not today"
             in tunebench("check", suite, "--deep", status=2).stderr
         )
     refusal = tunebench("import", suite, "--plugin", plugin, "--device", "d", "--out", tmp_path / "data", status=2)

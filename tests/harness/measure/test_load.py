@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,7 @@ import pytest
 
 from harness.load import LoadMeter
 from harness.measure.clock import own_seconds
+from tests.support.commands import report_of, tunebench, write
 from tests.support.other_work import other_work
 
 pytestmark = pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="needs the kernel's counts")
@@ -41,3 +43,13 @@ def test_other_work_is_seen_and_is_not_on_a_replays_clock(workers):
 def test_too_short_a_span_tells_nothing(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 5.0)
     assert LoadMeter().share() is None
+
+
+def test_a_live_run_on_a_busy_machine_says_so_at_the_start_and_in_its_report(tmp_path):
+    suite = "{networks: {name: dense, m: 8, n: 16, k: 16}, models: random, budget: 2, baselines: [], final_timings: 1}"
+    with ExitStack() as stack:
+        for _ in os.sched_getaffinity(0):
+            stack.enter_context(other_work())
+        done = tunebench("run", write(tmp_path / "s.yaml", suite), "--out", tmp_path / "run")
+    assert 0 <= done.stderr.find("warning: this machine is busy") < done.stderr.find("0/2 trials")
+    assert any(note.startswith("The machine was busy") for note in report_of(tmp_path / "run")["notes"])

@@ -1,6 +1,7 @@
 """`collect`, `train` and `evaluate` through the command line, on real TVM."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -85,8 +86,9 @@ def test_trained_weights_serve_evaluate_and_run(tmp_path):
     report = report_of(tmp_path / "run")
     assert [cell["status"] for cell in report["cells"]] == ["ok", "not_applicable", "ok", "ok", "ok"]
     assert "broken/network.safetensors" in report["cells"][1]["error"]
-    assert "tenset-mlp was trained on another device than other." in report["notes"]
-    assert "tenset-mlp has an advantage: its training data held 1 of the 1 tasks of dense." in report["notes"]
+    notes = report["notes"]
+    assert any(re.match(r"These were trained on another device than other: tenset-mlp\b", own) for own in notes)
+    assert any("advantage, since their training data held 1 of the 1 tasks of dense: tenset-mlp" in own for own in notes)
     wrong = write(tmp_path / "s.yaml", "{networks: dense, models: {name: tlp, weights: w}, budget: 4}")
     assert "trained for tenset-mlp, not tlp" in tunebench("check", wrong, status=2).stderr
 

@@ -22,9 +22,10 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 SAMPLE = SAMPLES / "run-format-1"
 
 
-def test_a_stored_run_of_format_1_opens_whole():
-    expected = json.loads((SAMPLES / "run-format-1.json").read_text())
-    rows = cell_rows(make_study([read_run(SAMPLE)]))
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
+def test_a_stored_run_opens_whole(name):
+    expected = json.loads((SAMPLES / f"{name}.json").read_text())
+    rows = cell_rows(make_study([read_run(SAMPLES / name)]))
     assert [{key: row[key] for key in expected[0]} for row in rows] == [pytest.approx(cell) for cell in expected]
 
 
