@@ -43,8 +43,9 @@ def finish_seconds(suite: Suite, tasks: int, cells: int) -> float:
     if not cells:
         return 0
     timing, cores = _TURNS_A_PROCESS * suite.final_timings, _cores()
-    programs = min(_LEADERS_A_TASK * tasks, suite.budget.trials or math.inf) * (_BUILD / cores + 3 * _TIMING)
-    each = programs + _COMPILE_A_TASK * tasks / cores + timing
+    # Most trials never lead their task, and a network's kernels compile faster together than alone.
+    leaders = min(_LEADERS_A_TASK * tasks, (suite.budget.trials or math.inf) / 2)
+    each = leaders * (_BUILD / cores + _TIMING) + _COMPILE_A_TASK / 2 * tasks / cores + timing
     return cells * each + (_BASELINE + timing) * len(suite.baselines) * min(1, 0.4 + tasks / _USUAL_TASKS)
 
 
