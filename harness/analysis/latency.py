@@ -15,6 +15,13 @@ TIGHT_ERROR = 0.02
 _POLISHES = 4
 # The weight of a block's own speed. It decides only between names that no chain of blocks connects.
 _UNPAIRED_WEIGHT = 1e-6
+# A name counts for less once its variance is over this many times the median.
+_ERRATIC_VARIANCE = 2
+_LEAST_VARIANCE = 1e-5
+_REWEIGHTINGS = 5
+
+_Block = tuple[np.ndarray, np.ndarray]
+"""The places of the names that were timed together, and their log times."""
 
 
 @dataclass(frozen=True)
@@ -46,32 +53,42 @@ def _levels(turns: Turns) -> dict[str, float]:
     return dict(zip(np.array(turns.names)[timed].tolist(), levels.tolist(), strict=True))
 
 
-def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency]:
-    """Each block holds the log times of names that were timed together, and has a speed of its own."""
-    names = list(dict.fromkeys(name for block in blocks for name in block))
-    places = {name: place for place, name in enumerate(names)}
-    parts = [(np.array([places[name] for name in block]), np.array(list(block.values()))) for block in blocks if block]
-    centrings = [np.eye(len(own)) - (1 - _UNPAIRED_WEIGHT) / len(own) for own, _ in parts]
-    normal, contrasts = np.zeros((len(names), len(names))), np.zeros(len(names))
-    for (own, logs), centring in zip(parts, centrings, strict=True):
-        normal[np.ix_(own, own)] += centring
-        contrasts[own] += centring @ logs
+def _fit(blocks: Sequence[_Block], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted least squares: each name's log time, and its variance between blocks, or NaN if nothing shows it."""
+    centrings = [
+        np.diag(own) - (1 - _UNPAIRED_WEIGHT) * np.outer(own, own) / own.sum()
+        for own in (weights[places] for places, _ in blocks)
+    ]
+    normal, contrasts = np.zeros((len(weights), len(weights))), np.zeros(len(weights))
+    for (places, logs), centring in zip(blocks, centrings, strict=True):
+        normal[np.ix_(places, places)] += centring
+        contrasts[places] += centring @ logs
     inverse = np.linalg.inv(normal)
     levels = inverse @ contrasts
-    squares, freedom, counts = np.zeros((3, len(names)))
-    for (own, logs), centring in zip(parts, centrings, strict=True):
-        squares[own] += (centring @ (logs - levels[own])) ** 2
-        freedom[own] += np.diag(centring - centring @ inverse[np.ix_(own, own)] @ centring)
-        counts[own] += 1
-    speed = np.median([np.mean(logs - levels[own]) for own, logs in parts]) if parts else 0
+    squares, freedom = np.zeros((2, len(weights)))
+    for (places, logs), centring in zip(blocks, centrings, strict=True):
+        squares[places] += (centring @ (logs - levels[places]) / weights[places]) ** 2
+        freedom[places] += np.diag(centring - centring @ inverse[np.ix_(places, places)] @ centring) / weights[places]
+    return levels, squares / np.where(freedom > 0.01, freedom, np.nan)
+
+
+def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency]:
+    """Each block holds the log times of names that were timed together, and has a speed of its own."""
+    if not (names := list(dict.fromkeys(name for block in blocks for name in block))):
+        return {}
+    places = {name: place for place, name in enumerate(names)}
+    parts = [(np.array([places[name] for name in block]), np.array(list(block.values()))) for block in blocks if block]
+    levels, variances = _fit(parts, np.ones(len(names)))
+    # An erratic runtime says little of a block's speed, and would pass its noise on to the steady ones.
+    for _ in range(0 if np.isnan(variances).all() else _REWEIGHTINGS):
+        steady = _ERRATIC_VARIANCE * max(np.nanmedian(variances), _LEAST_VARIANCE)
+        levels, variances = _fit(parts, steady / np.fmax(variances, steady))
+    counts = np.bincount(np.concatenate([own for own, _ in parts]))
+    errors = np.expm1(special.stdtrit(counts - 1, 0.975) * np.sqrt(variances / counts))
+    speed = np.median([np.median(logs - levels[own]) for own, logs in parts])
     return {
-        name: Latency(
-            math.exp(levels[i] + speed),
-            math.expm1(special.stdtrit(counts[i] - 1, 0.975) * math.sqrt(squares[i] / freedom[i] / counts[i]))
-            if freedom[i] > 0.01
-            else None,
-        )
-        for i, name in enumerate(names)
+        name: Latency(math.exp(level + speed), None if math.isnan(error) else error)
+        for name, level, error in zip(names, levels.tolist(), errors.tolist(), strict=True)
     }
 
 

@@ -1,5 +1,7 @@
 """A worker's side of timing a whole network."""
 
+import resource
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +9,19 @@ import numpy as np
 from harness.measure import timing
 from harness.runtimes.base import Runtime
 from harness.threads import own_core
+
+_MOST_SETTLING_SECONDS = 0.5
+_FEW_PAGE_FAULTS = 16
+
+
+def settle(call: Callable[[], object], seconds_a_call: float) -> None:
+    """Calls until the heap stops growing. PyTorch's grows for dozens of calls, which are up to twice as slow."""
+    stop_at = time.monotonic() + _MOST_SETTLING_SECONDS - seconds_a_call
+    while time.monotonic() < stop_at:
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        call()
+        if resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < _FEW_PAGE_FAULTS:
+            return
 
 
 class LoadedNetwork:
@@ -18,7 +33,10 @@ class LoadedNetwork:
         """Its outputs, and how long it took."""
         results = []
         (seconds,) = timing.sampler_of(lambda: results.append(self._call()))(1, 1)
-        return self._runtime.outputs(results[0]), seconds
+        # The next call may write into the same buffers.
+        outputs = [np.array(array) for array in self._runtime.outputs(results.pop())]
+        settle(self._call, seconds)
+        return outputs, seconds
 
     def turn(self) -> float:
         with own_core():

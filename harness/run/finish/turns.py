@@ -24,8 +24,6 @@ _SECONDS_A_PROCESS = 0.4
 _ONE_CALL_SECONDS = 2
 # Fewer processes say too little of their spread to stop on.
 _LEAST_TO_EXTEND = 4
-MOST_EXTENSION = 1
-"""The further processes may take so many times as long as the first ones took."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +53,12 @@ class TurnTimer:
     open: Callable[[], LoadedNetworks]
 
     def run(self, processes: int) -> list[Turns]:
-        """Every network gets that many fresh processes. The tuned ones then get more, while their errors are wide."""
-        started = time.monotonic()
+        """Each gets that many fresh processes. While their errors are wide, the tuned ones get as many again."""
         turns = [own for _ in range(processes) for own in self._time_each_once(list(self.networks))]
-        stop_at = time.monotonic() + (time.monotonic() - started) * MOST_EXTENSION * (processes >= _LEAST_TO_EXTEND)
         tuned = [name for name, own in self.networks.items() if not own.is_baseline]
-        while time.monotonic() < stop_at and not self._is_tight(tuned, turns):
+        for _ in range(processes if processes >= _LEAST_TO_EXTEND else 0):
+            if self._is_tight(tuned, turns):
+                break
             turns += self._time_each_once(tuned)
         return turns
 

@@ -50,6 +50,21 @@ def test_the_errors_cover_the_luck_of_processes(count):
     assert np.mean(covered) >= 0.9 and np.median(widths) == pytest.approx(2.45 * 0.03 * math.sqrt(2 / 7), rel=0.2)
 
 
+@pytest.mark.parametrize("count", [4, 12])
+def test_an_erratic_runtime_widens_no_error_but_its_own(count):
+    rng, truth, covered, widths = np.random.default_rng(0), dict.fromkeys(map(str, range(count)), 1.0), [], []
+    for _ in range(100):
+        turns = timed(truth | {"erratic": 1.0}, rng, together=8, luck=0.01)
+        for own in turns:
+            luck = [math.exp(rng.normal(0, 0.3)) if name == "erratic" else 1 for name in own.names]
+            own.seconds = (np.array(own.seconds) * luck).tolist()
+        found = latencies_in_turns(turns)
+        widths.append(math.hypot(found["0"].error, found["1"].error))
+        covered.append(abs(math.log(found["0"].seconds / found["1"].seconds)) <= widths[-1])
+        assert found["erratic"].error > 0.05
+    assert np.mean(covered) >= 0.9 and np.median(widths) == pytest.approx(2.45 * 0.01 * math.sqrt(2 / 7), rel=0.2)
+
+
 def test_what_was_never_timed_beside_another_keeps_its_own_time_and_has_no_error():
     found = paired_latencies([{"a": math.log(2)}, {"b": math.log(5)}, {}])
     assert [(own.seconds, own.error) for own in found.values()] == [(pytest.approx(2), None), (pytest.approx(5), None)]

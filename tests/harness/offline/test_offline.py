@@ -88,7 +88,9 @@ def test_trained_weights_serve_evaluate_and_run(tmp_path):
     assert "broken/network.safetensors" in report["cells"][1]["error"]
     notes = report["notes"]
     assert any(re.match(r"These were trained on another device than other: tenset-mlp\b", own) for own in notes)
-    assert any("advantage, since their training data held 1 of the 1 tasks of dense: tenset-mlp" in own for own in notes)
+    assert any(
+        "advantage, since their training data held 1 of the 1 tasks of dense: tenset-mlp" in own for own in notes
+    )
     wrong = write(tmp_path / "s.yaml", "{networks: dense, models: {name: tlp, weights: w}, budget: 4}")
     assert "trained for tenset-mlp, not tlp" in tunebench("check", wrong, status=2).stderr
 

@@ -1,6 +1,7 @@
 """The finish stage's turns."""
 
 import json
+import mmap
 from collections import Counter
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 from harness import run_suite
 from harness.analysis.latency import latencies_in_turns
 from harness.measure.networks import LoadedNetworks
+from harness.measure.worker.networks import settle
 from harness.run.finish import programs, turns
 from harness.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
 from harness.store.reading import read_run
@@ -50,13 +52,24 @@ def test_few_of_200_networks_are_loaded_at_once_and_all_are_compared(take_turns)
     assert [found[str(n)].seconds / found["1"].seconds for n in range(1, 201)] == pytest.approx(range(1, 201), 1e-3)
 
 
-def test_wide_errors_get_more_processes_until_the_time_is_up(take_turns):
+def test_wide_errors_get_more_processes_up_to_a_limit(take_turns):
     networks = {"steady": Timed(lambda _: 0.1), "erratic": Timed(lambda number: 0.1 + 0.1 * (number % 2))}
     found, loads, _ = take_turns(networks | {"baseline": Timed(lambda _: 0.1, is_baseline=True)})
-    assert (
-        loads["baseline"] == 7 and 14 <= loads["steady"] == loads["erratic"] <= 7 * (1 + turns.MOST_EXTENSION * 1.5) + 1
-    )
-    assert found["erratic"].error > 0.03
+    assert loads == {"steady": 14, "erratic": 14, "baseline": 7} and found["erratic"].error > 0.03
+
+
+def test_a_process_is_called_until_it_takes_no_more_fresh_memory():
+    kept, calls = [], []
+
+    def call():
+        calls.append(len(kept))
+        if len(kept) < 5:
+            kept.append(mmap.mmap(-1, 100 * mmap.PAGESIZE))
+            kept[-1].write(b"x" * len(kept[-1]))
+
+    settle(call, seconds_a_call=0)
+    assert calls[:6] == [0, 1, 2, 3, 4, 5] and len(calls) < 10
+    settle(lambda: pytest.fail("a slow network cannot afford it"), seconds_a_call=1)
 
 
 def test_a_network_that_fails_or_is_wrong_or_very_slow_is_loaded_once(take_turns):
