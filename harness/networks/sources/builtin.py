@@ -4,8 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-import transformers as hf
 from torch import nn
+
+# By name, so that the fork server imports them once, and not each process that times PyTorch.
+from transformers import (
+    BertConfig,
+    BertModel,
+    MobileNetV2Config,
+    MobileNetV2ForImageClassification,
+    ResNetConfig,
+    ResNetForImageClassification,
+    ViTConfig,
+    ViTForImageClassification,
+)
 
 Example = tuple[nn.Module, tuple[torch.Tensor, ...]]
 _CLASSES = 1000
@@ -36,19 +47,19 @@ def _calibrated(model: nn.Module, batch: int, size: int) -> Example:
 
 
 def _resnet18(batch: int, size: int) -> Example:
-    config = hf.ResNetConfig(
+    config = ResNetConfig(
         depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], layer_type="basic", num_labels=_CLASSES
     )
-    return _calibrated(hf.ResNetForImageClassification(config), batch, size)
+    return _calibrated(ResNetForImageClassification(config), batch, size)
 
 
 def _resnet50(batch: int, size: int) -> Example:
-    return _calibrated(hf.ResNetForImageClassification(hf.ResNetConfig(num_labels=_CLASSES)), batch, size)
+    return _calibrated(ResNetForImageClassification(ResNetConfig(num_labels=_CLASSES)), batch, size)
 
 
 def _resnext50(batch: int, size: int) -> Example:
     """ResNeXt-50 32x4d: ResNet-50 with bottlenecks twice as wide, whose 3x3 convolutions have 32 groups."""
-    model = hf.ResNetForImageClassification(hf.ResNetConfig(num_labels=_CLASSES))
+    model = ResNetForImageClassification(ResNetConfig(num_labels=_CLASSES))
     for stage in model.resnet.encoder.stages:
         for block in stage.layers:
             reduce, middle, expand = block.layer
@@ -61,27 +72,27 @@ def _resnext50(batch: int, size: int) -> Example:
 
 
 def _mobilenet_v2(batch: int, size: int) -> Example:
-    config = hf.MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5, num_labels=_CLASSES)
-    return _calibrated(hf.MobileNetV2ForImageClassification(config), batch, size)
+    config = MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5, num_labels=_CLASSES)
+    return _calibrated(MobileNetV2ForImageClassification(config), batch, size)
 
 
 def _bert(layers: int, width: int, batch: int, sequence: int) -> Example:
-    config = hf.BertConfig(
+    config = BertConfig(
         num_hidden_layers=layers,
         hidden_size=width,
         num_attention_heads=width // 64,
         intermediate_size=4 * width,
         max_position_embeddings=max(sequence, 512),
     )
-    network = _FirstOutput(hf.BertModel(config, add_pooling_layer=False))
+    network = _FirstOutput(BertModel(config, add_pooling_layer=False))
     return network.eval(), (torch.randint(config.vocab_size, (batch, sequence)),)
 
 
 def _vit_tiny(batch: int, size: int) -> Example:
-    config = hf.ViTConfig(
+    config = ViTConfig(
         hidden_size=192, num_attention_heads=3, intermediate_size=768, image_size=size, num_labels=_CLASSES
     )
-    return _FirstOutput(hf.ViTForImageClassification(config)).eval(), (torch.randn(batch, 3, size, size),)
+    return _FirstOutput(ViTForImageClassification(config)).eval(), (torch.randn(batch, 3, size, size),)
 
 
 def spell_out_attention(network: nn.Module) -> None:
