@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.analysis.latency import latencies_in_turns, paired_latencies
-from harness.store.records import Turns
+from harness.analysis.latency import final_latencies, latencies_in_turns, noise_floor, paired_latencies
+from harness.store.records import COPY, Finish, NetworkTiming, Turns
 
 
 def timed(truth, rng, together=None, passes=7, luck=0.0):
@@ -63,6 +63,21 @@ def test_an_erratic_runtime_widens_no_error_but_its_own(count):
         covered.append(abs(math.log(found["0"].seconds / found["1"].seconds)) <= widths[-1])
         assert found["erratic"].error > 0.05
     assert np.mean(covered) >= 0.9 and np.median(widths) == pytest.approx(2.45 * 0.01 * math.sqrt(2 / 7), rel=0.2)
+
+
+def test_rounds_that_a_network_sat_out_do_not_shift_its_ratio():
+    found = latencies_in_turns([Turns(names=["a", "b"], seconds=[[2, 6]] * 2 + [[1, None]] * 4)])
+    assert found["b"].seconds / found["a"].seconds == pytest.approx(3, rel=0.05)
+
+
+def test_the_noise_floor_is_a_librarys_time_over_its_copys_and_a_wrong_network_has_none():
+    finish = Finish.model_construct(
+        networks={"a": NetworkTiming(), "wrong": NetworkTiming(status="incorrect")},
+        baselines={},
+        turns=timed({"a": 1.1, "wrong": 1, COPY: 1}, np.random.default_rng(0)),
+        copy_of="a",
+    )
+    assert noise_floor(finish).ratio == pytest.approx(1.1, rel=1e-4) and set(final_latencies(finish)) == {"a", COPY}
 
 
 def test_what_was_never_timed_beside_another_keeps_its_own_time_and_has_no_error():

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import typer
 
-from harness.analysis.changes import compare_runs
+from harness.analysis.changes import Change, Shift, compare_runs, judge
 from harness.analysis.history import make_history
 from harness.analysis.nights import failures, nights_of
 from harness.cli.reports import compare
@@ -54,6 +56,41 @@ def test_baselines_tell_a_slower_machine_from_a_worse_model(tmp_path, machine, m
     assert statuses(base, make_run(tmp_path / "new", {"a": seeds(rng, model)}, slowdown=machine, **loose)) == {
         "a": status
     }
+
+
+def test_one_small_p_value_among_many_is_no_change():
+    def first_status(count):
+        shifts = [Shift(1.2, 1.2, 0.03, direction=1), *(Shift(1, 1, 0.5) for _ in range(count - 1))]
+        judge(changes := [Change("net", "host", "a", shifts={"search trials": own}) for own in shifts])
+        return changes[0].status
+
+    assert (first_status(1), first_status(10)) == ("slower", "unchanged")
+
+
+@pytest.mark.parametrize(("delay", "status"), [(1.08, "unchanged"), (1.2, "slower")])
+def test_a_certain_change_counts_only_from_ten_percent(tmp_path, delay, status):
+    base = make_run(tmp_path / "base", {"a": [Story(at=50)] * 10}, replay=True)
+    assert statuses(base, make_run(tmp_path / "new", {"a": [Story(at=50 * delay)] * 10}, replay=True)) == {"a": status}
+
+
+def test_a_seed_that_failed_before_is_not_newly_failing(tmp_path):
+    stories = {"a": [Story(), Story(), Story(status="failed")]}
+    assert statuses(make_run(tmp_path / "base", stories), make_run(tmp_path / "new", stories)) == {"a": "unchanged"}
+
+
+@pytest.mark.parametrize(("replay", "is_seen"), [(True, True), (False, False)])
+def test_live_kernels_that_are_a_little_slower_do_not_count_as_a_longer_search(tmp_path, replay, is_seen):
+    base = make_run(tmp_path / "base", {"a": [Story()] * 5}, replay=replay)
+    new = make_run(tmp_path / "new", {"a": [Story(final_ms=10.4)] * 5}, replay=replay)
+    (change,) = compare_runs(read_run(base), read_run(new))
+    assert ("search seconds rose" in change.reasons) == is_seen
+
+
+def test_other_tasks_make_a_network_incomparable_unless_the_versions_changed_too(tmp_path):
+    (night,) = nights_of(read_run(make_run(tmp_path, {"a": [Story()]}))).values()
+    other = replace(night, network_digest="other")
+    assert other.differences(night) == ["network"]
+    assert replace(other, conditions=night.conditions | {"versions": "new"}).differences(night) == []
 
 
 def test_the_new_run_is_held_to_the_base_runs_target(tmp_path):

@@ -8,9 +8,11 @@ import statistics
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.analysis.latency import NoiseFloor
 from harness.analysis.study import make_study
 from harness.analysis.verdicts import costs
 from harness.report.data import csv_report, json_report
@@ -130,11 +132,12 @@ def test_seeds_that_agree_by_luck_do_not_beat_the_timings_error(tmp_path):
         .networks
     )
 
-    def verdict(error):
-        sides = [[replace(cell, latency_error=error) for cell in network.models[model]] for model in "ba"]
+    def verdict(error, floor=1):
+        facts = {"latency_error": error, "noise_floor": NoiseFloor(floor, None)}
+        sides = [[replace(cell, **facts) for cell in network.models[model]] for model in "ba"]
         return costs([sides], "latency").gain.verdict(1.03)
 
-    assert (verdict(0.01), verdict(0.2)) == ("better", "inconclusive")
+    assert (verdict(0.01), verdict(0.2), verdict(0.01, floor=0.85)) == ("better", "inconclusive", "inconclusive")
 
 
 def test_latencies_of_different_runs_get_no_verdict(tmp_path):
@@ -150,6 +153,23 @@ def test_a_replay_is_judged_by_its_sum_of_kernels(tmp_path):
 def test_failed_seeds_count_against_a_model_in_every_verdict(tmp_path):
     stories = {"a": five(40), "b": [*five(10, final_ms=9)[:2], *[Story(at=0.1, seconds=1, status="failed")] * 3]}
     assert "better" not in report(make_run(tmp_path, stories))["pairs"][0]["verdicts"].values()
+
+
+def test_what_a_miss_and_a_failure_cost(tmp_path):
+    stories = {
+        "hits": [Story(at=40)] * 2,
+        "misses": [Story(final_ms=50, seconds=200), Story(at=1, final_ms=50, seconds=2)],
+        "fails": [Story(at=40, final_ms=10), Story(at=0.1, seconds=1, status="failed"), Story(final_ms=12)],
+    }
+    (network,) = make_study([read_run(make_run(tmp_path, stories))]).boards[0].networks
+
+    def cost(model, measure):
+        return np.exp(costs([(network.models[model], network.models["hits"])], measure).ours[0])
+
+    # Twice the cell's own search, or twice the pair's latest hit.
+    assert cost("misses", "seconds") == pytest.approx([400, 80])
+    assert cost("fails", "seconds")[1] == pytest.approx(200)
+    assert cost("fails", "latency") == pytest.approx(1.05 * np.array([10, 12, 12]))
 
 
 def test_a_cell_with_no_valid_trial_fails_and_has_no_latency(tmp_path):

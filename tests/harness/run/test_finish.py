@@ -14,15 +14,15 @@ from harness.measure.worker.networks import settle
 from harness.run.finish import programs, turns
 from harness.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
 from harness.store.reading import read_run
-from harness.store.records import COPY
+from harness.store.records import COPY, Turns
 from harness.workers import WorkerFailure
 from tests.support.commands import write
 
 
 @pytest.fixture
 def take_turns(monkeypatch):
-    """Networks are functions from their process's number to their seconds, and each turn takes 10 ms."""
-    now, loads, held = [0], Counter(), []
+    """Networks are functions from their process's number to their seconds, and a turn takes at least 20 ms."""
+    now, loads, held, taken = [0], Counter(), [], []
     monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=lambda: now[0]))
 
     class Scripted(LoadedNetworks):
@@ -36,20 +36,40 @@ def take_turns(monkeypatch):
             return name, held[-1][name]
 
         def turn(self, name):
-            now[0] += 0.01
+            now[0] += max(held[-1][name], 0.02)
+            taken.append(name)
             return held[-1][name]
 
     def run(networks, processes=7):
         source = SimpleNamespace(mismatch=lambda name: (1, "it differs") if name == "wrong" else (0, None))
         return latencies_in_turns(TurnTimer(networks, source, Scripted).run(processes)), loads, held
 
+    run.taken = taken
     return run
 
 
 def test_few_of_200_networks_are_loaded_at_once_and_all_are_compared(take_turns):
     found, loads, held = take_turns({str(n): Timed(lambda _, n=n: n / 1000) for n in range(1, 201)})
     assert max(map(len, held)) == MOST_TOGETHER and set(loads.values()) == {7}
+    assert len({name for own in held if "1" in own for name in own}) > 2 * MOST_TOGETHER
     assert [found[str(n)].seconds / found["1"].seconds for n in range(1, 201)] == pytest.approx(range(1, 201), 1e-3)
+
+
+def test_rounds_are_shuffled_and_a_slow_network_sits_the_later_ones_out(take_turns):
+    take_turns({name: Timed(lambda _: 0.01) for name in "abcd"}, processes=1)
+    rounds = [tuple(take_turns.taken[start : start + 4]) for start in range(0, 24, 4)]
+    assert all(sorted(own) == list("abcd") for own in rounds) and len(set(rounds)) > 1
+    take_turns({"fast": Timed(lambda _: 0.01), "slow": Timed(lambda _: 0.25)}, processes=1)
+    assert Counter(take_turns.taken[24:]) == {"fast": 6, "slow": 2}
+
+
+def test_a_leader_far_behind_is_timed_twice_and_a_close_one_seven_times():
+    seconds = {"best": 1, "close": 2, "behind": 3}
+    jobs = {name: SimpleNamespace(result=SimpleNamespace(seconds=own)) for name, own in seconds.items()}
+    found = Turns(names=list(seconds), seconds=[])
+    for _ in range(7):
+        programs._round(jobs, found, SimpleNamespace(time_one=lambda job: None))
+    assert found.seconds == [[1, 2, 3]] * 2 + [[1, 2, None]] * 5
 
 
 def test_wide_errors_get_more_processes_up_to_a_limit(take_turns):

@@ -1,5 +1,6 @@
 import math
 import time
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -97,6 +98,27 @@ def test_only_short_reductions_get_the_longest_unrolling(tasks, name, kind, spac
     assert sorted(seen) == [0, 16, 64, *longest]
 
 
+def test_a_round_holds_no_near_copies(tasks):
+    picked = search_of(tasks["dense"], candidates_per_trial=600).propose(8, closeness, lambda: False).vectors[:6]
+    assert min((first != second).sum() for first, second in combinations(picked, 2)) >= 3
+
+
+def test_a_first_population_is_partly_bred_from_the_best_measured(tasks):
+    search, scored = search_of(tasks["conv"]), []
+    best = search.sample(1)
+    search.record(best, best, np.ones(1))
+    search.propose(8, lambda vectors: scored.append(vectors) or closeness(vectors), lambda: False)
+    assert 0.2 < np.mean((scored[0] != best).sum(axis=1) <= 4) < 0.7
+
+
+def test_no_family_supplies_over_an_eighth_of_the_parents(tasks):
+    search = search_of(tasks["dense"])
+    vectors = search.sample(2000)
+    families = search._families(vectors)
+    parents = search._parents(vectors[np.argsort(families != np.bincount(families).argmax())], 32)
+    assert len(parents) == 32 and np.bincount(search._families(parents)).max() == 4
+
+
 def test_diversity_prefers_new_knob_values():
     assert widest_cover_first(np.array([[1, 1], [1, 2], [3, 3], [4, 1]]), 2).tolist() == [0, 2, 1, 3]
 
@@ -134,6 +156,13 @@ def test_trials_follow_weighted_latency():
     assert trials[0] / trials[1] == pytest.approx(4, rel=0.15) and trials[2] == 2
 
 
+def test_of_two_equal_tasks_the_one_that_last_gained_goes_on():
+    scheduler = TaskScheduler([1, 1], 8)
+    for index, seconds in ((0, 1.0), (0, 1.0), (1, 2.0), (1, 1.0)):
+        scheduler.record(index, [seconds])
+    assert scheduler.next_round(100) == (1, 8)
+
+
 def test_a_task_that_never_runs_does_not_eat_the_budget():
     scheduler = TaskScheduler([1, 1], 8)
     assert spend(scheduler, 100, lambda index: [math.inf, 1.0][index]) == [16, 84]
@@ -142,9 +171,9 @@ def test_a_task_that_never_runs_does_not_eat_the_budget():
 
 def test_an_exhausted_space_ends_the_search():
     scheduler = TaskScheduler([1], 8)
-    for _ in range(3):
+    for seconds in ([], [], [1.0], [], [], []):
         assert scheduler.next_round(100)
-        scheduler.record(0, [])
+        scheduler.record(0, seconds)
     assert scheduler.next_round(100) is None
 
 
