@@ -11,7 +11,7 @@ from scipy import special
 from harness.store.records import COPY, Finish, Turns
 
 TIGHT_ERROR = 0.02
-"""The final timings go on until no tuned network's error is above this, or their time is up."""
+"""The final timings go on until no tuned network's error is above this, or they have had twice the processes."""
 _POLISHES = 4
 # The weight of a block's own speed. It decides only between names that no chain of blocks connects.
 _UNPAIRED_WEIGHT = 1e-6
