@@ -10,8 +10,10 @@ from pathlib import Path
 from cost_models import Context, Device
 from harness.collect.destination import Destination
 from harness.collect.loop import CollectedTask, CollectionLoop
+from harness.collect.passes import Passes
+from harness.collect.turns import MOST_PROGRAMS
 from harness.datasets.locking import locked
-from harness.datasets.shards import RANDOM, REPEAT, Record
+from harness.datasets.shards import IN_TURNS, RANDOM, REPEAT, Record
 from harness.errors import ModelFailure
 from harness.machine import Machine, this_machine, versions
 from harness.measure.clock import Clock
@@ -103,7 +105,7 @@ def _gather(emit: Emit[tuple[bool, list[Record]]], job: _Job, workers: ForkServe
 
 
 def _programs(records: list[Record]) -> list[Record]:
-    return [record for record in records if record.proposer != REPEAT]
+    return [record for record in records if not record.is_repeat]
 
 
 def _fill(destination: Destination, job: _Job, workers: ForkServer, progress: Progress) -> None:
@@ -129,19 +131,29 @@ def _fill(destination: Destination, job: _Job, workers: ForkServer, progress: Pr
         raise ModelFailure(f"{failure}. What was measured is kept") from None
 
 
+def _require_room_for_turns(source: SuiteFile, subjects: list[CollectedTask]) -> None:
+    settings, passes = source.suite.collect, Passes([own.held_out for own in subjects], [], source.suite.collect)
+    most = max((passes.quota(index, source.suite.budget.trials or 0) for index in range(len(subjects))), default=0)
+    if settings.turns > 1 and most > MOST_PROGRAMS:
+        problem = f"a task would get {most:,} programs, and at most {MOST_PROGRAMS:,} can take turns; lower the trials"
+        raise source.error(("collect", "turns"), problem)
+
+
 def collect(named: str, out: Path) -> list[Collected]:
     source, machine = load_suite(named), this_machine()
     suite, totals = source.suite, []
     for index, target in enumerate(suite.targets):
         if target.replay:
             raise source.error(("targets", index, "replay"), "collect measures programs, so it needs a live target")
+    if suite.collect.turns > 1 and not suite.budget.trials:
+        raise source.error(("collect", "turns"), "tasks then go one after another, so the budget needs trials to share")
     with locked(out), Progress() as progress, fork_server() as workers:
         plugins, routes = suite_plugins(source, workers), {}
         search = plan_search(source, plugins, workers)
         specs = [spec for spec in suite.models if spec.name != RANDOM]
         planned = SuiteModels(source, specs, plugins, workers, progress.say)
         for label in planned.labels:
-            if label in (RANDOM, REPEAT):
+            if label in (RANDOM, REPEAT, IN_TURNS):
                 raise source.error(("models",), f"the label {label!r} has a meaning in a data set; use another")
         for index, target in enumerate(suite.targets):
             with source.blaming(("targets", index), WorkerFailure):
@@ -153,6 +165,8 @@ def collect(named: str, out: Path) -> list[Collected]:
         usable = [[model for model in planned.on(own.device) if not model.unusable] for own in destinations]
         _import_networks(source, destinations, machine, workers, progress.say)
         plans = [(destination, destination.subjects(suite, progress.say)) for destination in destinations]
+        for _, subjects in plans:
+            _require_room_for_turns(source, subjects)
         for (destination, subjects), models in zip(plans, usable, strict=True):
             destination.write_catalogues()
             if subjects:

@@ -9,7 +9,7 @@ from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, device_name, operator_shapes
 from harness.datasets.reading import read_folder
 from harness.datasets.shards import PATTERN, Record, ShardWriter
-from harness.errors import InputError
+from harness.errors import InputError, suggest
 from harness.machine import Machine
 from harness.store.records import GRAPH_PIPELINE
 from harness.suite import Suite
@@ -22,6 +22,14 @@ def heaviest(tasks: Sequence[Task], count: int | None) -> list[Task]:
     total = sum(task.flops * task.weight for task in tasks)
     firsts = {task.kind: task.key for task in reversed(tasks) if task.flops * task.weight >= _NOTABLE_SHARE * total}
     return sorted(tasks, key=lambda task: task.key not in firsts.values())[:count]
+
+
+def _named(tasks: Sequence[Task], names: Sequence[str], network: str) -> list[Task]:
+    known = [task.name for task in tasks]
+    for name in names:
+        if name not in known:
+            raise InputError(f"collect.tasks: {network} has no task {name!r}; {suggest(name, known)}")
+    return [task for task in tasks if task.name in names]
 
 
 class Destination:
@@ -75,8 +83,10 @@ class Destination:
             held_out = network.label in suite.collect.held_out
             own = self._catalogues[held_out]
             tasks = [own.tasks[key] for key in own.networks[network.label].weights]
+            if (names := suite.collect.tasks.get(network.label)) is not None:
+                tasks = _named(tasks, names, network.label)
             if held_out:
-                kept = heaviest(tasks, suite.collect.held_out_tasks)
+                kept = heaviest(tasks, suite.collect.held_out_tasks if names is None else None)
             else:
                 kept = [task for task in tasks if operator_shapes(task) not in reserved]
                 if len(kept) < len(tasks):

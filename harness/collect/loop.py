@@ -3,15 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from cost_models import Device, Programs, Task
 from cost_models.spaces.space import Space
 from harness.collect.passes import Passes
-from harness.datasets.shards import RANDOM, REPEAT, Record
-from harness.measure.interface import Measurer
+from harness.collect.turns import time_in_turns
+from harness.datasets.shards import IN_TURNS, RANDOM, REPEAT, Record, settled
+from harness.measure.building import BuildingMeasurer, Job
+from harness.measure.interface import Measurement
 from harness.search.planning import PlannedSearch
 from harness.search.tuning import SearchModel
 from harness.store.vectors import vectors_and_seconds
@@ -37,7 +40,7 @@ class CollectionLoop:
         self,
         subjects: Sequence[CollectedTask],
         models: Mapping[bool, Mapping[str, SearchModel]],
-        measurer: Measurer,
+        measurer: BuildingMeasurer[Any],
         device: Device,
         suite: Suite,
         search: PlannedSearch,
@@ -51,26 +54,71 @@ class CollectionLoop:
         self._searches = [search.create(own.task, device, self._rng, time.perf_counter) for own in subjects]
         for index, subject in enumerate(subjects):
             self._passes.record(index, subject.records)
-            vectors, seconds = vectors_and_seconds([r for r in subject.records if r.proposer != REPEAT], subject.task)
+            vectors, seconds = vectors_and_seconds(settled(subject.records), subject.task)
             self._searches[index].record(vectors, vectors, seconds)
 
     def batches(self, stop: Callable[[], bool]) -> Iterator[tuple[CollectedTask, list[Record]]]:
+        return self._task_by_task(stop) if self._suite.collect.turns > 1 else self._evenly(stop)
+
+    def _evenly(self, stop: Callable[[], bool]) -> Iterator[tuple[CollectedTask, list[Record]]]:
         size, budget = self._suite.search.trials_per_round, self._suite.budget.trials or math.inf
         while not stop() and self._passes.programs < budget and (index := self._passes.next_task()) is not None:
             subject = self._subjects[index]
             if self._passes.wants_repeat(index, size):
                 yield subject, self._measure(index, self._earlier(subject, size), size, REPEAT)
-            proposer, count = self._passes.next_proposer(index), int(min(size, budget - self._passes.programs))
-            records = self._measure(index, self._candidates(index, proposer, count, stop), count, proposer)
-            if records:
-                yield subject, records
-                self._teach(subject, records)
-            else:
-                self._passes.note_empty(index)
+            yield from self._new_programs(index, int(min(size, budget - self._passes.programs)), stop)
+
+    def _task_by_task(self, stop: Callable[[], bool]) -> Iterator[tuple[CollectedTask, list[Record]]]:
+        """Only one task's programs fit in memory, where they must stay for their turns."""
+        size, budget = self._suite.search.trials_per_round, self._suite.budget.trials or 0
+        for index, (subject, tally) in enumerate(zip(self._subjects, self._passes.tallies, strict=True)):
+            if stop():
+                return
+            with self._measurer.keeping() as built:
+                while tally.is_open and (left := self._passes.quota(index, budget) - tally.programs) > 0:
+                    yield from self._new_programs(index, min(size, left), lambda: False)
+                valid = [record for record in settled(subject.records) if record.seconds]
+                had_turns = {record.module for record in subject.records if record.proposer == IN_TURNS}
+                if any(record.module not in had_turns for record in valid):
+                    yield subject, self._in_turns(subject, valid, built, IN_TURNS)
+        # Long after their first turns, and built anew, so that they show all of the noise.
+        for subject, tally in zip(self._subjects, self._passes.tallies, strict=True):
+            valid = [record for record in settled(subject.records) if record.seconds]
+            count = round(self._suite.collect.repeat_share * len(valid))
+            if count > 1 and not (stop() or tally.proposers[REPEAT]):
+                with self._measurer.keeping() as built:
+                    sample = [valid[place] for place in self._rng.permutation(len(valid))[:count]]
+                    yield subject, self._in_turns(subject, sample, built, REPEAT)
+
+    def _new_programs(
+        self, index: int, count: int, stop: Callable[[], bool]
+    ) -> Iterator[tuple[CollectedTask, list[Record]]]:
+        subject, proposer = self._subjects[index], self._passes.next_proposer(index)
+        if records := self._measure(index, self._candidates(index, proposer, count, stop), count, proposer):
+            yield subject, records
+            self._teach(subject, records)
+        else:
+            self._passes.note_empty(index)
+
+    def _in_turns(
+        self, subject: CollectedTask, records: Sequence[Record], built: Mapping[str, Job], proposer: str
+    ) -> list[Record]:
+        """`built` gains whatever the measurer builds. It lacks the programs from before an interruption."""
+        lacking = [
+            Job(subject.task, own.sketch, Measurement(index, np.array(own.decisions, np.int64), module=""))
+            for index, own in enumerate(records)
+            if own.module not in built
+        ]
+        self._measurer.build(lacking, len(lacking), set(), lambda: False)
+        jobs = {record.module: built[record.module] for record in records if record.module in built}
+        seconds = time_in_turns(self._measurer, jobs, self._suite.collect.turns)
+        again = [replace(own, seconds=seconds.get(own.module), proposer=proposer, disturbed=False) for own in records]
+        subject.records.extend(again)
+        return again
 
     def _earlier(self, subject: CollectedTask, count: int) -> tuple[np.ndarray, np.ndarray]:
         repeated = {record.module for record in subject.records if record.proposer == REPEAT}
-        once = [record for record in subject.records if record.seconds and record.module not in repeated]
+        once = [record for record in settled(subject.records) if record.seconds and record.module not in repeated]
         vectors = vectors_and_seconds(once, subject.task)[0][self._rng.permutation(len(once))[:count]]
         return vectors, np.ones(len(vectors), dtype=bool)
 
@@ -82,17 +130,27 @@ class CollectionLoop:
         if not len(space.numbers):
             return np.empty((0, 1 + subject.task.width), dtype=np.int64), np.empty(0, dtype=bool)
         if proposer == RANDOM:
-            # All of TVM's choices, whatever the suite's space, so that a model also learns what to avoid.
-            plain = Space(subject.task, self._device)
-            spaces = [plain] * bool(len(plain.numbers)) + [space] * (not np.isin(space.numbers, plain.numbers).all())
-            drawn = np.stack([own.sample(_RESERVE * count, self._rng).vectors for own in spaces], axis=1)
-            vectors = drawn.reshape(-1, drawn.shape[-1])
+            vectors = self._random(space, _RESERVE * count)
             return vectors, np.ones(len(vectors), dtype=bool)
         model = self._models[subject.held_out][proposer]
         proposal = self._searches[index].propose(
             count, lambda vectors: model.predict(model.programs(subject.task, vectors)), stop
         )
         return proposal.vectors, ~np.isnan(proposal.scores)
+
+    def _random(self, space: Space, count: int) -> np.ndarray:
+        """Some are of all of TVM's choices, whatever the suite's space, so that a model also learns what to avoid."""
+        plain = Space(space.task, self._device)
+        if np.isin(space.numbers, plain.numbers).all():
+            return plain.sample(count, self._rng).vectors
+        vectors = space.sample(count, self._rng).vectors.copy()
+        if len(plain.numbers):
+            others = plain.sample(count, self._rng).vectors[: len(vectors)]
+            # Evenly spread, since only the first candidates are measured.
+            totals = np.floor(np.arange(len(others) + 1) * self._suite.collect.tvm_share + self._rng.random())
+            places = np.flatnonzero(np.diff(totals))
+            vectors[places] = others[places]
+        return vectors
 
     def _measure(
         self, index: int, candidates: tuple[np.ndarray, np.ndarray], count: int, proposer: str

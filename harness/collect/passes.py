@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.datasets.shards import RANDOM, REPEAT, Record
+from harness.datasets.shards import IN_TURNS, RANDOM, REPEAT, Record
 from harness.suite.schema import CollectSpec
 
 # Past these, a task is given up: nothing of it runs, or its space holds nothing new.
@@ -41,10 +41,10 @@ class Passes:
         return self._proposers.total() - self._proposers[REPEAT]
 
     def record(self, index: int, records: Sequence[Record]) -> None:
-        tally, proposers = self.tallies[index], [record.proposer for record in records]
+        tally, proposers = self.tallies[index], [record.proposer for record in records if record.proposer != IN_TURNS]
         tally.proposers.update(proposers)
         self._proposers.update(proposers)
-        tally.valid += sum(record.seconds is not None and record.proposer != REPEAT for record in records)
+        tally.valid += sum(record.seconds is not None and not record.is_repeat for record in records)
 
     def note_empty(self, index: int) -> None:
         self.tallies[index].empty_batches += 1
@@ -59,6 +59,12 @@ class Passes:
         waiting = [index for index, tally in enumerate(self.tallies) if tally.is_open]
         leads = {held_out: lead(held_out) for held_out in (False, True)}
         return min(waiting, key=lambda i: (leads[self.tallies[i].held_out], self.tallies[i].programs), default=None)
+
+    def quota(self, index: int, budget: int) -> int:
+        """A task's programs, if all tasks of a side get as many."""
+        side, share = self.tallies[index].held_out, self._settings.held_out_share
+        peers = sum(tally.held_out == side for tally in self.tallies)
+        return max(round(budget * (1 if peers == len(self.tallies) else share if side else 1 - share) / peers), 1)
 
     def next_proposer(self, index: int) -> str:
         own = self.tallies[index]

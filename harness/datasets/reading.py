@@ -13,7 +13,7 @@ from cost_models.programs.batch import Executor
 from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.public import public_data
-from harness.datasets.shards import LOGGED, PATTERN, REPEAT, Record, lost_shards, read_shard
+from harness.datasets.shards import LOGGED, PATTERN, REPEAT, Record, lost_shards, read_shard, settled
 from harness.errors import InputError, complain
 from harness.store.records import digest
 from harness.store.vectors import vectors_and_seconds
@@ -116,7 +116,7 @@ def _device_folders(named: Path) -> list[Path]:
 
 def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
     task, timings = sources[0].tasks[key], defaultdict(list)
-    for record in sorted(records, key=lambda record: record.proposer == REPEAT):
+    for record in (*settled(records), *(record for record in records if record.proposer == REPEAT)):
         timings[record.module or (record.sketch, *record.decisions)].append(record)
     firsts = [own[0] for own in timings.values()]
     vectors, seconds = vectors_and_seconds(firsts, task)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,6 +18,8 @@ from harness.store.folder import write_atomically
 RANDOM = "random"
 REPEAT = "repeat"
 """The proposer of a second timing of a program. Such a record is never trained on or scored."""
+IN_TURNS = "repeat-in-turns"
+"""The proposer of a timing in turns with all programs of the task. It replaces the first."""
 LOGGED = "logged"
 """The proposer, and the network, of an imported record."""
 PATTERN = "shard-*.parquet"
@@ -54,6 +56,10 @@ class Record:
     build_seconds: float
     run_seconds: float
 
+    @property
+    def is_repeat(self) -> bool:
+        return self.proposer in (REPEAT, IN_TURNS)
+
     def fingerprint(self, task: str) -> bytes:
         """Equal for two copies of one line of a log, however wide and exact a shard has stored them."""
         facts = (
@@ -65,6 +71,13 @@ class Record:
             struct.pack("f", self.run_seconds),
         )
         return hashlib.blake2b(repr(facts).encode(), digest_size=12).digest()
+
+
+def settled(records: Sequence[Record]) -> list[Record]:
+    """The records of one task that are not repeats, each with its latest timing in turns, if it has one."""
+    fresh = {record.module: record.seconds for record in records if record.proposer == IN_TURNS and record.seconds}
+    firsts = [record for record in records if not record.is_repeat]
+    return [replace(own, seconds=fresh[own.module]) if own.module in fresh else own for own in firsts]
 
 
 def _trimmed(decisions: list[int]) -> list[int]:

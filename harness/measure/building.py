@@ -4,7 +4,8 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -40,6 +41,7 @@ class BuildingMeasurer(ABC, Generic[Held]):
         self.pool, self.device = pool, device
         self._timeouts, self._clock = timeouts, clock
         self._detector = DisturbanceDetector(self._time_reference)
+        self._kept: dict[str, Job] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -64,6 +66,16 @@ class BuildingMeasurer(ABC, Generic[Held]):
     @abstractmethod
     def _ready(self, job: Job) -> None:
         """See that the program can be timed, or else set its error."""
+
+    @contextmanager
+    def keeping(self) -> Iterator[dict[str, Job]]:
+        """Within it, programs stay built after their batch. They are given by module."""
+        self._forget()
+        self._kept = {}
+        try:
+            yield self._kept
+        finally:
+            self._kept = None
 
     def measure(
         self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
@@ -113,8 +125,11 @@ class BuildingMeasurer(ABC, Generic[Held]):
                 known.add(module)
                 return is_new
 
-        self._forget()
+        if self._kept is None:
+            self._forget()
         self.pool.on_every_slot(drive)
+        if self._kept is not None:
+            self._kept.update({job.result.module: job for job in trials})
         return sorted(trials, key=lambda job: job.result.index), taken
 
     def _time_batch(self, jobs: list[Job], best: float) -> bool:

@@ -260,6 +260,12 @@ class CollectSpec(Section):
     held_out_share: float = Field(default=0.3, gt=0, lt=1)
     random_share: float = Field(default=0.5, ge=0, le=1)
     repeat_share: float = Field(default=0.03, ge=0, le=1)
+    tvm_share: float = Field(default=0.5, ge=0, le=1)
+    """Of the random programs, where the suite's space has sketches of our own."""
+    tasks: dict[Label, Annotated[list[str], Listed]] = Field(default_factory=dict)
+    """For some networks, the names of the only tasks to measure."""
+    turns: Annotated[Count, Field(le=100)] = 1
+    """Above 1, tasks go one after another, and each ends with all of its programs timed so often, in turns."""
 
 
 def _runtime(name: Any) -> Any:
@@ -340,7 +346,7 @@ class Suite(Section):
         return self
 
     @model_validator(mode="after")
-    def _held_out_exist(self) -> Self:
+    def _collected_networks_exist(self) -> Self:
         labels = [network.label for network in self.networks]
         for index, word in enumerate(self.collect.held_out):
             if (label := match_label(word, labels)) is None:
@@ -348,6 +354,10 @@ class Suite(Section):
                     "collect", f"the held-out {word!r} is not a network of this suite; {suggest(word, labels)}"
                 )
             self.collect.held_out[index] = label
+        for word in list(self.collect.tasks):
+            if (label := match_label(word, labels)) is None:
+                raise key_error("collect", f"tasks: {word!r} is not a network of this suite; {suggest(word, labels)}")
+            self.collect.tasks[label] = self.collect.tasks.pop(word)
         return self
 
 
