@@ -94,8 +94,11 @@ def _without_doubles(records: list[Record], found: Catalogue) -> list[Record]:
 
 def named_data(named: Path, held_out: bool = False) -> Path | None:
     """The folder that a name such as `shipped/test` or `public/v100` stands for. `held_out` is for the latter."""
-    is_shipped = named.parts[:1] == ("shipped",)
-    return BUNDLED.joinpath("data", *named.parts[1:]) if is_shipped else public_data(named, held_out)
+    if named.parts[:1] != ("shipped",):
+        return public_data(named, held_out)
+    # Later sets lie apart from the first ones, so that the bare name keeps its records.
+    is_later = len(named.parts) > 1 and (BUNDLED / "sets" / named.parts[1]).is_dir()
+    return BUNDLED.joinpath("sets" if is_later else "data", *named.parts[1:])
 
 
 def _device_folders(named: Path) -> list[Path]:
