@@ -69,7 +69,7 @@ _DENSE = [
 _ATTENTION = [(4, 64, 32), (8, 80, 64), (6, 128, 48), (16, 49, 32), (3, 256, 40)]
 
 
-class _Function(nn.Module):
+class Function(nn.Module):
     def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
         self.function = function
@@ -83,15 +83,13 @@ class _SideBySide(nn.ModuleList):
         return tuple(layer(data) for layer, data in zip(self, inputs, strict=True))
 
 
-def _example(layers: list[Layer]) -> Example:
+def side_by_side(layers: list[Layer]) -> Example:
     return _SideBySide(layer for layer, _ in layers), tuple(torch.randn(shape) for _, shape in layers)
 
 
-def _channels_last(*layers: nn.Module) -> nn.Module:
+def channels_last(*layers: nn.Module) -> nn.Module:
     """As inside a tuned network, so that no layout copy becomes a task."""
-    return nn.Sequential(
-        _Function(lambda x: x.permute(0, 3, 1, 2)), *layers, _Function(lambda x: x.permute(0, 2, 3, 1))
-    )
+    return nn.Sequential(Function(lambda x: x.permute(0, 3, 1, 2)), *layers, Function(lambda x: x.permute(0, 2, 3, 1)))
 
 
 def convolutions() -> Example:
@@ -100,8 +98,8 @@ def convolutions() -> Example:
         window = kernel if isinstance(kernel, tuple) else (kernel, kernel)
         padding = [dilation * (side // 2) for side in window]
         convolution = nn.Conv2d(channels, filters, window, stride, padding, dilation, groups)
-        layers.append((_channels_last(convolution, nn.ReLU()), (1, size, size, channels)))
-    return _example(layers)
+        layers.append((channels_last(convolution, nn.ReLU()), (1, size, size, channels)))
+    return side_by_side(layers)
 
 
 def _attend(tokens: torch.Tensor) -> torch.Tensor:
@@ -110,7 +108,7 @@ def _attend(tokens: torch.Tensor) -> torch.Tensor:
 
 def products() -> Example:
     dense: list[Layer] = [(nn.Linear(inputs, outputs), (rows, inputs)) for rows, inputs, outputs in _DENSE]
-    return _example([*dense, *((_Function(_attend), shape) for shape in _ATTENTION)])
+    return side_by_side([*dense, *((Function(_attend), shape) for shape in _ATTENTION)])
 
 
 def reductions() -> Example:
@@ -121,4 +119,4 @@ def reductions() -> Example:
         (partial(functional.adaptive_avg_pool2d, output_size=1), (1, 672, 14, 14)),
     ]
     norms: list[Layer] = [(nn.LayerNorm(shape[-1]), shape) for shape in [(49, 384), (256, 512), (64, 1024), (784, 96)]]
-    return _example([*((_Function(pool), shape) for pool, shape in pools), *norms, (nn.Softmax(-1), (8, 3000))])
+    return side_by_side([*((Function(pool), shape) for pool, shape in pools), *norms, (nn.Softmax(-1), (8, 3000))])
