@@ -118,7 +118,10 @@ def _device_folders(named: Path) -> list[Path]:
 
 
 def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
-    task, timings = sources[0].tasks[key], defaultdict(list)
+    task = max((source.tasks[key] for source in sources), key=lambda own: len(own.sketches))
+    timings = defaultdict(list)
+    for record in records:
+        record.decisions.extend([0] * (task.width - len(record.decisions)))
     for record in (*settled(records), *(record for record in records if record.proposer == REPEAT)):
         timings[record.module or (record.sketch, *record.decisions)].append(record)
     firsts = [own[0] for own in timings.values()]
@@ -142,6 +145,11 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
     )
 
 
+def _share_sketches(one: Task, other: Task) -> bool:
+    """A later release may have added sketches after the earlier ones, whose records then keep their meaning."""
+    return all(ours == theirs for ours, theirs in zip(one.sketches, other.sketches, strict=False))
+
+
 def read_data(paths: Sequence[Path]) -> list[TaskRecords]:
     """A program that occurs again, in any of the folders, counts as a second timing of the first."""
     sources: defaultdict[tuple[str, str], list[Catalogue]] = defaultdict(list)
@@ -155,7 +163,7 @@ def read_data(paths: Sequence[Path]) -> list[TaskRecords]:
         arguments[found.device.name] = max(index, arguments.get(found.device.name, 0))
         for key in {record.task for record in own}:
             earlier = sources[found.device.name, key]
-            if earlier and earlier[0].tasks[key].sketches != found.tasks[key].sketches:
+            if not all(_share_sketches(other.tasks[key], found.tasks[key]) for other in earlier):
                 raise InputError(f"{folder} has other sketches for {found.tasks[key].name}; use the data sets apart")
             earlier.append(found)
         for record in own:

@@ -45,12 +45,12 @@ def test_a_stored_import_of_format_1_opens_whole():
 
 @pytest.fixture(scope="module")
 def shipped():
-    return read_data([Path("shipped")])
+    return read_data([Path("shipped"), *(Path("shipped", own.name) for own in (BUNDLED / "sets").iterdir())])
 
 
 def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_network(shipped):
-    catalogues = [Catalogue.read(path.parent) for path in BUNDLED.glob("data/**/test/*/catalogue.json.gz")]
-    assert {label for own in catalogues for label in own.networks} == HELD_OUT
+    catalogues = [Catalogue.read(path.parent) for path in BUNDLED.glob("*/**/test/*/catalogue.json.gz")]
+    assert {label for own in catalogues for label in own.networks} == HELD_OUT | {"prefill", "decode"}
     reserved = {operator_shapes(task) for own in catalogues for task in own.tasks.values()}
     training = {operator_shapes(records.task) for records in shipped if not records.held_out}
     assert len(reserved) > 50 and len(training) > 150 and not reserved & training
@@ -58,7 +58,20 @@ def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_
 
 def test_the_shipped_records_cover_every_kind_of_task_and_stay_small(shipped):
     assert {records.task.kind for records in shipped if not records.held_out} == set(get_args(TaskKind))
-    assert sum(path.stat().st_size for path in (BUNDLED / "data").rglob("*")) < 20e6
+    assert sum(path.stat().st_size for own in ("data", "sets") for path in (BUNDLED / own).rglob("*")) < 25e6
+
+
+def test_the_released_sets_keep_their_records():
+    sizes = {"": 20250, "train": 10172, "test": 4078, "second/train": 4680, "second/test": 1320}
+    assert {name: sum(map(len, read_data([Path("shipped", name)]))) for name in sizes} == sizes
+
+
+def test_a_task_that_has_gained_sketches_joins_its_earlier_records():
+    old, new = ({own.name: own for own in read_data([Path(name)])} for name in ("shipped/second", "shipped/broad"))
+    (name,) = old.keys() & new.keys()
+    (joined,) = (own for own in read_data([Path("shipped/second"), Path("shipped/broad")]) if own.name == name)
+    assert len(old[name].task.sketches) < len(new[name].task.sketches) == len(joined.task.sketches)
+    assert joined.seconds.tolist() == [*old[name].seconds, *new[name].seconds]
 
 
 def test_a_data_set_may_hold_another_but_no_other_folder(tmp_path):
