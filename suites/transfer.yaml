@@ -1,12 +1,12 @@
-# From the reference device (Intel Ice Lake) to the second one (AMD Zen 5), in replay.
+# To a CPU that no shipped weights have seen (Intel Skylake), in replay.
 name: transfer
-targets: [{name: second, replay: shipped/second/test}]
+targets: [{name: skylake, replay: shipped/skylake}]
 models:                             # the first is the reference
   - {name: moses, label: moses-source-only, frozen: true}
   - moses                           # adapts as it searches
   - {name: tlp, label: tlp-source-only}
-  - mtl-tlp                         # has also seen 7% of the target's training records
-  - hw-attention                    # has seen all of them
+  - mtl-tlp                         # its head is for another CPU with the same vectors
+  - hw-attention                    # is told the CPU's caches and vectors
   - random
 budget: {trials: 128}
 seeds: [0, 1, 2, 3, 4]

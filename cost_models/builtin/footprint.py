@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 
 from cost_models import Programs, register
-from cost_models.features.footprints import footprint_features
+from cost_models.features import footprints, placements
+from cost_models.features.device_fit import device_fit_features
 from cost_models.features.gpu_footprints import FITTED, ROUND, GpuConstants
-from cost_models.features.placements import placement_features
 from cost_models.programs.rows import Rows
 from cost_models.trees.boosting import Examples, TreeSettings
 from cost_models.trees.lightgbm_files import LightGBMBase, LightGBMTrees, repeatable
@@ -34,6 +34,7 @@ class Footprint(LightGBMBase):
     features_version = 2
     retrain_growth = 0.02
     _gpu = FITTED
+    _reads_device_fit = True
 
     class Settings(TreeSettings):
         rounds: int | None = Field(None, ge=1)
@@ -53,15 +54,22 @@ class Footprint(LightGBMBase):
         with reading(path := Path(folder) / _GPU_FILE):
             self._gpu = TypeAdapter(GpuConstants).validate_json(path.read_bytes()) if path.exists() else ROUND
 
+    def read_trees(self, path: Path) -> LightGBMTrees:
+        """Older trees lack the last columns, and trees that are added to them do too."""
+        trees = super().read_trees(path)
+        self._reads_device_fit = trees.booster.num_feature() > footprints.WIDTH + placements.WIDTH + _RAW_KNOBS
+        return trees
+
     def features_and_prior(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        values, cycles = footprint_features(programs.tiles, programs.device, self._gpu)
+        values, cycles = footprints.footprint_features(programs.tiles, programs.device, self._gpu)
         knobs = np.full((len(programs), _RAW_KNOBS), np.nan, dtype=np.float32)
         if programs.device.is_gpu:
             untiled = ~programs.tiles.tiled
             knobs[untiled, : programs.knobs.shape[1]] = programs.knobs[untiled, :_RAW_KNOBS]
             knobs[~untiled, :_LAST_KNOBS] = np.pad(programs.knobs, ((0, 0), (_LAST_KNOBS, 0)))[~untiled, -_LAST_KNOBS:]
             knobs[:, 0] = programs.sketches
-        values = np.hstack([values, placement_features(programs), knobs])
+        fit = [device_fit_features(programs.tiles, programs.device)] if self._reads_device_fit else []
+        values = np.hstack([values, placements.placement_features(programs), knobs, *fit])
         return Rows(values, np.ones(len(programs), dtype=np.int64)), -np.log(cycles)
 
     def train(self, examples: Examples, validation: Examples | None) -> LightGBMTrees:

@@ -20,7 +20,7 @@ _USEFUL_UNROLLING = 128
 # Measured on the training records: a vector longer than a register is slow unless its length is a power of two.
 _RAGGED_VECTOR_COST = 8
 # A CPU's columns. A GPU's are padded to as many, so that any trees can read either.
-_WIDTH = 76
+WIDTH = 76
 
 
 @dataclass(frozen=True)
@@ -123,17 +123,17 @@ def _traffic(tiles: Tiles, loops: np.ndarray, buffers: list[Access], caches: tup
     return np.stack([(held * trips)[rows, loop] for loop in streaming], axis=1)
 
 
-def _buffers(tiles: Tiles) -> list[Access]:
+def three_buffers(tiles: Tiles) -> list[Access]:
     """Always two operands and a result, so that a column means the same for every task."""
     nest = tiles.nest
     return [*(*nest.reads, nest.write, nest.write)[:2], nest.write]
 
 
-def _caches(device: Device) -> tuple[int, ...]:
+def cache_sizes(device: Device) -> tuple[int, ...]:
     return (*device.cache_bytes, *_USUAL_CACHES)[:2]
 
 
-def _lanes(tiles: Tiles, device: Device) -> int:
+def lanes_of(tiles: Tiles, device: Device) -> int:
     return max(device.vector_bytes // tiles.nest.write.item_bytes, 1)
 
 
@@ -141,15 +141,15 @@ def roofline_cycles(tiles: Tiles, device: Device) -> np.ndarray:
     """Cycles for each step of the main block: the larger of its compute time and its memory time."""
     if device.is_gpu:
         return gpu_features(tiles)[1]
-    loops, kernel = loop_extents(tiles.nest, tiles.factors), _kernel(tiles, _lanes(tiles, device))
+    loops, kernel = loop_extents(tiles.nest, tiles.factors), _kernel(tiles, lanes_of(tiles, device))
     work = float(np.prod(tiles.nest.extents, dtype=np.float64))
     spilled = np.maximum(kernel.accumulators + 2 - device.vector_registers, 0)
     issued = np.maximum(kernel.accumulators, kernel.loads + 2 * spilled) / _ISSUE_PER_CYCLE
     step = kernel.penalty * np.maximum(issued, _FMA_LATENCY) + kernel.accumulators / kernel.depth
-    compute = step / (kernel.rows * kernel.vector) + _producer_work(tiles, loops)[1] / work / _lanes(tiles, device)
+    compute = step / (kernel.rows * kernel.vector) + _producer_work(tiles, loops)[1] / work / lanes_of(tiles, device)
     # Inlined padding tests the bounds at every step.
     compute *= 1 + (tiles.placement == INLINE)
-    memory = (_traffic(tiles, loops, _buffers(tiles), _caches(device)) / _BYTES_PER_CYCLE).max(axis=1) / work
+    memory = (_traffic(tiles, loops, three_buffers(tiles), cache_sizes(device)) / _BYTES_PER_CYCLE).max(axis=1) / work
     parallel = _parallel_extent(tiles, loops)
     return np.maximum(compute, memory) * np.ceil(parallel / device.threads) / parallel
 
@@ -158,9 +158,9 @@ def footprint_features(tiles: Tiles, device: Device, gpu: GpuConstants = FITTED)
     """A row of features for each program, and a rough count of cycles for each step of its main block."""
     if device.is_gpu:
         values, cycles = gpu_features(tiles, gpu)
-        return np.pad(values, ((0, 0), (0, _WIDTH - values.shape[1]))), cycles
+        return np.pad(values, ((0, 0), (0, WIDTH - values.shape[1]))), cycles
     nest = tiles.nest
-    lanes = _lanes(tiles, device)
+    lanes = lanes_of(tiles, device)
     work = float(np.prod(nest.extents, dtype=np.float64))
     loops = loop_extents(nest, tiles.factors)
     kernel = _kernel(tiles, lanes)
@@ -168,9 +168,9 @@ def footprint_features(tiles: Tiles, device: Device, gpu: GpuConstants = FITTED)
     parallel = _parallel_extent(tiles, loops)
     imbalance = np.ceil(parallel / device.threads) * device.threads / parallel
     produced_once, produced = _producer_work(tiles, loops)
-    buffers, sizes = _buffers(tiles), tiles.sizes
+    buffers, sizes = three_buffers(tiles), tiles.sizes
     touched = np.stack([tiles.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=2)
-    traffic = _traffic(tiles, loops, buffers, _caches(device)) / work
+    traffic = _traffic(tiles, loops, buffers, cache_sizes(device)) / work
 
     in_registers = (kernel.rows <= np.maximum(unrolled, _LLVM_UNROLLS)) & (kernel.depth > 1)
     registers = kernel.accumulators + np.minimum(kernel.rows, kernel.vector_operations) + 1

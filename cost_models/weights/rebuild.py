@@ -14,19 +14,20 @@ from queue import SimpleQueue
 
 import psutil
 
-_REFERENCE = ("--data", "shipped/train")
-_BOTH = (*_REFERENCE, "shipped/second/train")
+CPU_DATA = ("shipped/train", "shipped/second/train", "shipped/broad/train")
+_EPOCHS = 10
 # Every model gets the same third of the records, since scheduling them all for their views takes hours.
 _V100 = ("--data", "public/v100/train", "--target-share", "0.333")
-_GPU_NETWORKS = ("nltsp", "mtl-tlp", "tlp", "hw-attention", "gnn", "treegru", "pruner", "tenset-mlp")
 # Slowest first.
+_NETWORKS = ("nltsp", "mtl-tlp", "tlp", "hw-attention", "gnn", "treegru", "pruner", "tenset-mlp")
+_TREES = ("autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint")
+CPU_MODELS = (*_NETWORKS, "moses", *_TREES)
 _DATA = {
-    "tlp": _REFERENCE,
-    "mtl-tlp": _BOTH,
-    "hw-attention": _BOTH,
-    **dict.fromkeys(("nltsp", "gnn", "pruner", "treegru", "moses", "tenset-mlp"), _REFERENCE),
-    **dict.fromkeys(("autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint"), _REFERENCE),
-    **{f"gpu/{name}": _V100 for name in (*_GPU_NETWORKS, "autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint")},
+    **dict.fromkeys(CPU_MODELS, ("--data", *CPU_DATA)),
+    "mtl-tlp": ("--data", *CPU_DATA, "--target-share", "1"),
+    # It only adapts to the device that is named last, so that is the one with the fewest records.
+    "moses": ("--data", *reversed(CPU_DATA)),
+    **{f"gpu/{name}": _V100 for name in (*_NETWORKS, *_TREES)},
     # The two methods of transfer start from another GPU, as in their papers.
     "gpu/mtl-tlp": ("--data", "public/k80/train", "public/v100/train"),
     "gpu/moses": ("--data", "public/k80/train", "--target-share", "0.15"),
@@ -39,15 +40,13 @@ SETTINGS = {
     **dict.fromkeys(("gpu/tlp", "gpu/mtl-tlp", "gpu/hw-attention", "gpu/nltsp"), ("loss=logistic",)),
     "gpu/lightgbm": ("learning_rate=0.05",),
     "gpu/xgboost": ("eta=0.05",),
-    # Chosen for time, not on validation tasks: its LSTM is the slowest network to train.
-    "nltsp": ("epochs=20",),
 }
 
 
 def gpu_settings(name: str, epochs: int = 12) -> list[str]:
     """`mtl-tlp` reads three times the records, so it takes as many steps in a third of the epochs."""
     own = epochs // 3 if name == "mtl-tlp" else epochs
-    return [f"epochs={own}"] * (name in _GPU_NETWORKS) + ["rows=40"] * name.endswith("tlp")
+    return [f"epochs={own}"] * (name in _NETWORKS) + ["rows=40"] * name.endswith("tlp")
 
 
 def _bytes_in_use(process: psutil.Process) -> int:
@@ -56,12 +55,13 @@ def _bytes_in_use(process: psutil.Process) -> int:
     return 0
 
 
-def _train(model: str, cores: SimpleQueue[int]) -> bool:
+def _train(model: str, seed: int, out: Path, cores: SimpleQueue[int]) -> bool:
     core, peak = cores.get(), 0
     name = model.removeprefix("gpu/")
-    given = [*(gpu_settings(name) if name != model else ()), *SETTINGS.get(model, ())]
+    effort = gpu_settings(name) if name != model else [f"epochs={_EPOCHS}"] * (name not in _TREES)
+    given = [*effort, *SETTINGS.get(model, ())]
     settings = [word for setting in given for word in ("--set", setting)]
-    arguments = ("train", name, *_DATA[model], *settings, "--out", str(Path(__file__).parent / model))
+    arguments = ("train", name, *_DATA[model], *settings, "--seed", str(seed), "--out", str(out))
     command = ["taskset", "-c", str(core), sys.executable, "-m", "harness", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
@@ -74,15 +74,19 @@ def _train(model: str, cores: SimpleQueue[int]) -> bool:
     return process.returncode == 0
 
 
-def main(models: list[str]) -> None:
-    if unknown := set(models) - _DATA.keys():
-        sys.exit(f"{min(unknown)} has no shipped weights; name any of {', '.join(_DATA)}")
+def train_all(jobs: list[tuple[str, int, Path]]) -> bool:
+    """Each is a model, its seed and its folder."""
     cores: SimpleQueue[int] = SimpleQueue()
     for core in os.sched_getaffinity(0):
         cores.put(core)
     with ThreadPoolExecutor(cores.qsize()) as pool:
-        trained = list(pool.map(lambda model: _train(model, cores), models or _DATA))
-    sys.exit(0 if all(trained) else 1)
+        return all(list(pool.map(lambda job: _train(job[0], job[1], job[2], cores), jobs)))
+
+
+def main(models: list[str]) -> None:
+    if unknown := set(models) - _DATA.keys():
+        sys.exit(f"{min(unknown)} has no shipped weights; name any of {', '.join(_DATA)}")
+    sys.exit(0 if train_all([(model, 0, Path(__file__).parent / model) for model in models or _DATA]) else 1)
 
 
 if __name__ == "__main__":

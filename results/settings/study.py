@@ -1,7 +1,8 @@
 """Tries other settings for each published model, on validation tasks: python -m results.settings.study WORK [MODEL ...]
 
 Each is trained into WORK, and scored on the tenth of the training tasks that `train` keeps back. `gpu/MODEL` is a model
-on the V100's records. Figures go to scores.csv beside this file; what is there already is not done again.
+on the V100's records, and `broad/MODEL` one on `shipped/broad`. Figures go to scores.csv beside this file; what is
+there already is not done again.
 """
 
 import os
@@ -41,6 +42,7 @@ _TRIED = {
     "autotvm": ("max_depth=3", "max_depth=6", "loss=regression"),
     "lightgbm": ("num_leaves=72", "num_leaves=31", "learning_rate=0.05"),
     "xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2", "eta=0.05"),
+    "broad/mtl-tlp": ("loss=lambdarank", "loss=logistic"),
     "gpu/nltsp": ("learning_rate=0.0007", "learning_rate=0.002", "loss=logistic"),
     "gpu/tlp": ("loss=lambdarank", "loss=logistic", "loss=mse"),
     "gpu/hw-attention": ("loss=mse", "loss=logistic"),
@@ -53,11 +55,14 @@ _TRIED = {
     "gpu/xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2", "eta=0.05"),
 }
 _GPU_SHARE, _GPU_EPOCHS = 0.1, 8
+_BROAD = ("--set", "epochs=6", "--target-share", 1)
 
 
 def _data(model: str) -> tuple[str, ...]:
     if model.startswith("gpu/"):
         return ("public/v100/train",)
+    if model.startswith("broad/"):
+        return ("shipped/broad/train",)
     return ("shipped/train", "shipped/second/train") if model in ("mtl-tlp", "hw-attention") else ("shipped/train",)
 
 
@@ -68,9 +73,10 @@ def weights_of(model: str, settings: str, work: Path) -> Path:
 def _train(model: str, settings: str, weights: Path, cores: SimpleQueue[int]) -> None:
     if weights.exists():
         return
-    name, is_gpu = model.removeprefix("gpu/"), model.startswith("gpu/")
+    name, is_gpu = model.rpartition("/")[2], model.startswith("gpu/")
     given = [*gpu_settings(name, _GPU_EPOCHS), *settings.split()] if is_gpu else settings.split()
     options = [word for setting in given for word in ("--set", setting)] + ["--target-share", _GPU_SHARE] * is_gpu
+    options += _BROAD * model.startswith("broad/")
     command = [sys.executable, "-m", "harness", "train", name, "--data", *_data(model), *options, "--out", weights]
     core = cores.get()
     try:
@@ -80,19 +86,20 @@ def _train(model: str, settings: str, weights: Path, cores: SimpleQueue[int]) ->
 
 
 @cache
-def _validation(paths: tuple[str, ...], share: float) -> list[tuple[TaskRecords, Programs]]:
-    """All of the target's records for the tasks that training keeps back."""
+def _validation(paths: tuple[str, ...], share: float | None) -> list[tuple[TaskRecords, Programs]]:
+    """All of the target's records for the tasks that training keeps back; without a share, every device's."""
     data = read_data([Path(path) for path in paths])
-    taught, target, _ = Selection().select(data, share, 0, lambda _: None)
+    taught, target, _ = Selection().select(data, share or 1, 0, lambda _: None)
     kept_back = {operator_shapes(own.task) for own in by_task(taught, np.random.default_rng(0))[1]}
-    tasks = [own for own in data if own.device.name == target and operator_shapes(own.task) in kept_back]
+    scored = [own for own in data if share is None or own.device.name == target]
+    tasks = [own for own in scored if operator_shapes(own.task) in kept_back]
     valid, executor = [own.valid() for own in tasks], CachingExecutor(Executor(), Clock())
     return [(own, own.programs(executor)) for own in valid]
 
 
 def _score(model: str, settings: str, weights: Path) -> dict[str, object]:
-    name = model.removeprefix("gpu/")
-    tasks = _validation(_data(model), MODELS[name].target_share)
+    name = model.rpartition("/")[2]
+    tasks = _validation(_data(model), None if model.startswith("broad/") else MODELS[name].target_share)
     predictor = Resolver().resolve(name, {}, str(weights)).create(Context(0, tasks[0][0].device, 1))
     scored = [accuracy.Scored(predictor.predict(programs), own.seconds) for own, programs in tasks]
     return {

@@ -1,4 +1,5 @@
-# Moses (Zhao et al. 2022): from the reference device to the second one, against its baselines. In replay.
+# Moses (Zhao et al. 2022): on the second device, against its baselines. In replay.
+# The shipped weights have seen that device. For transfer, name weights that were trained on shipped/train alone.
 name: moses
 targets: [{name: second, replay: shipped/second/test}]
 models:

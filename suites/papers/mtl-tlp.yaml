@@ -1,4 +1,5 @@
-# MTL-TLP (Zhai et al. 2023) on the device that its shipped head is for, with 7% of that device's records. In replay.
+# MTL-TLP (Zhai et al. 2023) on the second device. In replay.
+# For the paper's 7% of that device's records, name weights that were trained on shipped/train shipped/second/train.
 name: mtl-tlp
 targets: [{name: second, replay: shipped/second/test}]
 models: [tenset-mlp, mtl-tlp]

@@ -17,7 +17,7 @@ from cost_models.models import MODELS, shipped_weights
 from cost_models.resolve import Resolver
 from harness.analysis import accuracy
 from harness.datasets.catalogue import device_name
-from harness.datasets.reading import read_data, read_folder, shipped_data
+from harness.datasets.reading import named_data, read_data, read_folder
 from harness.datasets.shards import ShardWriter
 from harness.machine import this_machine
 from harness.measure.clock import Clock
@@ -76,7 +76,7 @@ def test_the_recipe_for_a_new_machine(benchmark, record, tmp_path):
 
 def test_ten_times_the_records(benchmark, record, tmp_path):
     """Reading and scoring alone: a command's start-up would hide their growth."""
-    (folder,) = shipped_data(Path("shipped/train")).iterdir()
+    (folder,) = named_data(Path("shipped/train")).iterdir()
     catalogue, records = read_folder(folder)
     model = Resolver().resolve("tlp", {}, "shipped").create(Context(0, catalogue.device, 2))
 

@@ -18,11 +18,12 @@ from harness.store.weights import read_card
 
 BUILT_IN = [entry for entry in MODELS.installed if entry.origin == "built-in"]
 SHIPPED = [entry for entry in BUILT_IN if shipped_weights(entry)]
+RELEASED_GNN = Path(__file__).parents[1] / "samples/shipped-0.1.0/gnn"
 
 
 @pytest.fixture(scope="module")
 def data():
-    return read_data([Path("shipped")])
+    return read_data([Path("shipped", name) for name in ("", "broad", "dense", "skylake")])
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,8 @@ def test_every_model_that_can_be_trained_ships_weights_and_they_stay_small():
 
 
 def test_loaded_weights_are_never_so_tiny_that_they_slow_the_scoring():
-    stored = load_file(shipped_weights(MODELS.find("gnn", ())) / "network.safetensors")
-    network = cost_models.create("gnn").network
+    stored = load_file(RELEASED_GNN / "network.safetensors")
+    network = cost_models.create("gnn", weights=RELEASED_GNN).network
     sizes = [torch.cat([own.abs().flatten() for own in side]) for side in (stored.values(), network.parameters())]
     assert [bool(own[own > 0].min() < 1e-19) for own in sizes] == [True, False]
 
@@ -53,7 +54,7 @@ def test_loaded_weights_are_never_so_tiny_that_they_slow_the_scoring():
 @pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)
 def test_shipped_weights_come_from_the_shipped_training_records_alone(entry, data):
     card, held_out = read_card(shipped_weights(entry)), [own for own in data if own.held_out]
-    assert card.data_digest == data_digest(own for own in data if not own.held_out and own.device.name in card.devices)
+    assert card.data_digest == data_digest(own for own in data if not own.held_out)
     assert not {own.name for own in held_out} & set(card.tasks)
     assert not {operator_shapes(own.task) for own in held_out} & set(card.operators)
 

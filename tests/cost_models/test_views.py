@@ -9,25 +9,10 @@ from cost_models.features.placements import placement_features
 from cost_models.features.relations import relation
 from cost_models.programs.rows import Rows
 from cost_models.programs.task import GENERIC_CPU
-from cost_models.spaces.space import Space
 from cost_models.views.graph import OPCODES
 from cost_models.views.loops import Column
 from cost_models.views.primitives import KINDS
-
-
-def sampled(task, count=6):
-    return Space(task, GENERIC_CPU).sample(count, np.random.default_rng(0))
-
-
-def tiled(task, factors, unroll=0, placement=-1):
-    sketch, decisions = task.sketches[0], np.zeros(task.width, dtype=int)
-    for column, own in zip(sketch.axis_columns, factors, strict=True):
-        decisions[column : column + len(own)] = own
-    decisions[next(knob.column for knob in sketch.knobs if knob.kind == "parallel")] = 32
-    decisions[sketch.unroll_column] = unroll
-    if sketch.placement_column >= 0:
-        decisions[sketch.placement_column] = placement
-    return Programs(task, GENERIC_CPU, [0], [decisions])
+from tests.support.programs import sampled, tiled
 
 
 def test_footprints_of_a_convolution_tile_worked_on_paper(tasks):

@@ -1,0 +1,75 @@
+"""Every model's accuracy on the held-out CPU records: python -m results.accuracy.study WORK [--train] [MODEL ...]
+
+Seed 0 is the shipped weights. `--train` trains the other seeds into WORK, as `rebuild.py` does, and whichever are there
+are scored too. A model's figures replace its earlier ones in scores.csv beside this file.
+"""
+
+import sys
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from cost_models import Context, Programs
+from cost_models.models import BUILT_IN
+from cost_models.programs.batch import Executor
+from cost_models.resolve import Resolver
+from cost_models.weights.rebuild import CPU_MODELS, train_all
+from harness.analysis.accuracy import METRICS, Scored
+from harness.datasets.reading import TaskRecords, read_data
+from harness.measure.clock import Clock
+from harness.models.view_cache import CachingExecutor
+
+SCORES = Path(__file__).with_name("scores.csv")
+SETS = ("shipped/skylake", "shipped/dense")
+_METRICS = {"top1": "Top-1", "top5": "Top-5", "pairwise_accuracy": "Pairwise"}
+_OTHER_SEEDS = (1, 2)
+
+
+@cache
+def _tasks(name: str) -> list[tuple[TaskRecords, Programs]]:
+    """All models share their views."""
+    executor, valid = CachingExecutor(Executor(), Clock()), [own.valid() for own in read_data([Path(name)])]
+    return [(own, own.programs(executor)) for own in valid]
+
+
+def _scored(model: str, weights: str | None, name: str) -> list[Scored]:
+    resolved = Resolver(unnamed_weights="shipped").resolve(model, {}, weights)
+    made = resolved.create(Context(0, _tasks(name)[0][0].device, 1))
+    return [Scored(made.predict(programs), own.seconds, sum(own.networks.values())) for own, programs in _tasks(name)]
+
+
+def _figures(model: str, weights: list[str | None], name: str) -> dict[str, object]:
+    trainings = [_scored(model, own, name) for own in weights]
+    row: dict[str, object] = {"model": model, "data": name, "seeds": len(weights)}
+    for metric in _METRICS:
+        value, interval = METRICS[metric].over_seeds(trainings)
+        row |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), (value, *(interval or ())), strict=True))
+    return row
+
+
+def table(name: str) -> str:
+    scores = pd.read_csv(SCORES).query("data == @name").sort_values("pairwise_accuracy", ascending=False, kind="stable")
+    lines = [f"| Model | Trainings | {' | '.join(_METRICS.values())} |", "|---|" + "--:|" * (1 + len(_METRICS))]
+    for row in scores.to_dict("records"):
+        cells = [f"{row[own]:.2f} ({row[f'{own}_low']:.2f} to {row[f'{own}_high']:.2f})" for own in _METRICS]
+        trainings = row["seeds"] if row["model"] in (*CPU_MODELS, "cascade") else ""
+        lines.append(f"| `{row['model']}` | {trainings} | {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def main(work: Path, words: list[str]) -> None:
+    models = [word for word in words if word != "--train"] or list(BUILT_IN)
+    others = {(model, seed): work / f"{model}-{seed}" for model in models for seed in _OTHER_SEEDS}
+    if "--train" in words:
+        train_all([(*job, out) for job, out in others.items() if job[0] in CPU_MODELS and not out.exists()])
+    for model in models:
+        trained = [str(others[model, seed]) for seed in _OTHER_SEEDS if others[model, seed].exists()]
+        rows = pd.DataFrame([_figures(model, [None, *trained], name) for name in SETS])
+        kept = [pd.read_csv(SCORES).query("model != @model")] if SCORES.exists() else []
+        pd.concat([*kept, rows]).to_csv(SCORES, index=False, float_format="%.4f")
+    print("\n\n".join(f"{name}\n{table(name)}" for name in SETS))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
