@@ -2,7 +2,15 @@
 # and `tunebench run nightly --deadline 06:30` ends it in time.
 name: nightly
 networks: [resnet18, mobilenet_v2, bert_tiny]
-models: [xgboost, lightgbm, footprint, random]   # the first is the reference
-budget: {trials: 512, seconds: 5m}
+models:   # the first is the reference; all that learn start from their shipped weights
+  - {name: xgboost, weights: shipped}
+  - {name: autotvm, weights: shipped}
+  - tenset-mlp
+  - tlp
+  - mtl-tlp
+  - gnn
+  - {name: footprint, weights: shipped}
+  - random
+budget: {trials: 256, seconds: 90s}
 seeds: [0, 1, 2, 3, 4]
 latency_target: {reference: xgboost}

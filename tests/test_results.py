@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from results.accuracy import study as accuracy
+from results.leaderboard import tables as dense
+from results.learning_curve import cpu
 from results.papers.claims import Claim
 from results.papers.figures import Gain, comparison, study
 from results.papers.tables import tables
@@ -10,6 +13,16 @@ from results.papers.tables import tables
 def test_the_manual_shows_the_committed_figures():
     page = (Path(__file__).parents[1] / "docs/results.md").read_text()
     assert [table in page for table in tables()] == [True] * 11
+
+
+def test_the_manual_shows_the_studies_of_the_shipped_data_and_weights():
+    shown = {
+        "data.md": [dense.tasks(), dense.proposers()],
+        "models.md": [accuracy.table(name) for name in accuracy.SETS],
+        "results.md": [cpu.table()],
+    }
+    for page, own in shown.items():
+        assert [table for table in own if table not in (Path(__file__).parents[1] / "docs" / page).read_text()] == []
 
 
 @pytest.mark.parametrize(

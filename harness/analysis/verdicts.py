@@ -17,8 +17,8 @@ Measure = Literal["seconds", "trials", "latency"]
 MARGINS: dict[Measure, float] = {"seconds": 1.1, "trials": 1.1, "latency": 1.03}
 """Two models are the same if the whole interval lies within this ratio."""
 # The ladder's targets, as multiples of what the pair's better cells end with.
-_LADDER = 1 + np.geomspace(0.02, 0.64, 11)
-_MISS_FACTOR = 2
+LADDER = 1 + np.geomspace(0.02, 0.64, 11)
+MISS_FACTOR = 2
 # A replay's timings are looked up, so only rounding parts two equal searches.
 _LEAST_REPLAY_SPREAD = 0.002
 
@@ -31,7 +31,7 @@ def _ladder_times(ours: Cells, theirs: Cells, unit: Unit) -> Logs | None:
     cells = [*ours, *theirs]
     if not (finals := [cell.curve.final_ms for cell in cells if cell.is_ok and cell.curve.final_ms]):
         return None
-    targets = np.quantile(finals, 0.25) * _LADDER
+    targets = np.quantile(finals, 0.25) * LADDER
     never = np.full(len(targets), np.inf)
     hits = np.array([cell.curve.times_at(targets, unit) if cell.is_ok else never for cell in cells])
     # A failed cell may have ended at once, which is no merit.
@@ -41,7 +41,7 @@ def _ladder_times(ours: Cells, theirs: Cells, unit: Unit) -> Logs | None:
         for cell in side
     ]
     # A miss is later than every hit, or a model would gain by spending its trials quickly.
-    misses = _MISS_FACTOR * np.maximum.outer(lengths, np.where(np.isinf(hits), 0, hits).max(axis=0))
+    misses = MISS_FACTOR * np.maximum.outer(lengths, np.where(np.isinf(hits), 0, hits).max(axis=0))
     logs = np.log(np.maximum(np.minimum(hits, misses), LEAST_TIME)).mean(axis=1)
     return logs[: len(ours)], logs[len(ours) :]
 

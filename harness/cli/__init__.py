@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import data, members, reports, suites, tuning
+from harness.cli import data, members, ranking, reports, suites, tuning
 from harness.cli.output import Exit, complain
 from harness.errors import InputError, ModelFailure
 
@@ -32,6 +32,7 @@ for command in (
     data.collect,
     data.train,
     data.evaluate,
+    ranking.rank,
 ):
     app.command()(command)
 app.command("import")(data.import_logs)

@@ -29,7 +29,7 @@ Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the split and the tr
 
 
 @contextmanager
-def _interruptible(consolation: str) -> Iterator[None]:
+def interruptible(consolation: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -43,7 +43,7 @@ def collect(
     """Measure programs for a suite's tasks into a data set, or carry on with it."""
     from harness.collect import collecting
 
-    with _interruptible("What was measured is kept, and the same command carries on."):
+    with interruptible("What was measured is kept, and the same command carries on."):
         totals = collecting.collect(suite, out.expanduser())
     for part in totals:
         side = "held-out" if part.held_out else "training"
@@ -69,7 +69,7 @@ def import_logs(
     for path in options.paths(plugin):
         load_plugin(path)
     share = options.share("--hold-out", hold_out)
-    with _interruptible("The same command starts again."):
+    with interruptible("The same command starts again."):
         found = importing.import_logs(
             options.paths(paths), device, out.expanduser(), share, complain, as_logged=as_logged
         )
@@ -108,7 +108,7 @@ def train(
     prune_by: Annotated[str, typer.Option(metavar="importance|random", help="Which records go.")] = "importance",
 ) -> None:
     """Train a model on data sets; with a split, on its training side."""
-    with _interruptible(f"{out} is as it was."):
+    with interruptible(f"{out} is as it was."):
         done = offline.train(
             model,
             [*data, *(more_data or [])],
@@ -150,7 +150,7 @@ def evaluate(
     from harness.report.evaluation import evaluation_table
     from harness.report.tables import print_table
 
-    with _interruptible("The features computed so far are cached."):
+    with interruptible("The features computed so far are cached."):
         found = offline.evaluate(
             models,
             [*data, *(more_data or [])],

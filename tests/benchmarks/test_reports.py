@@ -41,7 +41,7 @@ def test_report_of_200_cells(benchmark, record, watched, tmp_path):
 
 
 def test_a_year_of_nights(benchmark, record, watched, tmp_path):
-    """Each night has the 60 cells of the bundled nightly suite."""
+    """Each night has 60 cells."""
     first = make_run(tmp_path / "first", stories(4, 512, np.random.default_rng(0)), networks="abc", tasks=40)
     manifest = RunFolder(first).manifest()
     for night in range(365):

@@ -1,0 +1,60 @@
+"""A leaderboard in trials, from the order in which each model measured the programs of some tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from harness.analysis.inference import Difference, difference
+from harness.analysis.verdicts import LADDER, MARGINS, MISS_FACTOR
+
+Picks = Sequence[Sequence[Sequence[int]]]
+"""For each seed and table, the rows that were measured, in order."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    model: str
+    rank: int
+    """One more than the number of models that are shown to be better."""
+    score: float
+    """How many times fewer trials it needs than random picks are expected to."""
+    low: float
+    high: float
+
+
+def log_trials(seconds: np.ndarray, rows: Sequence[int], budget: int) -> float:
+    """The mean logarithm of the trials to each target of the ladder."""
+    misses = np.minimum.accumulate(seconds[list(rows)])[:, None] > seconds.min() * LADDER
+    return float(np.log(np.where(misses.all(axis=0), MISS_FACTOR * budget, misses.sum(axis=0) + 1)).mean())
+
+
+def expected_log_trials(seconds: np.ndarray, budget: int) -> float:
+    """What `log_trials` is on average, for programs drawn at random."""
+    hits = (seconds[:, None] <= seconds.min() * LADDER).sum(axis=0)
+    draws = np.arange(min(budget, len(seconds)) + 1)
+    still_missed = stats.hypergeom.pmf(0, len(seconds), hits, draws[:, None])
+    found = np.log(draws[1:]) @ -np.diff(still_missed, axis=0)
+    return float((found + still_missed[-1] * np.log(MISS_FACTOR * budget)).mean())
+
+
+def _gain(ours: np.ndarray, theirs: np.ndarray) -> Difference:
+    """The tables are the repeats: a frozen model does much the same under every seed, by luck or by merit."""
+    return difference(list(theirs[:, None]), list(ours[:, None]), is_paired=True)
+
+
+def standings(tables: Sequence[np.ndarray], picks: Mapping[str, Picks], budget: int) -> list[Standing]:
+    """Best first. `tables` has each table's seconds, and `budget` is the trials for one of them."""
+    chance = np.array([expected_log_trials(seconds, budget) for seconds in tables])
+    costs = {
+        model: np.mean([[log_trials(*own, budget) for own in zip(tables, seed, strict=True)] for seed in seeds], axis=0)
+        for model, seeds in picks.items()
+    }
+    found = []
+    for model, own in costs.items():
+        gain = _gain(own, chance)
+        beaten = sum(_gain(own, other).verdict(MARGINS["trials"]) == "worse" for other in costs.values())
+        score, low, high = np.exp(gain.value + gain.half_width * np.array([0, -1, 1])).tolist()
+        found.append(Standing(model, 1 + beaten, score, low, high))
+    return sorted(found, key=lambda own: (own.rank, -own.score))

@@ -1,0 +1,66 @@
+"""What `rank` shows: its JSON, its table and its picture."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.analysis.standings import Standing
+from harness.report.style import COLOURS, GREY, Chart, new_axes, plain_log, short, styled
+from harness.report.tables import Table, figure, one_line
+
+RANK_FORMAT = 1
+_TITLE = "Trials saved on the dense tables (replay)"
+
+
+class Ranked(BaseModel):
+    format: int = RANK_FORMAT
+    mode: Literal["replay"] = "replay"
+    model: str | None = None
+    """The one that was asked about."""
+    ranking: list[Standing]
+    tables: int
+    programs: int
+    trials: int
+    """For each table and seed."""
+    seeds: int
+    seen_shapes: int = 0
+    """The tables whose shapes the model was trained on."""
+
+    @property
+    def caption(self) -> str:
+        return (
+            f"A score is how many times fewer trials a model needs than random picks, over {self.seeds} seeds of "
+            f"{self.trials} trials on each of {self.tables} tables. The 95% intervals are over the tables. A rank is "
+            "one more than the number of models that are shown to be better."
+        )
+
+
+def standings_table(ranked: Ranked) -> Table:
+    rows = [
+        [
+            own.model + "  <--" * (own.model == ranked.model),
+            str(own.rank),
+            figure(own.score),
+            f"{figure(own.low)} to {figure(own.high)}",
+        ]
+        for own in ranked.ranking
+    ]
+    return Table(_TITLE, ["Model", "Rank", "Score", "Interval"], rows, ranked.caption)
+
+
+def standings_chart(ranked: Ranked) -> Chart:
+    with styled():
+        axes = new_axes(1 + 0.22 * len(ranked.ranking))
+        axes.set_xscale("log")
+        axes.axvline(1, color=GREY, linewidth=1)
+        for place, own in enumerate(ranked.ranking):
+            reach = [[own.score - own.low], [own.high - own.score]]
+            look = {"color": COLOURS[1], "marker": "D"} if own.model == ranked.model else {"color": COLOURS[0]}
+            axes.errorbar(own.score, place, xerr=reach, **{"marker": "o", "markersize": 5} | look)
+        labels = [short(one_line(own.model), 24) for own in ranked.ranking]
+        axes.set_yticks(range(len(labels)), labels)
+        for text, own in zip(axes.get_yticklabels(), ranked.ranking, strict=True):
+            text.set_fontweight("bold" if own.model == ranked.model else "normal")
+        axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="Times fewer trials than random picks\n(replay; 95% intervals)")
+        plain_log(axes.xaxis)
+    return Chart("rank", _TITLE, ranked.caption, axes.figure)

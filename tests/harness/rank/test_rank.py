@@ -1,0 +1,67 @@
+import json
+import re
+
+import pytest
+
+from cost_models.models import BUILT_IN
+from harness.rank.replaying import read_tables
+from harness.rank.stored import Leaderboard
+from harness.store.weights import read_card, write_card
+from tests.support.commands import tunebench, write
+from tests.support.manual import example_files
+
+NOISE = """
+import numpy as np
+from cost_models import CostModel, register
+@register("noise")
+class Noise(CostModel):
+    def predict(self, programs): return np.random.rand(len(programs))
+"""
+
+
+def test_noise_is_placed_with_random(tmp_path):
+    done = tunebench("rank", "noise", "--plugin", write(tmp_path / "noise.py", NOISE), "--json", cwd=tmp_path)
+    found = json.loads(done.stdout)
+    places = {own["model"]: own for own in found["ranking"]}
+    assert (found["format"], found["mode"], found["model"]) == (1, "replay", "noise")
+    assert places.keys() == {*BUILT_IN, "noise"}
+    assert places["noise"]["low"] < 1 < places["noise"]["high"] < places["footprint"]["low"]
+    assert abs(places["noise"]["rank"] - places["random"]["rank"]) <= 1
+    assert "<svg" in (tmp_path / "results/ranks/noise/rank.svg").read_text()
+
+
+def test_a_model_is_trained_first_if_asked_and_its_weights_are_kept(tmp_path):
+    model = ("tile-trees", "--plugin", example_files("plugins.md", tmp_path)["tile_trees"], "--set", "frozen=true")
+    done = tunebench("rank", *model, "--train", "--set", "rounds=20", "--out", tmp_path / "out")
+    assert re.search(r"tile-trees  <-- +\d+ +[\d.]+ +[\d.]+ to", done.stdout) and "replay" in done.stdout
+    card = read_card(weights := tmp_path / "out/weights")
+    assert card.data == Leaderboard.read().training_data
+
+    write_card(weights, card.model_copy(update={"fingerprints": [read_tables()[0].fingerprint]}))
+    assert "was trained on records of" in tunebench("rank", *model, "--weights", weights, status=2).stderr
+
+
+def test_a_changed_built_in_model_stands_beside_its_shipped_self(tmp_path):
+    done = tunebench("rank", "Analytical", "--set", "gigahertz=2", "--out", tmp_path, "--json")
+    scores = {own["model"]: own["score"] for own in json.loads(done.stdout)["ranking"]}
+    assert scores["analytical (yours)"] == pytest.approx(scores["analytical"], rel=0.05)
+
+
+def test_a_model_that_fails_is_named_and_nothing_is_written(tmp_path):
+    plugin = write(tmp_path / "noise.py", NOISE.replace("np.random.rand(len(programs))", "1 / 0"))
+    done = tunebench("rank", "noise", "--plugin", plugin, "--out", tmp_path / "out", status=1)
+    assert "raised in predict: ZeroDivisionError" in done.stderr and not done.stdout and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["footprnt"], "did you mean 'footprint'"),
+        (["noise", "noise.py"], "a file needs --plugin"),
+        (["random", "--train"], "cannot be trained"),
+        (["footprint", "--data", "shipped/dense"], "held-out records are never used for training"),
+        (["footprint", "--weights", "nowhere"], "no such folder of weights"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, words, message):
+    assert message in tunebench("rank", *words, cwd=tmp_path, status=2).stderr
