@@ -15,7 +15,7 @@ import numpy as np
 from cost_models import CostModel, register
 @register("noise")
 class Noise(CostModel):
-    def predict(self, programs): return np.random.rand(len(programs))
+    def predict(self, programs): return np.random.default_rng(abs(programs.vectors.sum())).random(len(programs))
 """
 
 
@@ -26,7 +26,8 @@ def test_noise_is_placed_with_random(tmp_path):
     assert (found["format"], found["mode"], found["model"]) == (1, "replay", "noise")
     assert places.keys() == {*BUILT_IN, "noise"}
     assert places["noise"]["low"] < 1 < places["noise"]["high"] < places["footprint"]["low"]
-    assert abs(places["noise"]["rank"] - places["random"]["rank"]) <= 1
+    assert places["noise"]["high"] > places["random"]["low"]
+    assert {own["model"] for own in found["ranking"][-2:]} == {"noise", "random"}
     assert "<svg" in (tmp_path / "results/ranks/noise/rank.svg").read_text()
 
 
@@ -48,7 +49,7 @@ def test_a_changed_built_in_model_stands_beside_its_shipped_self(tmp_path):
 
 
 def test_a_model_that_fails_is_named_and_nothing_is_written(tmp_path):
-    plugin = write(tmp_path / "noise.py", NOISE.replace("np.random.rand(len(programs))", "1 / 0"))
+    plugin = write(tmp_path / "noise.py", NOISE.replace("return ", "return 1 / 0, "))
     done = tunebench("rank", "noise", "--plugin", plugin, "--out", tmp_path / "out", status=1)
     assert "raised in predict: ZeroDivisionError" in done.stderr and not done.stdout and not (tmp_path / "out").exists()
 
