@@ -3,15 +3,15 @@
 import numpy as np
 
 from cost_models.features.footprints import cache_sizes, lanes_of, three_buffers
-from cost_models.programs.task import Access, Device
+from cost_models.programs.task import Access, Device, Nest
 from cost_models.programs.tiles import Tiles, loop_extents
 
 WIDTH = 28
 
 
-def _one_threads_share(tiles: Tiles, threads: int) -> np.ndarray:
+def _one_threads_share(tiles: Tiles, loops: np.ndarray, threads: int) -> np.ndarray:
     """(programs, axes): how much of each axis a thread covers. Threads divide the outermost loops."""
-    nest, loops = tiles.nest, loop_extents(tiles.nest, tiles.factors)
+    nest = tiles.nest
     sizes = np.tile(np.array(nest.extents, dtype=np.float64), (len(loops), 1))
     left = np.where(tiles.parallel_limit > 0, float(threads), 1)
     for place, (level, axis) in enumerate(nest.loops):
@@ -21,11 +21,11 @@ def _one_threads_share(tiles: Tiles, threads: int) -> np.ndarray:
     return sizes
 
 
-def _uses(tiles: Tiles, buffer: Access) -> np.ndarray:
+def _uses(nest: Nest, loops: np.ndarray, buffer: Access) -> np.ndarray:
     """How often the innermost tiles pass over a piece of a buffer before they move on to another."""
-    nest, loops = tiles.nest, loop_extents(tiles.nest, tiles.factors)
-    outside = [place for place, (level, _) in enumerate(nest.loops) if level < nest.levels.rindex("R")][::-1]
-    is_indexed = [any(own[nest.loops[place][1]] for own in buffer.slopes) for place in outside]
+    order = nest.loops
+    outside = [place for place, (level, _) in enumerate(order) if level < nest.levels.rindex("R")][::-1]
+    is_indexed = [any(own[order[place][1]] for own in buffer.slopes) for place in outside]
     moves = np.array(is_indexed, dtype=bool) & (loops[:, outside] > 1)
     return np.where(np.cumsum(moves, axis=1) == 0, loops[:, outside], 1).prod(axis=1)
 
@@ -36,13 +36,14 @@ def device_fit_features(tiles: Tiles, device: Device) -> np.ndarray:
     if device.is_gpu:
         return np.full((count, WIDTH), np.nan, dtype=np.float32)
     lanes, (first, second), buffers = lanes_of(tiles, device), cache_sizes(device), three_buffers(tiles)
+    loops, sizes = loop_extents(nest, tiles.factors), tiles.sizes
     last = max(nest.reduces.count(False) - 1, 0)
     columns = tiles.factors[:, -1, last]
     vectors, rows = columns // np.gcd(columns, lanes), tiles.factors[:, -1].prod(axis=1) // columns
-    held = np.stack([tiles.touched(own, tiles.sizes) * own.item_bytes for own in buffers], axis=2)
-    share = _one_threads_share(tiles, device.threads)
+    held = np.stack([tiles.touched(own, sizes) * own.item_bytes for own in buffers], axis=2)
+    share = _one_threads_share(tiles, loops, device.threads)
     shared = np.stack([tiles.touched(own, share) * own.item_bytes for own in buffers], axis=1)
-    uses = [_uses(tiles, own) for own in buffers]
+    uses = [_uses(nest, loops, own) for own in buffers]
     found = [
         tiles.in_whole_vectors,
         np.full(count, lanes),
@@ -62,6 +63,6 @@ def device_fit_features(tiles: Tiles, device: Device) -> np.ndarray:
         # How many times each sum is loaded and stored again.
         tiles.factors[:, nest.levels.index("R")].prod(axis=1) / uses[2],
         columns * nest.write.item_bytes / 64,
-        tiles.sizes[:, 1, last] / nest.extents[last],
+        sizes[:, 1, last] / nest.extents[last],
     ]
     return np.column_stack(found).astype(np.float32)

@@ -119,9 +119,9 @@ def _device_folders(named: Path) -> list[Path]:
 
 def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
     task = max((source.tasks[key] for source in sources), key=lambda own: len(own.sketches))
-    timings = defaultdict(list)
+    width, timings = task.width, defaultdict(list)
     for record in records:
-        record.decisions.extend([0] * (task.width - len(record.decisions)))
+        record.decisions.extend([0] * (width - len(record.decisions)))
     for record in (*settled(records), *(record for record in records if record.proposer == REPEAT)):
         timings[record.module or (record.sketch, *record.decisions)].append(record)
     firsts = [own[0] for own in timings.values()]
