@@ -58,7 +58,7 @@ def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_
 
 def test_the_shipped_records_cover_every_kind_of_task_and_stay_small(shipped):
     assert {records.task.kind for records in shipped if not records.held_out} == set(get_args(TaskKind))
-    assert sum(path.stat().st_size for own in ("data", "sets") for path in (BUNDLED / own).rglob("*")) < 25e6
+    assert sum(path.stat().st_size for own in ("data", "sets") for path in (BUNDLED / own).rglob("*")) < 20e6
 
 
 def test_the_released_sets_keep_their_records():
