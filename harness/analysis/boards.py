@@ -119,7 +119,8 @@ def _labels(runs: Sequence[StoredRun]) -> list[dict[str, str]]:
     for run in runs:
         own = {}
         for cell in run.manifest.cells:
-            identity = digest([cell.inputs.get(part) for part in ("model source", "model settings", "weights")])
+            parts = [cell.inputs.get(part) for part in ("model source", "model settings", "weights")]
+            identity = digest(parts, cell.effort)
             known = variants.setdefault(cell.model, [])
             if identity not in known:
                 known.append(identity)

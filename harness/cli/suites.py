@@ -88,8 +88,9 @@ def check(
         options = options or [f"replay of {target.replay}" if target.replay else "this machine's CPU"]
         options += [f"{target.rpc.key} at {target.rpc.host}:{target.rpc.port}"] if target.rpc else []
         print(f"  target     {target.name}: {', '.join(options + [f'threads {threads}'] * bool(threads))}")
-    for label, model in found.models.items():
+    for spec, (label, model) in zip(plan.models, found.models.items(), strict=True):
         facts = [f"{model.entry.name} ({model.entry.origin})", f"weights {model.weights_name or 'none'}"]
+        facts += [spec.effort] if spec.effort else []
         print(f"  model      {label}: {', '.join([*facts, *(f'{k} {v}' for k, v in model.settings.items())])}")
     print(f"  seeds      {', '.join(map(str, plan.seeds))}")
     print(f"  budget     {plan.budget}")

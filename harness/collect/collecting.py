@@ -145,6 +145,9 @@ def collect(named: str, out: Path) -> list[Collected]:
     for index, target in enumerate(suite.targets):
         if target.replay:
             raise source.error(("targets", index, "replay"), "collect measures programs, so it needs a live target")
+    for spec in suite.models:
+        if spec.effort:
+            raise source.error(source.model_place(spec.label), "all proposers share one effort; give it under search")
     if suite.collect.turns > 1 and not suite.budget.trials:
         raise source.error(("collect", "turns"), "tasks then go one after another, so the budget needs trials to share")
     with locked(out), Progress() as progress, fork_server() as workers:

@@ -163,6 +163,8 @@ def _network_caption(board: Board, network: NetworkResults) -> str:
     target = str(network.rule) if network.rule.ms else f"{figure(network.target_ms, ' ms')}, {network.rule}"
     search = str(suite.search).replace(suite.search.name, "a sample of the records", 1) if replay else suite.search
     caption = f"Target: {target}. Budget: {suite.budget}. Search: {search}."
+    if efforts := {cell.model: cell.plan.effort for cell in network.cells if cell.plan.effort}:
+        caption += f" Effort is not held equal: {'; '.join(f'{model} has {own}' for model, own in efforts.items())}."
     if replay:
         caption += f" Replay of {replay.records:,} records, whose optimum is {figure(replay.optimum_ms, ' ms')}."
     for floor in network.noise_floors.values():

@@ -19,7 +19,7 @@ from harness.workers import ForkServer
 
 def _search(emit: Emit[Round], cell: PlannedCell, suite: Suite, workers: ForkServer) -> dict[str, Any]:
     """Returns what the outcome says of a search that ended well."""
-    group, seed = cell.group, cell.record.seed
+    group, seed, suite = cell.group, cell.record.seed, suite.for_model(cell.spec)
     with group.open_cell(suite, workers) as parts:
         context = Context(seed, group.record.device, parts.model_threads)
         model = WatchedModel(cell.model, context, suite, parts.executor, parts.clock, emit)

@@ -30,7 +30,7 @@ class CellQueue:
     def note_done(self, cell: PlannedCell, seconds: float) -> None:
         self._done.append(cell)
         self._taken[cell.record.group, cell.model.label].append(seconds)
-        self._ratios.append(seconds / cell.group.cell_seconds(self.suite, cell.model.is_costly))
+        self._ratios.append(seconds / cell.usual_seconds(self.suite))
 
     def expected_seconds(self, cells: list[PlannedCell]) -> float:
         """By a rule of thumb at first, and then by what this run's own cells took."""
@@ -39,7 +39,7 @@ class CellQueue:
         def expected(cell: PlannedCell) -> float:
             if taken := self._taken[cell.record.group, cell.model.label]:
                 return statistics.fmean(taken)
-            return min(scale * cell.group.cell_seconds(self.suite, cell.model.is_costly), most)
+            return min(scale * cell.usual_seconds(self.suite), most)
 
         return sum(map(expected, cells))
 

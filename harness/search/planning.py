@@ -1,7 +1,7 @@
 """Resolves a suite's search and space."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from harness.search import SEARCHES
 from harness.search.base import Now, Search
 from harness.sources import Source, joined, member_source
 from harness.suite import SuiteFile
-from harness.suite.schema import SearchSpec
+from harness.suite.schema import ModelSpec, SearchSpec
 from harness.workers import ForkServer
 
 
@@ -33,6 +33,9 @@ class PlannedSearch:
         for view in self.views:
             VIEWS.load(view)
         return SEARCHES.load(self.search)(SPACES.load(self.space)(task, device), self.spec, rng, now)
+
+    def with_effort_of(self, other: SearchSpec) -> "PlannedSearch":
+        return replace(self, spec=self.spec.with_effort_of(other))
 
     def require_fit(self, tasks: Sequence[Task], source: SuiteFile, workers: ForkServer) -> None:
         """Every cell has the same search, so one that does not apply leaves nothing to run."""
@@ -61,10 +64,18 @@ def _inspect(spec: SearchSpec, search: Entry, plugins: Sequence[Entry]) -> Plann
     return PlannedSearch(filled, search, space, tuple(views), joined([source, *views.values()]))
 
 
+def _check_effort(planned: PlannedSearch, model: ModelSpec) -> None:
+    SEARCHES.load(planned.search).check(planned.spec.with_effort_of(model))
+
+
 def plan_search(source: SuiteFile, plugins: Sequence[Entry], workers: ForkServer) -> PlannedSearch:
     spec = source.suite.search
     with source.blaming(("search", "name")):
         search = SEARCHES.find(spec.name, plugins)
     spaces = [entry for entry in SPACES.entries(plugins) if entry.name == spec.space or search.origin != "built-in"]
     with source.blaming(("search",)):
-        return call_safely([search, *spaces], workers, _inspect, spec, search, plugins)
+        planned = call_safely([search, *spaces], workers, _inspect, spec, search, plugins)
+    for model in {own.effort: own for own in reversed(source.suite.models) if own.effort}.values():
+        with source.blaming(source.model_place(model.label)):
+            call_safely([search], workers, _check_effort, planned, model)
+    return planned

@@ -141,6 +141,8 @@ class Cell(BaseModel):
     """The value of each of the model's settings, defaults included. Format 1 lacks them."""
     caveat: str | None = None
     """What the model says of itself on these tasks."""
+    effort: str | None = None
+    """The model's own effort a trial, in words, where it replaces the search's."""
     inputs: dict[str, str]
     """A digest of each thing that the result depends on. The key is made from these."""
 

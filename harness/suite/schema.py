@@ -28,6 +28,8 @@ from harness.suite.values import (
 
 Listed = BeforeValidator(as_list)
 Name = Annotated[Label, AfterValidator(canonical)]
+Candidates = Annotated[Count, Field(le=10**6)]
+_EFFORT_KEYS = {"candidates_per_trial", "seconds_per_trial"}
 _RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx-runtime": "onnxruntime"}
 _DEFAULT_BASELINES = ["untuned", "torch", "onnxruntime"]
 _MOST_COMBINATIONS = 1000
@@ -135,10 +137,19 @@ def _split(data: dict[str, Any], section: type[Section], nested: str) -> tuple[d
     return {key: value for key, value in data.items() if key not in others}, given | others
 
 
+def _effort(candidates: int | None, seconds: float | None) -> str | None:
+    """In words."""
+    if candidates and seconds:
+        raise ValueError("give candidates_per_trial or seconds_per_trial, not both")
+    return f"{seconds:g} s a trial" if seconds else f"{candidates} candidates a trial" if candidates else None
+
+
 class ModelSpec(Section):
     name: Label
     label: Label
     weights: str | None = None
+    candidates_per_trial: Candidates | None = None
+    seconds_per_trial: Seconds | None = None
     settings: dict[str, Any]
     sweep: dict[str, Annotated[list[Any], Listed]] | None = Field(default=None, exclude=True)
     _position: int | None = PrivateAttr(default=None)
@@ -158,13 +169,23 @@ class ModelSpec(Section):
         settings = implied | settings
         return own | {"name": name, "label": data.get("label") or model_label(name, settings), "settings": settings}
 
+    @property
+    def effort(self) -> str | None:
+        """None if it is the search's."""
+        return _effort(self.candidates_per_trial, self.seconds_per_trial)
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        _effort(self.candidates_per_trial, self.seconds_per_trial)
+        return self
+
     @model_validator(mode="after")
     def _sweep_is_usable(self) -> Self:
         sweep = self.sweep or {}
         for key, values in sweep.items():
             if not values:
                 raise key_error("sweep", f"{key} has no values; list them, as in {key}: [1, 2]")
-            if key in self.settings or (key == "weights" and self.weights):
+            if key in self.settings or (key in ("weights", *_EFFORT_KEYS) and getattr(self, key)):
                 raise key_error("sweep", f"{key} is both set and swept; keep one")
         if (count := math.prod(map(len, sweep.values()))) > _MOST_COMBINATIONS:
             raise key_error("sweep", f"it has {count:,} combinations; at most {_MOST_COMBINATIONS:,} are allowed")
@@ -214,7 +235,7 @@ class SearchSpec(Section):
     name: Name = "evolution"
     space: Name | None = None
     """By default, the search's usual one."""
-    candidates_per_trial: Annotated[Count, Field(le=10**6)] | None = None
+    candidates_per_trial: Candidates | None = None
     seconds_per_trial: Seconds | None = None
     trials_per_round: Annotated[Count, Field(le=10**4)] = 8
     exploration: float = Field(default=0.05, ge=0, le=1)
@@ -231,19 +252,23 @@ class SearchSpec(Section):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if self.seconds_per_trial is None:
-            self.candidates_per_trial = self.candidates_per_trial or 40
-        elif self.candidates_per_trial is not None:
-            raise ValueError("give candidates_per_trial or seconds_per_trial, not both")
+        if not _effort(self.candidates_per_trial, self.seconds_per_trial):
+            self.candidates_per_trial = 40
         return self
 
+    def with_effort_of(self, other: "ModelSpec | SearchSpec") -> Self:
+        own = {key: getattr(other, key) for key in _EFFORT_KEYS}
+        return self.model_copy(update=own) if any(own.values()) else self
+
     def __str__(self) -> str:
+        return self.describe()
+
+    def describe(self, effort: str | None = None) -> str:
+        """`effort` is a model's own."""
         own = [f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in self.settings.items()]
         own += [f"the space {self.space}"] if self.space not in (None, "default") else []
         name = f"{self.name} with {' and '.join(own)}" if own else self.name
-        if self.seconds_per_trial is not None:
-            return f"{name}, {self.seconds_per_trial:g} s a trial"
-        return f"{name}, {self.candidates_per_trial} candidates a trial"
+        return f"{name}, {effort or _effort(self.candidates_per_trial, self.seconds_per_trial)}"
 
 
 class Timeouts(Section):
@@ -288,6 +313,10 @@ class Suite(Section):
     baselines: Annotated[list[Annotated[Label, BeforeValidator(_runtime)]], Listed] = Field(
         default_factory=_DEFAULT_BASELINES.copy
     )
+
+    def for_model(self, model: ModelSpec) -> Self:
+        """As that model's cells follow it."""
+        return self.model_copy(update={"search": self.search.with_effort_of(model)})
 
     @field_validator("models")
     @classmethod

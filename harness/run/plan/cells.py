@@ -18,6 +18,7 @@ from harness.runtimes.planning import find_baselines
 from harness.search.planning import plan_search
 from harness.store.records import Cell, Manifest, Pretraining, Trial, digest, now
 from harness.suite import Suite, SuiteFile
+from harness.suite.schema import ModelSpec
 from harness.suite.targets import TargetSpec
 from harness.workers import ForkServer, WorkerFailure
 
@@ -30,8 +31,12 @@ class PlannedCell:
     record: Cell
     group: PlannedGroup
     model: InspectedModel
+    spec: ModelSpec
     earlier: list[Trial] = field(default_factory=list)
     """Trials to start from. A cell that is compared with others has none."""
+
+    def usual_seconds(self, suite: Suite) -> float:
+        return self.group.cell_seconds(suite.for_model(self.spec), self.model.is_costly)
 
     def __str__(self) -> str:
         place = self.group.record
@@ -109,7 +114,9 @@ def _cells(planning: Planning, groups: list[PlannedGroup], models: SuiteModels) 
     for number, group in enumerate(groups):
         of_group = keys.group_inputs(source.suite, group)
         for index, model in enumerate(_models_of(group, models, planning)):
-            inputs = of_group | keys.model_inputs(model) | keys.version_inputs(model, group)
+            spec = source.suite.models[index]
+            inputs = group.key_inputs(source.suite.for_model(spec)) | of_group
+            inputs |= keys.model_inputs(model) | keys.version_inputs(model, group)
             for seed in source.suite.seeds:
                 record = Cell(
                     key=digest(group.record.key, model.label, seed, inputs),
@@ -120,9 +127,10 @@ def _cells(planning: Planning, groups: list[PlannedGroup], models: SuiteModels) 
                     pretraining=_pretraining(model, group),
                     settings=model.resolved.values,
                     caveat=model.caveat,
+                    effort=spec.effort,
                     inputs=inputs,
                 )
-                cells[number, index, seed] = PlannedCell(record, group, model)
+                cells[number, index, seed] = PlannedCell(record, group, model, spec)
     return [cells[own] for own in interleave(range(len(groups)), range(len(models.labels)), source.suite.seeds)]
 
 

@@ -22,7 +22,7 @@ def model_inputs(model: InspectedModel) -> dict[str, str]:
 
 def group_inputs(suite: Suite, group: PlannedGroup) -> dict[str, str]:
     place = group.record
-    return group.key_inputs(suite) | {
+    return {
         "budget": digest(suite.budget),
         "machine": digest(place.machine, place.hardware),
         "network": place.network_digest,

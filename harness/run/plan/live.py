@@ -48,7 +48,8 @@ class LiveGroup(PlannedGroup):
         return catalogue.device_name(self.record.device, self.record.hardware or self.record.machine)
 
     def key_inputs(self, suite: Suite) -> dict[str, str]:
-        return {"search": digest(self.search.spec), "timeouts": digest(suite.timeouts.build, suite.timeouts.run)}
+        search = self.search.with_effort_of(suite.search)
+        return {"search": digest(search.spec), "timeouts": digest(suite.timeouts.build, suite.timeouts.run)}
 
     def preload(self, workers: ForkServer) -> None:
         workers.preload(_MEASURER)
@@ -59,12 +60,13 @@ class LiveGroup(PlannedGroup):
         from harness.measure.remote import live_measurer
 
         clock, device, cores = Clock(), self.record.device, this_machine().cores
+        search = self.search.with_effort_of(suite.search)
         with live_measurer(workers, device, self.target.rpc, cores, suite.timeouts, clock) as measurer:
             yield CellParts(
                 clock,
                 measurer,
                 PoolExecutor(measurer.pool, clock),
-                lambda task, rng: self.search.create(task, device, rng, lambda: clock.seconds),
+                lambda task, rng: search.create(task, device, rng, lambda: clock.seconds),
                 cores,
             )
 
@@ -153,6 +155,7 @@ class LiveTasks(TaskSource):
         return target_threads(target, this_topology()) if is_own_cpu else target.threads
 
     def seconds(self, suite: Suite, costly: Sequence[bool], tasks: Sequence[int]) -> float:
-        searching = len(suite.seeds) * sum(duration.cell_seconds(suite, own) for own in costly)
+        models = zip(suite.models, costly, strict=True)
+        searching = len(suite.seeds) * sum(duration.cell_seconds(suite.for_model(spec), own) for spec, own in models)
         finishing = sum(duration.finish_seconds(suite, count, len(costly) * len(suite.seeds)) for count in tasks)
         return duration.import_seconds(tasks) + len(self.targets) * (len(tasks) * searching + finishing)

@@ -74,6 +74,10 @@ def test_check_says_what_a_suite_can_detect(tmp_path):
             "  - {name: analytical, sweep: {gigahertz: [0]}}",
             "line 5, models[1].gigahertz: input should be greater than 0",
         ),
+        (
+            "search: metaschedule\nmodels: [analytical, {name: random, seconds_per_trial: 1}]",
+            "line 4, models[1].seconds_per_trial: TVM's search is sized in candidates",
+        ),
         ("models: {name: random, weights: absent}", "no such folder of weights"),
         ("models: random\ntargets: {name: big, threads: 9999}", "line 4, targets[0]: 9999 threads"),
         ("models: random\nplugins: crash.py", "importing the plugin failed: the process died of SIGSEGV"),

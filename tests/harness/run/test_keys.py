@@ -89,6 +89,7 @@ def test_an_edit_repeats_just_the_cells_that_run_it(keys):
     assert repeated(before, keys(sign=-1)) == ["other"]
     assert repeated(before, keys(PLUGIN.replace("It does not", "No, it does not") + "# A comment.")) == []
     assert repeated(before, keys(search={"trials_per_round": 2})) == ["other", "random", "reader"]
+    assert repeated(before, keys(models=["random", "reader", {"name": "other", "seconds_per_trial": 1}])) == ["other"]
     assert repeated(before, keys(search={"name": "annealing"}, timeouts={"build": 99}, final_timings=3)) == []
 
 
