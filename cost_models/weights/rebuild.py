@@ -7,6 +7,7 @@ machine has.
 import os
 import subprocess
 import sys
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -55,38 +56,45 @@ def _bytes_in_use(process: psutil.Process) -> int:
     return 0
 
 
-def _train(model: str, seed: int, out: Path, cores: SimpleQueue[int]) -> bool:
+def _train(label: str, arguments: Sequence[str], cores: SimpleQueue[int]) -> bool:
     core, peak = cores.get(), 0
-    name = model.removeprefix("gpu/")
-    effort = gpu_settings(name) if name != model else [f"epochs={_EPOCHS}"] * (name not in _TREES)
-    given = [*effort, *SETTINGS.get(model, ())]
-    settings = [word for setting in given for word in ("--set", setting)]
-    arguments = ("train", name, *_DATA[model], *settings, "--seed", str(seed), "--out", str(out))
-    command = ["taskset", "-c", str(core), sys.executable, "-m", "harness", *arguments]
+    command = ["taskset", "-c", str(core), sys.executable, "-m", "harness", "train", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
             peak = max(peak, _bytes_in_use(psutil.Process(process.pid)))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
-        said = process.communicate()[0].partition("\n")[0] or f"Training {model} failed"
-    print(f"{model}: {said}; peak memory {peak / 1e9:.1f} GB", flush=True)
+        said = process.communicate()[0].partition("\n")[0] or "Training failed"
+    print(f"{label}: {said}; peak memory {peak / 1e9:.1f} GB", flush=True)
     cores.put(core)
     return process.returncode == 0
 
 
-def train_all(jobs: list[tuple[str, int, Path]]) -> bool:
-    """Each is a model, its seed and its folder."""
+def train_side_by_side(jobs: Mapping[str, Sequence[str]]) -> bool:
+    """Each is a label and the arguments of `tunebench train`, and gets one core."""
     cores: SimpleQueue[int] = SimpleQueue()
     for core in os.sched_getaffinity(0):
         cores.put(core)
     with ThreadPoolExecutor(cores.qsize()) as pool:
-        return all(list(pool.map(lambda job: _train(job[0], job[1], job[2], cores), jobs)))
+        return all(list(pool.map(lambda label: _train(label, jobs[label], cores), jobs)))
+
+
+def set_options(settings: Iterable[str]) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def shipped_arguments(model: str, seed: int, out: Path) -> list[str]:
+    name = model.removeprefix("gpu/")
+    effort = gpu_settings(name) if name != model else [f"epochs={_EPOCHS}"] * (name not in _TREES)
+    settings = set_options([*effort, *SETTINGS.get(model, ())])
+    return [name, *_DATA[model], *settings, "--seed", str(seed), "--out", str(out)]
 
 
 def main(models: list[str]) -> None:
     if unknown := set(models) - _DATA.keys():
         sys.exit(f"{min(unknown)} has no shipped weights; name any of {', '.join(_DATA)}")
-    sys.exit(0 if train_all([(model, 0, Path(__file__).parent / model) for model in models or _DATA]) else 1)
+    jobs = {model: shipped_arguments(model, 0, Path(__file__).parent / model) for model in models or _DATA}
+    sys.exit(0 if train_side_by_side(jobs) else 1)
 
 
 if __name__ == "__main__":

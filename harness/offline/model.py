@@ -28,12 +28,12 @@ class OfflineModel:
         self.cached, self.uncached = CachingExecutor(executor, Clock()), executor
         self._cached_views = [view for view in inspected.resolved.views if issubclass(VIEWS[view], ScheduleView)]
 
-    def batches(self, data: Sequence[TaskRecords], step: str) -> Iterator[Programs]:
-        """With their costly views computed, so that the bar shows that work."""
+    def batches(self, data: Sequence[TaskRecords], step: str, views: Sequence[str] = ()) -> Iterator[Programs]:
+        """With their costly views computed, or only `views`, so that the bar shows that work."""
         done, total = 0, sum(map(len, data))
         for records in data:
             programs = records.programs(self.cached)
-            for view in self._cached_views:
+            for view in views or self._cached_views:
                 programs.view(view)
             yield programs
             done += len(records)

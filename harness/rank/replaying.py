@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cost_models import Context, ScheduleView, progress
+from cost_models import Context, ScheduleView
 from cost_models.views import VIEWS
 from harness.datasets.reading import TaskRecords, named_data, read_data
 from harness.errors import InputError, ModelFailure
@@ -99,10 +99,8 @@ def _search(
 
 
 def _cache_views(tables: Sequence[TaskRecords], names: Sequence[str], offline: OfflineModel) -> None:
-    for done, table in enumerate(tables, 1):
-        for name in names:
-            table.programs(offline.cached).view(name)
-        progress.advance("features", done, len(tables))
+    for _ in offline.batches(tables, "features", names):
+        pass
 
 
 def _prepare_views(

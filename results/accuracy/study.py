@@ -14,11 +14,12 @@ from cost_models import Context, Programs
 from cost_models.models import BUILT_IN
 from cost_models.programs.batch import Executor
 from cost_models.resolve import Resolver
-from cost_models.weights.rebuild import CPU_MODELS, train_all
+from cost_models.weights.rebuild import CPU_MODELS, shipped_arguments, train_side_by_side
 from harness.analysis.accuracy import METRICS, Scored
 from harness.datasets.reading import TaskRecords, read_data
 from harness.measure.clock import Clock
 from harness.models.view_cache import CachingExecutor
+from results.markdown import markdown, with_interval
 
 SCORES = Path(__file__).with_name("scores.csv")
 SETS = ("shipped/skylake", "shipped/dense")
@@ -50,19 +51,19 @@ def _figures(model: str, weights: list[str | None], name: str) -> dict[str, obje
 
 def table(name: str) -> str:
     scores = pd.read_csv(SCORES).query("data == @name").sort_values("pairwise_accuracy", ascending=False, kind="stable")
-    lines = [f"| Model | Trainings | {' | '.join(_METRICS.values())} |", "|---|" + "--:|" * (1 + len(_METRICS))]
+    rows = [["Model", "Trainings", *_METRICS.values()]]
     for row in scores.to_dict("records"):
-        cells = [f"{row[own]:.2f} ({row[f'{own}_low']:.2f} to {row[f'{own}_high']:.2f})" for own in _METRICS]
-        trainings = row["seeds"] if row["model"] in (*CPU_MODELS, "cascade") else ""
-        lines.append(f"| `{row['model']}` | {trainings} | {' | '.join(cells)} |")
-    return "\n".join(lines)
+        cells = [with_interval(row[own], row[f"{own}_low"], row[f"{own}_high"]) for own in _METRICS]
+        rows.append([f"`{row['model']}`", str(row["seeds"]) * (row["model"] in (*CPU_MODELS, "cascade")), *cells])
+    return markdown(rows)
 
 
 def main(work: Path, words: list[str]) -> None:
     models = [word for word in words if word != "--train"] or list(BUILT_IN)
     others = {(model, seed): work / f"{model}-{seed}" for model in models for seed in _OTHER_SEEDS}
     if "--train" in words:
-        train_all([(*job, out) for job, out in others.items() if job[0] in CPU_MODELS and not out.exists()])
+        lacking = {job: out for job, out in others.items() if job[0] in CPU_MODELS and not out.exists()}
+        train_side_by_side({out.name: shipped_arguments(*job, out) for job, out in lacking.items()})
     for model in models:
         trained = [str(others[model, seed]) for seed in _OTHER_SEEDS if others[model, seed].exists()]
         rows = pd.DataFrame([_figures(model, [None, *trained], name) for name in SETS])

@@ -26,6 +26,7 @@ from harness.rank.stored import FILE, Identity, Leaderboard, Searches
 from harness.rank.table_views import FOLDER, is_shipped, ship_view
 from harness.report.standings import Ranked, standings_chart
 from harness.workers import ForkServer, Pool, Worker, fork_server
+from results.markdown import markdown, with_interval
 
 PICTURE = Path(__file__).parents[2] / "docs/figures/rank.svg"
 
@@ -49,12 +50,11 @@ def standings() -> Ranked:
     return ranked(board, read_tables(), {label: own.picks for label, own in board.models.items()})
 
 
-def markdown() -> str:
+def table() -> str:
     rows = [
-        f"| `{own.model}` | {own.rank} | {own.score:.2f} ({own.low:.2f} to {own.high:.2f}) |"
-        for own in standings().ranking
+        [f"`{own.model}`", str(own.rank), with_interval(own.score, own.low, own.high)] for own in standings().ranking
     ]
-    return "\n".join(["| Model | Rank | Times fewer trials than random picks |", "|---|--:|--:|", *rows])
+    return markdown([["Model", "Rank", "Times fewer trials than random picks"], *rows])
 
 
 def _ship_views(tables: Sequence[TaskRecords], views: Sequence[Entry], workers: ForkServer) -> None:
@@ -87,7 +87,7 @@ def main(flags: list[str]) -> None:
                 board.models[model.label] = Searches(identity=identity, picks=picks)
             board.write()
     PICTURE.write_bytes(standings_chart(standings()).render("svg"))
-    print(markdown())
+    print(table())
 
 
 if __name__ == "__main__":

@@ -8,25 +8,23 @@ from harness.datasets.reading import TaskRecords, read_folder
 from harness.datasets.shards import RANDOM, settled
 from harness.rank.replaying import read_tables
 from harness.suite.load import BUNDLED
+from results.markdown import markdown
 
 _LEADERS = 10
 
 
-def _row(table: TaskRecords) -> str:
+def _row(table: TaskRecords) -> list[str]:
     seconds, twice = np.sort(table.seconds), np.isfinite(table.repeated_seconds)
     changes = np.log(table.repeated_seconds[twice] / table.seconds[twice])
     # The second timings were taken at another speed of the machine.
     noise = np.median(np.abs(changes - np.median(changes)))
-    ratios = " | ".join(f"{own / seconds[0]:.2f}" for own in (seconds[_LEADERS - 1], np.median(seconds)))
-    return f"| `{min(table.networks)}` | `{table.task.name}` | {1e3 * seconds[0]:.3f} | {ratios} | {noise:.1%} |"
+    ratios = [f"{own / seconds[0]:.2f}" for own in (seconds[_LEADERS - 1], np.median(seconds))]
+    return [f"`{min(table.networks)}`", f"`{table.task.name}`", f"{1e3 * seconds[0]:.3f}", *ratios, f"{noise:.1%}"]
 
 
 def tasks() -> str:
-    head = [
-        "| Network | Task | Fastest, ms | Tenth over fastest | Median over fastest | Noise |",
-        "|---|---|" + "--:|" * 4,
-    ]
-    return "\n".join([*head, *sorted(map(_row, read_tables()))])
+    header = ["Network", "Task", "Fastest, ms", "Tenth over fastest", "Median over fastest", "Noise"]
+    return markdown([header, *sorted(map(_row, read_tables()))])
 
 
 def proposers() -> str:
@@ -40,10 +38,10 @@ def proposers() -> str:
         everyone.update(names)
         leaders.update(names[:_LEADERS])
     names = sorted(everyone, key=lambda name: (name != RANDOM, name))
-    lines = [f"| Proposed by | {' | '.join(f'`{name}`' for name in names)} |", "|---|" + "--:|" * len(names)]
+    rows = [["Proposed by", *(f"`{name}`" for name in names)]]
     for title, counts in (("All programs", everyone), ("Each table's ten fastest", leaders)):
-        lines.append(f"| {title} | {' | '.join(f'{counts[name] / counts.total():.0%}' for name in names)} |")
-    return "\n".join(lines)
+        rows.append([title, *(f"{counts[name] / counts.total():.0%}" for name in names)])
+    return markdown(rows)
 
 
 if __name__ == "__main__":

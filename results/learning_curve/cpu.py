@@ -23,6 +23,7 @@ from harness.datasets.splits import by_task
 from harness.datasets.thinning import random_share
 from harness.measure.clock import Clock
 from harness.models.view_cache import CachingExecutor
+from results.markdown import markdown
 
 SCORES = Path(__file__).with_name("cpu.csv")
 _FOLDS = 3
@@ -73,7 +74,7 @@ def _run(name: str, fold: int, done: set[tuple[str, int, str]]) -> None:
 def table() -> str:
     """Each sample against all of the records, task by task."""
     scores = pd.read_csv(SCORES, dtype={"task": str})
-    lines = [f"| Trained on | Records | {' | '.join(f'`{name}`' for name in _MODELS)} |", "|---|--:|" + "--:|" * 3]
+    rows = [["Trained on", "Records", *(f"`{name}`" for name in _MODELS)]]
     by_task = scores.pivot_table("pairwise", "task", ["model", "sample"])
     for sample in reversed(scores["sample"].unique()):
         cells = [
@@ -86,8 +87,8 @@ def table() -> str:
             cells.append(
                 f"{by_task[name, sample].mean():.3f}" if sample == "all" else f"{change.mean():+.3f} ± {reach:.3f}"
             )
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+        rows.append(cells)
+    return markdown(rows)
 
 
 def main(names: list[str]) -> None:

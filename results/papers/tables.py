@@ -1,6 +1,5 @@
 """Prints the tables of docs/results.md from the committed runs: python -m results.papers.tables"""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Unit
 from harness.report.evaluation import read_evaluation
 from harness.suite.schema import LatencyTarget
+from results.markdown import Rows, markdown, with_interval
 from results.papers.claims import claims
 from results.papers.figures import (
     FOLDER,
@@ -25,7 +25,6 @@ from results.papers.figures import (
     whole_search,
 )
 
-Rows = Iterator[list[str]]
 _RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
 _CPUS = {"tlp": "Zen 4", "equal-time-zen4": "Zen 4", "equal-time": "Skylake"}
 _DEVELOPED_ON = "resnet18"
@@ -95,15 +94,11 @@ def _gpu_replay() -> Rows:
     return _replay("gpu-every-model")
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
-    return f"{value:.2f} ({low:.2f} to {high:.2f})"
-
-
 def _gpu_accuracy() -> Rows:
     yield ["Model", "Top-1", "Top-5", "Pairwise", "Programs a second"]
     for own in sorted(read_evaluation(FOLDER / "gpu-accuracy.json"), key=lambda own: -(own.pairwise_accuracy or 0)):
         names = ("top1", "top5", "pairwise_accuracy")
-        figures = [_with_interval(getattr(own, name), *own.intervals[name]) for name in names]
+        figures = [with_interval(getattr(own, name), *own.intervals[name]) for name in names]
         yield [f"`{own.model}`", *figures, f"{float(f'{own.programs_per_second:.2g}'):,.0f}"]
 
 
@@ -114,7 +109,7 @@ def _learning_curve() -> Rows:
     for name, title in (("top1", "top-1"), ("pairwise_accuracy", "pairwise")):
         for model, own in scores.groupby("model", sort=False):
             figures = own[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-            yield [f"`{model}`, {title}", *(_with_interval(*row) for row in figures), *[""] * (len(sizes) - len(own))]
+            yield [f"`{model}`, {title}", *(with_interval(*row) for row in figures), *[""] * (len(sizes) - len(own))]
 
 
 def _sooner() -> Rows:
@@ -158,12 +153,6 @@ def _settings() -> Rows:
         yield [f"`{model}`", "; ".join(f"`{settings}` {score:.3f}" for settings, score in scores)]
 
 
-def _markdown(rows: Rows) -> str:
-    header, *body = rows
-    sides = ["--:" if all(cell[:1].isdigit() or not cell for cell in own) else "---" for own in zip(*body, strict=True)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, sides, *body))
-
-
 _TABLES = (
     *(_claims, _live_ranking, _live, _other_targets, _replay, _sooner, _better_rule),
     *(_gpu_accuracy, _gpu_replay, _learning_curve, _settings),
@@ -171,7 +160,7 @@ _TABLES = (
 
 
 def tables() -> list[str]:
-    return [_markdown(table()) for table in _TABLES]
+    return [markdown(table()) for table in _TABLES]
 
 
 if __name__ == "__main__":

@@ -5,13 +5,9 @@ on the V100's records, and `broad/MODEL` one on `shipped/broad`. Figures go to s
 there already is not done again.
 """
 
-import os
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 
 import numpy as np
 import pandas as pd
@@ -20,7 +16,7 @@ from cost_models import Context, Programs
 from cost_models.models import MODELS
 from cost_models.programs.batch import Executor
 from cost_models.resolve import Resolver
-from cost_models.weights.rebuild import gpu_settings
+from cost_models.weights.rebuild import gpu_settings, set_options, train_side_by_side
 from harness.analysis import accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, read_data
@@ -70,19 +66,11 @@ def weights_of(model: str, settings: str, work: Path) -> Path:
     return work / f"{model} {settings}".replace(" ", "_").replace("/", "_")
 
 
-def _train(model: str, settings: str, weights: Path, cores: SimpleQueue[int]) -> None:
-    if weights.exists():
-        return
+def _arguments(model: str, settings: str, weights: Path) -> list[str]:
     name, is_gpu = model.rpartition("/")[2], model.startswith("gpu/")
     given = [*gpu_settings(name, _GPU_EPOCHS), *settings.split()] if is_gpu else settings.split()
-    options = [word for setting in given for word in ("--set", setting)] + ["--target-share", _GPU_SHARE] * is_gpu
-    options += _BROAD * model.startswith("broad/")
-    command = [sys.executable, "-m", "harness", "train", name, "--data", *_data(model), *options, "--out", weights]
-    core = cores.get()
-    try:
-        subprocess.run(["taskset", "-c", str(core), *map(str, command)], check=True)
-    finally:
-        cores.put(core)
+    options = [*set_options(given), *["--target-share", _GPU_SHARE] * is_gpu, *_BROAD * model.startswith("broad/")]
+    return [name, "--data", *_data(model), *map(str, options), "--out", str(weights)]
 
 
 @cache
@@ -115,13 +103,10 @@ def main(work: Path, models: list[str]) -> None:
     done = set(pd.read_csv(SCORES).set_index(["model", "settings"]).index) if SCORES.exists() else set()
     jobs = [(model, own, weights_of(model, own, work)) for model in models or _TRIED for own in _TRIED[model]]
     jobs = [job for job in jobs if job[:2] not in done]
-    cores: SimpleQueue[int] = SimpleQueue()
-    for core in os.sched_getaffinity(0):
-        cores.put(core)
-    with ThreadPoolExecutor(cores.qsize()) as pool:
-        for job, _ in zip(jobs, pool.map(lambda job: _train(*job, cores), jobs), strict=True):
-            row = pd.DataFrame([_score(*job)])
-            row.to_csv(SCORES, mode="a", header=not SCORES.exists(), index=False, float_format="%.4f")
+    train_side_by_side({job[2].name: _arguments(*job) for job in jobs if not job[2].exists()})
+    for job in jobs:
+        row = pd.DataFrame([_score(*job)])
+        row.to_csv(SCORES, mode="a", header=not SCORES.exists(), index=False, float_format="%.4f")
     print(SCORES.read_text())
 
 

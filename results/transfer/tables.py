@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from harness.analysis.survival import Times
+from results.markdown import markdown
 from results.transfer.methods import DIRECTIONS, SEEDS, SHARE, transfers
 from results.transfer.study import REPLAYS, SCORES
 
@@ -13,8 +14,7 @@ _METRICS = {"top1": "Top-1", "top5": "Top-5", "pairwise_accuracy": "Pairwise"}
 
 
 def _print(title: str, columns: list[str], rows: Iterable[list[str]]) -> None:
-    lines = [columns, ["---", *["--:"] * (len(columns) - 1)], *rows]
-    print(f"{title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines))
+    print(f"{title}\n\n{markdown([columns, *rows])}\n")
 
 
 def _over_seeds(values: pd.Series) -> str:

@@ -63,4 +63,4 @@ def test_the_shipped_views_are_what_tvm_gives(view, tables):
 
 
 def test_the_readme_shows_them():
-    assert rebuild.markdown() in (Path(__file__).parents[3] / "README.md").read_text()
+    assert rebuild.table() in (Path(__file__).parents[3] / "README.md").read_text()

@@ -1,0 +1,20 @@
+"""The manual's tables."""
+
+from collections.abc import Iterable, Iterator
+
+Rows = Iterator[list[str]]
+"""The first is the header."""
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return f"{value:.2f} ({low:.2f} to {high:.2f})"
+
+
+def _are_figures(cells: Iterable[str]) -> bool:
+    return all(cell.lstrip("+-")[:1].isdigit() or not cell for cell in cells)
+
+
+def markdown(rows: Iterable[list[str]]) -> str:
+    header, *body = rows
+    sides = ["--:" if _are_figures(column) else "---" for column in zip(*body, strict=True)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, sides, *body))
