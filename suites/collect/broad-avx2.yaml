@@ -18,13 +18,24 @@ networks:
   - {python: "drawn_layers:set_2"}
   - {python: "drawn_layers:set_3"}
   - {python: "drawn_layers:set_4"}
+  - {python: "drawn_layers:set_9"}
+  - {python: "drawn_layers:set_10"}
+  - {python: "drawn_layers:set_11"}
+  - {python: "drawn_layers:set_12"}
+  - {python: "drawn_layers:set_13"}
+  - {python: "drawn_layers:set_14"}
+  - {python: "drawn_layers:set_15"}
+  - {python: "drawn_layers:set_16"}
+  - {python: "drawn_layers:set_17"}
+  - {python: "drawn_layers:set_18"}
+  - {python: "drawn_layers:set_19"}
 targets: [{name: avx2, tvm: {kind: llvm, mcpu: core-avx2}}]
 # These only propose programs. None reads a view that takes as long as building.
 models:
   - {name: footprint, weights: shipped}
   - {name: "lightgbm[knobs]", rounds: 100}
   - tlp
-budget: {trials: 8400}
+budget: {trials: 24000}
 search: {trials_per_round: 8, candidates_per_trial: 16}
 collect:
   held_out: [resnet18, resnet50, resnext50, mobilenet_v2, bert_tiny, bert_base, prefill, decode]

@@ -68,7 +68,7 @@ def test_the_released_sets_keep_their_records():
 
 def test_a_task_that_has_gained_sketches_joins_its_earlier_records():
     old, new = ({own.name: own for own in read_data([Path(name)])} for name in ("shipped/second", "shipped/broad"))
-    (name,) = old.keys() & new.keys()
+    name = min(own for own in old.keys() & new.keys() if old[own].task.sketches != new[own].task.sketches)
     (joined,) = (own for own in read_data([Path("shipped/second"), Path("shipped/broad")]) if own.name == name)
     assert len(old[name].task.sketches) < len(new[name].task.sketches) == len(joined.task.sketches)
     assert joined.seconds.tolist() == [*old[name].seconds, *new[name].seconds]
