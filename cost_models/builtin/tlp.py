@@ -62,7 +62,7 @@ class TLP(NeuralModel):
 
     class Settings(NeuralSettings):
         loss: Literal["lambdarank", "logistic", "mse"] = "lambdarank"
-        rows: int = Field(20, ge=1)
+        rows: int = Field(25, ge=1)
         arguments: Literal["raw", "log"] = "log"
 
     @classmethod

@@ -130,8 +130,8 @@ def test_other_cpus_get_sketches_and_cross_compile(target, machine, vector_bytes
 
 
 def test_tlp_says_when_it_crops_and_takes_more_rows_with_its_shipped_weights(programs, gpu, tasks):
-    usual, longer = (cost_models.create("tlp", weights="shipped", rows=rows) for rows in (20, 40))
-    assert "reads only 20 steps" in usual.caveat(usual.settings, programs[0].task)
+    usual, longer = (cost_models.create("tlp", weights="shipped", rows=rows) for rows in (25, 40))
+    assert "reads only 25 steps" in usual.caveat(usual.settings, programs[0].task)
     assert longer.caveat(longer.settings, programs[0].task) is None
     assert not np.allclose(usual.predict(programs[0]), longer.predict(programs[0]))
     short = Space(tasks["dense"], GENERIC_CPU).sample(8, np.random.default_rng(0))
