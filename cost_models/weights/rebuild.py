@@ -16,7 +16,7 @@ from queue import SimpleQueue
 import psutil
 
 CPU_DATA = ("shipped/train", "shipped/second/train", "shipped/broad/train")
-_EPOCHS = 10
+_EPOCHS = 5
 # Every model gets the same third of the records, since scheduling them all for their views takes hours.
 _V100 = ("--data", "public/v100/train", "--target-share", "0.333")
 # Slowest first.

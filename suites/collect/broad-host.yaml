@@ -18,13 +18,24 @@ networks:
   - {python: "drawn_layers:set_6"}
   - {python: "drawn_layers:set_7"}
   - {python: "drawn_layers:set_8"}
+  - {python: "drawn_layers:set_20"}
+  - {python: "drawn_layers:set_21"}
+  - {python: "drawn_layers:set_22"}
+  - {python: "drawn_layers:set_23"}
+  - {python: "drawn_layers:set_24"}
+  - {python: "drawn_layers:set_25"}
+  - {python: "drawn_layers:set_26"}
+  - {python: "drawn_layers:set_27"}
+  - {python: "drawn_layers:set_28"}
+  - {python: "drawn_layers:set_29"}
+  - {python: "drawn_layers:set_30"}
 targets: [host]
 # These only propose programs. None reads a view that takes as long as building.
 models:
   - {name: footprint, weights: shipped}
   - {name: "lightgbm[knobs]", rounds: 100}
   - tlp
-budget: {trials: 8400}
+budget: {trials: 24000}
 search: {trials_per_round: 8, candidates_per_trial: 16}
 collect:
   held_out: [resnet18, resnet50, resnext50, mobilenet_v2, bert_tiny, bert_base, prefill, decode]

@@ -41,7 +41,14 @@ def is_trainable(kind):
 def test_every_model_that_can_be_trained_ships_weights_and_they_stay_small():
     assert [entry for entry in BUILT_IN if is_trainable(MODELS.load(entry))] == SHIPPED
     for for_gpu in (False, True):
-        assert sum(path.stat().st_size for own in SHIPPED for path in shipped_weights(own, for_gpu).iterdir()) < 27e6
+        assert sum(path.stat().st_size for own in SHIPPED for path in shipped_weights(own, for_gpu).iterdir()) < 31e6
+
+
+@pytest.mark.parametrize("weights", ["none", "shipped"])
+@pytest.mark.parametrize("name", ["tlp", "mtl-tlp"])
+def test_the_models_of_traces_read_every_shipped_task_whole(name, weights, data):
+    model = cost_models.create(name, weights=weights)
+    assert {model.caveat(model.settings, own.task) for own in data} == {None}
 
 
 def test_loaded_weights_are_never_so_tiny_that_they_slow_the_scoring():
