@@ -11,6 +11,7 @@ models:   # the first is the reference; all that learn start from their shipped 
   - gnn
   - {name: footprint, weights: shipped}
   - random
-budget: {trials: 256, seconds: 90s}
+budget: {trials: 128}   # a limit in seconds would leave the slow scorers about one trial a task
+search: {candidates_per_trial: 16}
 seeds: [0, 1, 2, 3, 4]
 latency_target: {reference: xgboost}
