@@ -11,7 +11,9 @@ def with_interval(value: float, low: float, high: float) -> str:
 
 
 def _are_figures(cells: Iterable[str]) -> bool:
-    return all(cell.lstrip("+-")[:1].isdigit() or not cell for cell in cells)
+    """A few may be words, such as "missed"."""
+    starts = [cell.lstrip("+-")[:1].isdigit() for cell in cells if cell]
+    return 2 * sum(starts) >= len(starts)
 
 
 def markdown(rows: Iterable[list[str]]) -> str:
