@@ -88,12 +88,17 @@ def apply_programs(module: tvm.IRModule, choices: Sequence[Choice], device: Devi
             raise RuntimeError(f"the best program of {task.name} can no longer be scheduled")
         workload = database.commit_workload(scheduler.module)
         database.commit_tuning_record(ms.database.TuningRecord(schedule.trace, workload, [1.0], target))
-    module = kernels_for(module, [task for task, _, _ in choices], device)
-    with target, database, tvm.transform.PassContext(opt_level=3):
+    return apply_database(module, database, [task for task, _, _ in choices], device)
+
+
+def apply_database(module: tvm.IRModule, database: Any, tasks: Sequence[Task], device: Device) -> tvm.IRModule:
+    """`database` must have a record for each of `tasks`."""
+    module = kernels_for(module, tasks, device)
+    with tvm.target.Target(device.target), database, tvm.transform.PassContext(opt_level=3):
         module = transform.MetaScheduleApplyDatabase()(module)
         # TVM's pass is silent about a kernel that it finds no record for.
         scheduled = {name.name_hint for name, f in module.functions_items() if f.attrs.get("tirx.is_scheduled")}
-        if missed := [task.name for task, _, _ in choices if task.name not in scheduled]:
+        if missed := [task.name for task in tasks if task.name not in scheduled]:
             raise RuntimeError(f"TVM did not apply the tuned programs of {', '.join(missed)}")
         return _default_gpu_schedules()(module) if device.is_gpu else _with_weights_laid_out(module)
 

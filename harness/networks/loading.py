@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _STEP_SECONDS = 3600
 _TORCH_FRONTEND = "harness.networks.frontends.from_torch"
 _OTHER_FORM = "It may work in another form (onnx, pt2 or python)"
+# All other passes of the first version are TVM's own.
+_TVM_ALONE = Recipe(pipeline=1, frontend="tvm").without(
+    ["clips", "reshapes", "transposes", "fast arithmetic"], "the suite says passes: tvm"
+)
 
 
 def preload_sources(specs: Iterable[NetworkSpec], workers: ForkServer) -> None:
@@ -41,6 +45,7 @@ class _Import:
     """The importer's worker, which is started again if a pass takes it down."""
 
     def __init__(self, spec: NetworkSpec, source: SuiteFile, workers: ForkServer) -> None:
+        self._spec = spec
         self._start = partial(ObjectWorker, workers, partial(_importer, spec, source), _STEP_SECONDS)
         self.worker = self._start()
 
@@ -75,6 +80,8 @@ class _Import:
 
     def settle(self) -> None:
         self.ask(lambda own: own.require_usable_example())
+        if self._spec.passes == "tvm":
+            return self.settle_passes(_TVM_ALONE)
         try:
             self.settle_passes(Recipe())
         except InputError as refusal:
@@ -109,17 +116,19 @@ def load_tasks(
     source: SuiteFile, index: int, devices: list[Device], workers: ForkServer, pipeline: int
 ) -> list[list[Task]]:
     """The tasks on each device, for a caller that will not run the whole network, and so needs no check."""
+    spec = source.suite.networks[index]
 
-    def by(frontend: str) -> list[list[Task]]:
-        recipe = Recipe(pipeline=pipeline, frontend=frontend, revision=source.suite.networks[index].revision)
-        with _importing(source, index, workers, recipe) as own:
+    def by(recipe: Recipe) -> list[list[Task]]:
+        with _importing(source, index, workers, recipe.model_copy(update={"revision": spec.revision})) as own:
             return own.ask(lambda importer: importer.tasks(devices))
 
+    if spec.passes == "tvm":
+        return by(_TVM_ALONE)
     try:
-        return by("tvm" if pipeline == 1 else "own")
+        return by(Recipe(pipeline=pipeline, frontend="tvm" if pipeline == 1 else "own"))
     except InputError as refusal:
         with suppress(InputError):
-            return by("tvm")
+            return by(Recipe(pipeline=pipeline, frontend="tvm"))
         raise refusal from None
 
 

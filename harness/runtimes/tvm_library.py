@@ -21,10 +21,15 @@ class TvmLibrary(Runtime):
         # A remote device links its objects itself, unless there is a linker for it here.
         self.path = folder / ("network.tar" if deployment.rpc and not self._linker else "network.so")
 
+    def scheduled(self, module: Any) -> Any:
+        from harness.networks import graph
+
+        return graph.apply_programs(module, self._choices, self.deployment.device)
+
     def prepare(self) -> None:
         from harness.networks import graph
 
-        module = graph.apply_programs(graph.read_module(self.network.module), self._choices, self.deployment.device)
+        module = self.scheduled(graph.read_module(self.network.module))
         self.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             options = {"workspace_dir": scratch} | ({"cc": self._linker} if self._linker else {})

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from pathlib import PurePath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
@@ -28,8 +28,6 @@ from harness.suite.values import (
 
 Listed = BeforeValidator(as_list)
 Name = Annotated[Label, AfterValidator(canonical)]
-Candidates = Annotated[Count, Field(le=10**6)]
-_EFFORT_KEYS = {"candidates_per_trial", "seconds_per_trial"}
 _RUNTIME_SPELLINGS = {"pytorch": "torch", "ort": "onnxruntime", "onnx-runtime": "onnxruntime"}
 _DEFAULT_BASELINES = ["untuned", "torch", "onnxruntime"]
 _MOST_COMBINATIONS = 1000
@@ -85,6 +83,8 @@ class NetworkSpec(Section):
     shape: dict[str, Any]
     fusion_depth: Count | None = None
     """The most operators in one kernel; by default, as many as TVM will fuse."""
+    passes: Annotated[Literal["default", "tvm"], BeforeValidator(lambda word: canonical(str(word)))] = "default"
+    """`tvm` leaves out our frontend, passes and kernels."""
     latency_target: LatencyTarget | None = None
 
     @classmethod
@@ -118,7 +118,7 @@ class NetworkSpec(Section):
     @property
     def variant(self) -> dict[str, Any]:
         """All that tells two networks of one name or file apart."""
-        return self.shape | ({"fusion_depth": self.fusion_depth} if self.fusion_depth else {})
+        return self.shape | self.model_dump(include={"fusion_depth", "passes"}, exclude_defaults=True)
 
     @property
     def source(self) -> str | None:
@@ -137,19 +137,29 @@ def _split(data: dict[str, Any], section: type[Section], nested: str) -> tuple[d
     return {key: value for key, value in data.items() if key not in others}, given | others
 
 
-def _effort(candidates: int | None, seconds: float | None) -> str | None:
-    """In words."""
-    if candidates and seconds:
-        raise ValueError("give candidates_per_trial or seconds_per_trial, not both")
-    return f"{seconds:g} s a trial" if seconds else f"{candidates} candidates a trial" if candidates else None
+class Effort(Section):
+    """How much a model may score for each trial."""
+
+    candidates_per_trial: Annotated[Count, Field(le=10**6)] | None = None
+    seconds_per_trial: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.candidates_per_trial and self.seconds_per_trial:
+            raise ValueError("give candidates_per_trial or seconds_per_trial, not both")
+        return self
+
+    @property
+    def effort(self) -> str | None:
+        """In words. None for a model that has the search's."""
+        candidates, seconds = self.candidates_per_trial, self.seconds_per_trial
+        return f"{seconds:g} s a trial" if seconds else f"{candidates} candidates a trial" if candidates else None
 
 
-class ModelSpec(Section):
+class ModelSpec(Effort):
     name: Label
     label: Label
     weights: str | None = None
-    candidates_per_trial: Candidates | None = None
-    seconds_per_trial: Seconds | None = None
     settings: dict[str, Any]
     sweep: dict[str, Annotated[list[Any], Listed]] | None = Field(default=None, exclude=True)
     _position: int | None = PrivateAttr(default=None)
@@ -169,23 +179,13 @@ class ModelSpec(Section):
         settings = implied | settings
         return own | {"name": name, "label": data.get("label") or model_label(name, settings), "settings": settings}
 
-    @property
-    def effort(self) -> str | None:
-        """None if it is the search's."""
-        return _effort(self.candidates_per_trial, self.seconds_per_trial)
-
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        _effort(self.candidates_per_trial, self.seconds_per_trial)
-        return self
-
     @model_validator(mode="after")
     def _sweep_is_usable(self) -> Self:
         sweep = self.sweep or {}
         for key, values in sweep.items():
             if not values:
                 raise key_error("sweep", f"{key} has no values; list them, as in {key}: [1, 2]")
-            if key in self.settings or (key in ("weights", *_EFFORT_KEYS) and getattr(self, key)):
+            if key in self.settings or (key in ("weights", *Effort.model_fields) and getattr(self, key)):
                 raise key_error("sweep", f"{key} is both set and swept; keep one")
         if (count := math.prod(map(len, sweep.values()))) > _MOST_COMBINATIONS:
             raise key_error("sweep", f"it has {count:,} combinations; at most {_MOST_COMBINATIONS:,} are allowed")
@@ -231,12 +231,10 @@ class Budget(Section):
         return " or ".join(limit for limit in limits if limit)
 
 
-class SearchSpec(Section):
+class SearchSpec(Effort):
     name: Name = "evolution"
     space: Name | None = None
     """By default, the search's usual one."""
-    candidates_per_trial: Candidates | None = None
-    seconds_per_trial: Seconds | None = None
     trials_per_round: Annotated[Count, Field(le=10**4)] = 8
     exploration: float = Field(default=0.05, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -251,14 +249,14 @@ class SearchSpec(Section):
         return own | {"settings": {snake(key): value for key, value in settings.items() if value is not None}}
 
     @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        if not _effort(self.candidates_per_trial, self.seconds_per_trial):
+    def _usual_effort(self) -> Self:
+        if not self.effort:
             self.candidates_per_trial = 40
         return self
 
-    def with_effort_of(self, other: "ModelSpec | SearchSpec") -> Self:
-        own = {key: getattr(other, key) for key in _EFFORT_KEYS}
-        return self.model_copy(update=own) if any(own.values()) else self
+    def with_effort_of(self, other: Effort) -> Self:
+        own = {key: getattr(other, key) for key in Effort.model_fields}
+        return self.model_copy(update=own) if other.effort else self
 
     def __str__(self) -> str:
         return self.describe()
@@ -268,7 +266,7 @@ class SearchSpec(Section):
         own = [f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in self.settings.items()]
         own += [f"the space {self.space}"] if self.space not in (None, "default") else []
         name = f"{self.name} with {' and '.join(own)}" if own else self.name
-        return f"{name}, {effort or _effort(self.candidates_per_trial, self.seconds_per_trial)}"
+        return f"{name}, {effort or self.effort}"
 
 
 class Timeouts(Section):

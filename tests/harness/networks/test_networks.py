@@ -7,7 +7,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from harness import InputError
 from harness.networks.example import compare_outputs
+from harness.networks.loading import load_tasks
 from harness.networks.sources.dimensions import fix_dimensions
+from harness.store.records import GRAPH_PIPELINE
+from harness.suite import load_suite
 from tests.support.commands import write
 
 
@@ -50,6 +53,28 @@ def test_a_limit_on_fusion_gives_more_kernels_and_the_same_output(imported, chec
     assert len(tasks) == 2 and checked(files).mismatch is None
     whole, tasks = imported("{python: 'layers:network'}")
     assert len(tasks) == 1 and whole.digest_with(tasks) != limited
+
+
+def test_tvms_own_passes_leave_out_our_arithmetic_and_sketches(imported, checked, workers, host, tmp_path):
+    source = """
+    import torch
+
+    def network():
+        return torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.GELU()), (torch.rand(8, 32),)
+    """
+    write(tmp_path / "layers.py", source)
+
+    def ours_in(tasks):
+        has_own_sketch = any(sketch.form == "own" for task in tasks for sketch in task.sketches)
+        return has_own_sketch, not any(".erf" in task.definition for task in tasks)
+
+    files, tasks = imported("{python: 'layers:network', passes: TVM}")
+    assert ours_in(tasks) == (False, False) and checked(files).mismatch is None
+    assert files.recipe.frontend == "tvm" and files.spec.variant["passes"] == "tvm"
+    (collected,) = load_tasks(load_suite(tmp_path / "s.yaml"), 0, [host], workers, GRAPH_PIPELINE)
+    assert [task.key for task in collected] == [task.key for task in tasks]
+    files, tasks = imported("{python: 'layers:network'}")
+    assert ours_in(tasks) == (True, True) and "passes" not in files.spec.variant
 
 
 def test_built_in_networks_have_their_published_sizes_and_live_activations(workers):
