@@ -63,7 +63,8 @@ def main(work: Path, words: list[str]) -> None:
     others = {(model, seed): work / f"{model}-{seed}" for model in models for seed in _OTHER_SEEDS}
     if "--train" in words:
         lacking = {job: out for job, out in others.items() if job[0] in CPU_MODELS and not out.exists()}
-        train_side_by_side({out.name: shipped_arguments(*job, out) for job, out in lacking.items()})
+        if not train_side_by_side({out.name: shipped_arguments(*job, out) for job, out in lacking.items()}):
+            sys.exit("a training failed; the same command carries on")
     for model in models:
         trained = [str(others[model, seed]) for seed in _OTHER_SEEDS if others[model, seed].exists()]
         rows = pd.DataFrame([_figures(model, [None, *trained], name) for name in SETS])

@@ -6,6 +6,7 @@ makes the shipped views again, after a change to one of them.
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from cost_models import ScheduleView
@@ -45,6 +46,7 @@ def common_training_data(models: Sequence[InspectedModel]) -> list[str]:
     return sorted(set.intersection(*(set(model.card.data) for model in models if model.card)))
 
 
+@cache
 def standings() -> Ranked:
     board = Leaderboard.read()
     return ranked(board, read_tables(), {label: own.picks for label, own in board.models.items()})

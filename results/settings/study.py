@@ -103,7 +103,8 @@ def main(work: Path, models: list[str]) -> None:
     done = set(pd.read_csv(SCORES).set_index(["model", "settings"]).index) if SCORES.exists() else set()
     jobs = [(model, own, weights_of(model, own, work)) for model in models or _TRIED for own in _TRIED[model]]
     jobs = [job for job in jobs if job[:2] not in done]
-    train_side_by_side({job[2].name: _arguments(*job) for job in jobs if not job[2].exists()})
+    if not train_side_by_side({job[2].name: _arguments(*job) for job in jobs if not job[2].exists()}):
+        sys.exit("a training failed; the same command carries on")
     for job in jobs:
         row = pd.DataFrame([_score(*job)])
         row.to_csv(SCORES, mode="a", header=not SCORES.exists(), index=False, float_format="%.4f")
