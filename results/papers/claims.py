@@ -7,7 +7,18 @@ import numpy as np
 import pandas as pd
 
 from harness.analysis.curves import Unit
-from results.papers.figures import FOLDER, Gain, gain, gain_of, latency, seconds, trials, whole_curve, whole_search
+from results.papers.figures import (
+    FOLDER,
+    LIVE,
+    Gain,
+    gain,
+    gain_of,
+    latency,
+    seconds,
+    trials,
+    whole_curve,
+    whole_search,
+)
 
 
 @dataclass(frozen=True)
@@ -42,17 +53,17 @@ def _sooner(text: str, published: str, least: float, pair: tuple[str, str, str],
 
 def _tlp() -> Iterator[Claim]:
     for name, published, run, setup in (
-        ("TLP", 9.1, "tlp", "Live; 2 networks, 5 seeds; 256 trials, not 2,000"),
+        ("TLP", 9.1, LIVE, "Live; 2 networks, 5 seeds; 256 trials, not 2,000"),
         ("TLP", 9.1, "tlp-replay", "Replay; 360 trials"),
-        ("MTL-TLP", 4.7, "tlp", "Live, as for TLP; its 7% are from a related CPU"),
-        ("MTL-TLP", 4.7, "mtl-tlp", "Replay on the second CPU; 160 trials; 7% is about 300 records"),
+        ("MTL-TLP", 4.7, LIVE, "Live, as for TLP; its 7% are from a related CPU"),
+        ("MTL-TLP", 4.7, "mtl-tlp", "Replay; 360 trials; all of the device's records, not 7%"),
     ):
         text = f"{name}: search time to TenSet MLP's latency"
         yield _sooner(text, f"{published}", published, (run, name.lower(), "tenset-mlp"), "seconds", setup)
 
 
 def _autotvm() -> Iterator[Claim]:
-    setup = "Replay; 8 trials a task, not hundreds"
+    setup = "Replay; 20 seeds; 30 trials a task, not hundreds"
     for text, published, least, model, baseline in (
         ("trials to random search's latency", "over 1", 1.01, "rank", "random"),
         ("with transfer, trials to the latency without", "2 to 10", 2, "transfer", "rank"),
@@ -74,7 +85,9 @@ def _on_a_gpu() -> Iterator[Claim]:
     yield from _moses("gpu-moses", "V100 replay; from the K80; 960 trials; 5 seeds")
 
 
-def _moses(run: str = "moses", setup: str = "Replay; between two CPUs, not GPUs") -> Iterator[Claim]:
+def _moses(
+    run: str = "moses", setup: str = "Replay; to the Skylake, not a GPU; 720 trials; 5 seeds"
+) -> Iterator[Claim]:
     for baseline in ("fine-tuned", "frozen", "cold"):
         for text, published, cost in (("whole search time", 1.53, whole_search), ("latency", 1.41, latency)):
             ours = gain(run, "moses", baseline, cost)
@@ -88,7 +101,7 @@ def _verma() -> Iterator[Claim]:
     setup = "[V100 logs](transfer.md#pruning); our reading of their rule; range of 3 seeds"
     yield Claim("Verma et al.: pairwise accuracy with 45% pruned", "intact", 0.99, ours, setup, is_gain=False)
     text, pair = "Verma et al.: search time to XGBoost's latency", ("verma", "hw-attention", "xgboost")
-    yield _sooner(text, "2.5 to 4", 2.5, pair, "seconds", "Replay; no pruning")
+    yield _sooner(text, "2.5 to 4", 2.5, pair, "seconds", "Replay on the Skylake; no pruning")
 
 
 def _kaufman() -> Iterator[Claim]:
@@ -99,7 +112,7 @@ def _kaufman() -> Iterator[Claim]:
     )
     yield Claim("Kaufman et al.: latency of the tiles chosen, learned over analytical", "1.02", 1.02, ours, setup)
     picks = {name: fusion.measured[fusion.groupby("seed")[name].idxmin()].to_numpy() for name in ("gnn", "analytical")}
-    ours, setup = _paired(picks["analytical"] / picks["gnn"]), "Live; 4 depths of BERT-tiny"
+    ours, setup = _paired(picks["analytical"] / picks["gnn"]), "Live; 4 depths of BERT-tiny; 3 seeds"
     yield Claim("Kaufman et al.: latency of the fusion chosen", "over 1", 1.01, ours, setup)
     ours, setup = gain("kaufman", "gnn", "analytical", latency), "Replay; 2 trials a task"
     yield Claim("Kaufman et al.: latency after very few measurements", "over 1", 1.01, ours, setup)

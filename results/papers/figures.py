@@ -19,6 +19,7 @@ from harness.store.trials import fastest, leading_trials
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
+LIVE = "tlp"
 Cost = Callable[[NetworkResults, str], np.ndarray]
 """What each of a model's cells cost, where less is better."""
 

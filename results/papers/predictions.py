@@ -1,6 +1,6 @@
-"""What `gnn` and `analytical` predict, for the claims of Kaufman et al.: python -m results.papers.predictions WEIGHTS
+"""What `gnn` and `analytical` predict, for the claims of Kaufman et al.: python -m results.papers.predictions [WEIGHTS]
 
-WEIGHTS are those of a `gnn` that was trained with `--set loss=log-latency`. Writes tiles.csv and fusion.csv.
+Writes tiles.csv. With the WEIGHTS of a `gnn` that was trained with `--set loss=log-latency`, it writes fusion.csv.
 """
 
 import sys
@@ -55,5 +55,5 @@ def fusion_depths(weights: str) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    for name, rows in (("tiles", tile_choices()), ("fusion", fusion_depths(sys.argv[1]))):
-        pd.DataFrame(rows).to_csv(FOLDER / f"{name}.csv", index=False, float_format="%.6g")
+    name, rows = ("fusion", fusion_depths(sys.argv[1])) if sys.argv[1:] else ("tiles", tile_choices())
+    pd.DataFrame(rows).to_csv(FOLDER / f"{name}.csv", index=False, float_format="%.6g")

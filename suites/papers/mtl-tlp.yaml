@@ -1,8 +1,7 @@
-# MTL-TLP (Zhai et al. 2023) on the second device. In replay.
-# For the paper's 7% of that device's records, name weights that were trained on shipped/train shipped/second/train.
+# MTL-TLP (Zhai et al. 2023) on the device that its head is for, with all of its records and not 7%. In replay.
 name: mtl-tlp
-targets: [{name: second, replay: shipped/second/test}]
+targets: [{name: dense, replay: shipped/dense}]
 models: [tenset-mlp, mtl-tlp]
-budget: {trials: 160}
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
+budget: {trials: 360}
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 latency_target: {reference: tenset-mlp}

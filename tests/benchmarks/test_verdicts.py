@@ -23,7 +23,7 @@ def study(run):
 
 @pytest.mark.parametrize(
     ("run", "seeds"),
-    [("papers/every-model", 2), ("papers/every-model", 3), ("papers/every-model", 5), ("papers/every-model", 10),
+    [("papers/autotvm", 2), ("papers/autotvm", 3), ("papers/autotvm", 5), ("papers/autotvm", 10),
      ("papers/tlp", 5), ("twins", 5), ("short-live", 5)],
 )  # fmt: skip
 def test_a_model_against_itself(benchmark, record, run, seeds):
