@@ -13,6 +13,7 @@ from results.markdown import Rows, markdown, with_interval
 from results.papers.claims import claims
 from results.papers.figures import (
     FOLDER,
+    LIVE,
     across_runs,
     comparison,
     gain,
@@ -46,11 +47,11 @@ def _estimates(network: NetworkResults, model: str) -> np.ndarray:
 
 def _live_ranking() -> Rows:
     yield ["Model", "Rank in seconds", "In trials", "Gain in seconds", "Choosing", "Scoring", "Gain in trials"]
-    for place in study("tlp").ranking:
+    for place in study(LIVE).ranking:
         gains = [""] * 4
-        if place.model != "tenset-mlp" and (split := comparison("tlp", place.model, "tenset-mlp").split):
+        if place.model != "tenset-mlp" and (split := comparison(LIVE, place.model, "tenset-mlp").split):
             in_seconds, in_trials = (
-                whole_curve("tlp", place.model, "tenset-mlp", unit) for unit in ("seconds", "trials")
+                whole_curve(LIVE, place.model, "tenset-mlp", unit) for unit in ("seconds", "trials")
             )
             gains = [str(in_seconds), f"{split.choosing:.2f}", f"{split.scoring:.2f}", str(in_trials)]
         yield [f"`{place.model}`", str(place.rank), str(place.ranks["trials"]), *gains]
@@ -60,7 +61,7 @@ def _other_targets() -> Rows:
     factors = (0.9, 1, 1.1, 1.25)
     yield ["Model", *(f"Target x {factor}" for factor in factors)]
     moved = [
-        [replace(own, rule=LatencyTarget(ms=factor * own.target_ms)) for own in run_networks("tlp", "tenset-mlp")]
+        [replace(own, rule=LatencyTarget(ms=factor * own.target_ms)) for own in run_networks(LIVE, "tenset-mlp")]
         for factor in factors
     ]
     for model in ("footprint", "mtl-tlp", "tlp"):
@@ -72,14 +73,14 @@ def _other_targets() -> Rows:
 
 def _live() -> Rows:
     yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
-    for network in run_networks("tlp", "tenset-mlp"):
+    for network in run_networks(LIVE, "tenset-mlp"):
         for model in sorted(network.models, key=lambda own: np.median(_estimates(network, own))):
             whole, kernels, final = (np.median(own(network, model)) for own in (whole_search, _estimates, latency))
             figures = [f"{whole:.0f}", f"{kernels:.3g}", f"{final:.3g}"]
             yield [_name(network), f"`{model}`", *_to_target(network, model, "seconds"), *figures]
 
 
-def _replay(run: str = "every-model") -> Rows:
+def _gpu_replay(run: str = "gpu-every-model") -> Rows:
     yield ["Model", "Rank in seconds", "In trials", "Trials to target", "Seconds to target", "Reached", "Final gap"]
     (network,) = run_networks(run)
     assert network.group.replay
@@ -90,8 +91,16 @@ def _replay(run: str = "every-model") -> Rows:
         yield [f"`{model}`", str(place.rank), str(place.ranks["trials"]), *times, f"{gap:.1%}"]
 
 
-def _gpu_replay() -> Rows:
-    return _replay("gpu-every-model")
+def _runtimes() -> Rows:
+    peers = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+    yield ["Network", "Trials", "Latency, ms", *(f"Over {title}" for title in peers.values())]
+    for network in run_networks("runtimes"):
+        (cell,), baselines = network.cells, {own.runtime: own for own in network.baselines}
+        ratios = []
+        for peer in map(baselines.__getitem__, peers):
+            ratio, factor = cell.latency_ms / peer.latency_ms, 1 + np.hypot(cell.latency_error, peer.latency_error)
+            ratios.append(with_interval(ratio, ratio / factor, ratio * factor))
+        yield [_name(network), str(cell.trials), f"{cell.latency_ms:.3g}", *ratios]
 
 
 def _gpu_accuracy() -> Rows:
@@ -154,7 +163,7 @@ def _settings() -> Rows:
 
 
 _TABLES = (
-    *(_claims, _live_ranking, _live, _other_targets, _replay, _sooner, _better_rule),
+    *(_claims, _live_ranking, _live, _other_targets, _runtimes, _sooner, _better_rule),
     *(_gpu_accuracy, _gpu_replay, _learning_curve, _settings),
 )
 
