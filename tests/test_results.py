@@ -8,6 +8,7 @@ from results.learning_curve import cpu
 from results.papers.claims import Claim
 from results.papers.figures import Gain, comparison, study
 from results.papers.tables import tables
+from results.stock import study as stock
 
 
 def test_the_manual_shows_the_committed_figures():
@@ -15,10 +16,11 @@ def test_the_manual_shows_the_committed_figures():
     assert [table in page for table in tables()] == [True] * 11
 
 
-def test_the_manual_shows_the_studies_of_the_shipped_data_and_weights():
+def test_the_manual_shows_the_studies():
     shown = {
         "data.md": [dense.tasks(), dense.proposers()],
         "models.md": [accuracy.table(name) for name in accuracy.SETS],
+        "performance.md": [stock.table()],
         "results.md": [cpu.table()],
     }
     for page, own in shown.items():

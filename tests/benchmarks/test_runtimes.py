@@ -5,7 +5,6 @@ It takes over an hour on 2 cores; `-k` picks cases. Everything that is compared 
 
 import io
 import os
-import random
 import subprocess
 import sys
 import tarfile
@@ -17,18 +16,16 @@ import numpy as np
 import pytest
 
 from harness.analysis.cells import cell_results
-from harness.analysis.latency import latencies_in_turns
 from harness.export import best_programs, import_again
 from harness.machine import cpu_info
 from harness.measure import timing
-from harness.measure.networks import LocalNetworks
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.store.records import Turns
 from harness.store.trials import fastest, leading_trials
 from harness.workers import fork_server
+from results.turns import time_in_turns
 from tests.support.commands import report_of, tunebench, write
 
 RELEASE = "9dce3ce28be8fbf1e59d6c2de7334c004bd4ecea"
@@ -180,19 +177,7 @@ def test_against_the_release(benchmark, record, tuned, tmp_path, name):
             early = [own for own in leaders if own.clock <= seconds]
             if len(best := fastest(early, {own.module: own.seconds for own in early}, tasks)) == len(final):
                 libraries[f"{seconds} s"] = partial(make, tmp_path / str(seconds), tasks, best)
-        for create in libraries.values():
-            workers.call(create().prepare)
-        turns = [in_turns(libraries, workers) for _ in range(5)]
-    old = (found := latencies_in_turns(turns)).pop("release")
+        found = time_in_turns(libraries, workers)
+    old = found.pop("release")
     for label, own in found.items():
         record(**{f"{name} after {label}, over the release": spelt(own.seconds / old.seconds, own.error, old.error)})
-
-
-def in_turns(libraries, workers):
-    with LocalNetworks(workers) as loaded:
-        for name, create in libraries.items():
-            loaded.load(name, create)
-        rounds = [
-            {name: loaded.turn(name) for name in random.sample(list(libraries), len(libraries))} for _ in range(6)
-        ]
-    return Turns(names=list(libraries), seconds=[[own[name] for name in libraries] for own in rounds])

@@ -1,0 +1,30 @@
+"""Times libraries of different runs side by side."""
+
+import random
+from collections.abc import Callable, Mapping
+
+from harness.analysis.latency import Latency, latencies_in_turns
+from harness.measure.networks import LocalNetworks
+from harness.runtimes.base import Runtime
+from harness.store.records import Turns
+from harness.workers import ForkServer
+
+Libraries = Mapping[str, Callable[[], Runtime]]
+_PROCESSES, _ROUNDS = 7, 6
+
+
+def _turns(libraries: Libraries, workers: ForkServer) -> Turns:
+    names = list(libraries)
+    with LocalNetworks(workers) as loaded:
+        for name, create in libraries.items():
+            outputs, _ = loaded.load(name, create)
+            if mismatch := create().network.mismatch(outputs)[1]:
+                raise RuntimeError(f"{name}: {mismatch}")
+        rounds = [{name: loaded.turn(name) for name in random.sample(names, len(names))} for _ in range(_ROUNDS)]
+    return Turns(names=names, seconds=[[own[name] for name in names] for own in rounds])
+
+
+def time_in_turns(libraries: Libraries, workers: ForkServer) -> dict[str, Latency]:
+    for create in libraries.values():
+        workers.call(create().prepare)
+    return latencies_in_turns([_turns(libraries, workers) for _ in range(_PROCESSES)])
