@@ -18,5 +18,6 @@ def _are_figures(cells: Iterable[str]) -> bool:
 
 def markdown(rows: Iterable[list[str]]) -> str:
     header, *body = rows
-    sides = ["--:" if _are_figures(column) else "---" for column in zip(*body, strict=True)]
+    _labels, *columns = zip(*body, strict=True)
+    sides = ["---", *("--:" if _are_figures(column) else "---" for column in columns)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, sides, *body))
