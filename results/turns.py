@@ -7,15 +7,17 @@ from harness.analysis.latency import Latency, latencies_in_turns
 from harness.measure.networks import LocalNetworks
 from harness.runtimes.base import Runtime
 from harness.store.records import Turns
-from harness.workers import ForkServer
+from harness.workers import ForkServer, fork_server
 
 Libraries = Mapping[str, Callable[[], Runtime]]
 _PROCESSES, _ROUNDS = 7, 6
 
 
-def _turns(libraries: Libraries, workers: ForkServer) -> Turns:
+def _turns(libraries: Libraries) -> Turns:
     names = list(libraries)
-    with LocalNetworks(workers) as loaded:
+    # The processes of one server share a memory layout, so they would all be lucky or unlucky together.
+    with fork_server() as workers, LocalNetworks(workers) as loaded:
+        workers.preload("harness.run.finish.networks")
         for name, create in libraries.items():
             outputs, _ = loaded.load(name, create)
             if mismatch := create().network.mismatch(outputs)[1]:
@@ -27,4 +29,4 @@ def _turns(libraries: Libraries, workers: ForkServer) -> Turns:
 def time_in_turns(libraries: Libraries, workers: ForkServer) -> dict[str, Latency]:
     for create in libraries.values():
         workers.call(create().prepare)
-    return latencies_in_turns([_turns(libraries, workers) for _ in range(_PROCESSES)])
+    return latencies_in_turns([_turns(libraries) for _ in range(_PROCESSES)])
