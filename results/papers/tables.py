@@ -80,7 +80,8 @@ def _live() -> Rows:
             yield [_name(network), f"`{model}`", *_to_target(network, model, "seconds"), *figures]
 
 
-def _gpu_replay(run: str = "gpu-every-model") -> Rows:
+def _gpu_replay() -> Rows:
+    run = "gpu-every-model"
     yield ["Model", "Rank in seconds", "In trials", "Trials to target", "Seconds to target", "Reached", "Final gap"]
     (network,) = run_networks(run)
     assert network.group.replay

@@ -89,10 +89,11 @@ def _median_and_range(values: np.ndarray, form: str) -> str:
     return "{} ({} to {})".format(*words)
 
 
-def rows(runs: dict[str, Path], stock: dict[str, Any]) -> Rows:
+def _rows() -> Rows:
+    stock = json.loads(FIGURES.read_text())
     shares = ["Share of stock's time", "Without its imports"]
     yield ["`footprint`", "Search, s", "Final latency over stock's", "Seconds to stock's latency", "Trials", *shares]
-    for title, path in runs.items():
+    for title, path in RUNS.items():
         cells = _cells(read_run(path))
         ratios = np.array([stock["networks"][cell.plan.key]["ms"] for cell in cells]) / stock["networks"][_STOCK]["ms"]
         # The machine's speed may have moved since a curve was timed, so only the ratio is carried over.
@@ -108,7 +109,7 @@ def rows(runs: dict[str, Path], stock: dict[str, Any]) -> Rows:
 
 
 def table() -> str:
-    return markdown(rows(RUNS, json.loads(FIGURES.read_text())))
+    return markdown(_rows())
 
 
 if __name__ == "__main__":
