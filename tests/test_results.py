@@ -2,18 +2,22 @@ from pathlib import Path
 
 import pytest
 
+from harness.run import duration
+from harness.run.preview import preview
+from harness.store.reading import read_run
+from harness.suite import load_suite
 from results.accuracy import study as accuracy
 from results.leaderboard import tables as dense
 from results.learning_curve import cpu
 from results.papers.claims import Claim
-from results.papers.figures import Gain, comparison, study
+from results.papers.figures import FOLDER, LIVE, Gain, comparison, study
 from results.papers.tables import tables
 from results.stock import study as stock
 
 
 def test_the_manual_shows_the_committed_figures():
     page = (Path(__file__).parents[1] / "docs/results.md").read_text()
-    assert [table in page for table in tables()] == [True] * 11
+    assert [table in page for table in tables()] == [True] * 10
 
 
 def test_the_manual_shows_the_studies():
@@ -43,8 +47,23 @@ def test_a_verdict_follows_from_the_interval(low, high, least, is_gain, verdict)
     assert Claim("", "", least, Gain((low + high) / 2, low, high), "", is_gain).verdict == verdict
 
 
-def test_the_live_run_resolves_most_pairs():
+def test_the_committed_night_is_the_whole_bundled_suite():
+    run, suite = read_run(FOLDER / LIVE), load_suite("nightly").suite
+    stored = run.manifest.suite
+    assert (stored.models, stored.budget, stored.seeds) == (suite.models, suite.budget, suite.seeds)
+    assert [group.plan.network for group in run.groups] == [network.label for network in suite.networks]
+    assert [cell.is_ok and group.is_covered(cell) for group in run.groups for cell in group.cells] == [True] * 120
+
+
+def test_the_night_resolves_most_pairs():
     resolved = [
-        pair for pair in study("tlp").pairs if {pair.verdicts["seconds"], pair.verdicts["trials"]} != {"inconclusive"}
+        pair for pair in study(LIVE).pairs if {pair.verdicts["seconds"], pair.verdicts["trials"]} != {"inconclusive"}
     ]
-    assert len(resolved) == 18 and comparison("tlp", "tenset-mlp", "random").verdicts["trials"] == "better"
+    assert len(resolved) == 23 and comparison(LIVE, "tenset-mlp", "random").verdicts["trials"] == "better"
+
+
+def test_check_foretells_the_committed_night(monkeypatch):
+    run = read_run(FOLDER / LIVE)
+    monkeypatch.setattr(duration, "_cores", lambda: run.manifest.machine.cores)
+    taken = [own.finish.wall_seconds + sum(cell.outcome.wall_seconds for cell in own.cells) for own in run.groups]
+    assert preview("nightly", False, print).seconds == pytest.approx(sum(taken), rel=0.25)

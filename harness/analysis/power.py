@@ -5,14 +5,14 @@ from harness.analysis.verdicts import MARGINS, Measure
 
 # The spread of log cost between seeds, in the median pair of models: pytest -s tests/benchmarks/test_verdicts.py
 SPREADS: dict[str, dict[Measure, float]] = {
-    "papers/tlp": {"seconds": 0.47, "trials": 0.32, "latency": 0.14},
+    "nightly": {"seconds": 0.47, "trials": 0.32, "latency": 0.14},
     "papers/autotvm": {"seconds": 0.23, "trials": 0.2, "latency": 0.0097},
 }
 _OF_INTEREST = 1.5
 
 
 def _measured_run(is_replay: bool) -> str:
-    return "papers/autotvm" if is_replay else "papers/tlp"
+    return "papers/autotvm" if is_replay else "nightly"
 
 
 def usual_spread(measure: Measure, is_replay: bool) -> float:

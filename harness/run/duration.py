@@ -9,9 +9,9 @@ from harness.suite import Suite
 from harness.suite.networks import OPERATORS
 from harness.suite.schema import NetworkSpec
 
-# Round figures in core-seconds, for planning only. They never enter a result.
-_BUILD = 0.5
-_TIMING = 0.05
+# Round figures in core-seconds that fit results/nightly, for planning only. They never enter a result.
+_BUILD = 0.4
+_TIMING = 0.03
 _COSTLY_CANDIDATE = 0.035
 _CHEAP_CANDIDATE = 2e-5
 _LEADERS_A_TASK = 4

@@ -13,7 +13,7 @@ from harness.store.folder import RunFolder
 from harness.store.records import Outcome
 
 # The finish stage's length is only a guess, and it must end before the deadline.
-_FINISH_MARGIN = 1.25
+_FINISH_MARGIN = 1.5
 
 
 class CellQueue:

@@ -53,9 +53,9 @@ def _sooner(text: str, published: str, least: float, pair: tuple[str, str, str],
 
 def _tlp() -> Iterator[Claim]:
     for name, published, run, setup in (
-        ("TLP", 9.1, LIVE, "Live; 2 networks, 5 seeds; 256 trials, not 2,000"),
+        ("TLP", 9.1, LIVE, "Live; 3 networks, 5 seeds; 128 trials, not 2,000"),
         ("TLP", 9.1, "tlp-replay", "Replay; 360 trials"),
-        ("MTL-TLP", 4.7, LIVE, "Live, as for TLP; its 7% are from a related CPU"),
+        ("MTL-TLP", 4.7, LIVE, "Live, as for TLP; its head is for another CPU, not for 7% of this one"),
         ("MTL-TLP", 4.7, "mtl-tlp", "Replay; 360 trials; all of the device's records, not 7%"),
     ):
         text = f"{name}: search time to TenSet MLP's latency"

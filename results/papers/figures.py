@@ -1,7 +1,7 @@
 """Ratios between models, from the runs in this folder. Above 1 always favours the model that is named first."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from harness.store.trials import fastest, leading_trials
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
-LIVE = "tlp"
+LIVE = "../nightly"
 Cost = Callable[[NetworkResults, str], np.ndarray]
 """What each of a model's cells cost, where less is better."""
 
@@ -68,14 +68,6 @@ def whole_curve(run: str, model: str, baseline: str, measure: Measure) -> Gain:
     assert found
     gain = found.gain
     return Gain(*np.exp([gain.value, gain.value - gain.half_width, gain.value + gain.half_width]))
-
-
-def across_runs(runs: Sequence[str], reference: str) -> Iterator[list[NetworkResults]]:
-    """Each network of the first run, in every run, with one target: the best that `reference` ends with."""
-    for first in run_networks(runs[0], reference):
-        same = [own for run in runs for own in run_networks(run, reference) if own.title == first.title]
-        target = LatencyTarget(ms=min(own.target_ms for own in same if own.target_ms))
-        yield [replace(own, rule=target) for own in same]
 
 
 def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult, list[Trial]]]:

@@ -14,9 +14,7 @@ from results.papers.claims import claims
 from results.papers.figures import (
     FOLDER,
     LIVE,
-    across_runs,
     comparison,
-    gain,
     gain_of,
     latency,
     run_networks,
@@ -26,8 +24,6 @@ from results.papers.figures import (
     whole_search,
 )
 
-_RULES = {"tlp": "40 candidates", "equal-time-zen4": "0.05 s", "equal-time": "0.05 s"}
-_CPUS = {"tlp": "Zen 4", "equal-time-zen4": "Zen 4", "equal-time": "Skylake"}
 _DEVELOPED_ON = "resnet18"
 
 
@@ -123,30 +119,12 @@ def _learning_curve() -> Rows:
 
 
 def _sooner() -> Rows:
-    times = ["`tenset-mlp`, s", "`footprint`, s", "Floor, s"]
-    yield ["CPU, effort a trial", "Network", "Target, ms", *times, "Times sooner"]
-    for run, rule in _RULES.items():
-        title = f"{_CPUS[run]}, {rule}"
-        for network in run_networks(run, "tenset-mlp"):
-            theirs, ours = seconds(network, "tenset-mlp"), seconds(network, "footprint")
-            floor = [cell.curve.seconds[0] for cell in network.models["footprint"]]
-            times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
-            yield [title, _name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
-        yield [title, "Geometric mean", "", "", "", "", str(gain(run, "footprint", "tenset-mlp", seconds))]
-        yield [title, "Whole curve", "", "", "", "", str(whole_curve(run, "footprint", "tenset-mlp", "seconds"))]
-
-
-def _better_rule() -> Rows:
-    runs, models = ("tlp", "equal-time-zen4"), ("tenset-mlp", "footprint")
-    yield ["Network", "Target, ms", *(f"`{model}`, {_RULES[run]}" for model in models for run in runs), "Times sooner"]
-    theirs, ours = [], []
-    for same in across_runs(runs, "tenset-mlp"):
-        arms = [[network.times(model, "seconds") for network in same] for model in models]
-        for better, own in zip((theirs, ours), arms, strict=True):
-            better.append(min(own, key=lambda times: times.restricted_mean).restricted)
-        cells = [f"{t.restricted_mean:.0f} s ({t.reached.sum()} of {len(t.reached)})" for own in arms for t in own]
-        yield [_name(same[0]), f"{same[0].target_ms:.2f}", *cells, str(gain_of(ours[-1:], theirs[-1:]))]
-    yield ["Geometric mean", *[""] * 5, str(gain_of(ours, theirs))]
+    yield ["Network", "Target, ms", "`tenset-mlp`, s", "`footprint`, s", "Floor, s", "Times sooner"]
+    for network in run_networks(LIVE, "tenset-mlp"):
+        theirs, ours = seconds(network, "tenset-mlp"), seconds(network, "footprint")
+        floor = [cell.curve.seconds[0] for cell in network.models["footprint"]]
+        times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
+        yield [_name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
 
 
 def _claims() -> Rows:
@@ -164,7 +142,7 @@ def _settings() -> Rows:
 
 
 _TABLES = (
-    *(_claims, _live_ranking, _live, _other_targets, _runtimes, _sooner, _better_rule),
+    *(_claims, _live_ranking, _live, _other_targets, _runtimes, _sooner),
     *(_gpu_accuracy, _gpu_replay, _learning_curve, _settings),
 )
 

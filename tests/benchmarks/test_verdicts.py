@@ -24,7 +24,7 @@ def study(run):
 @pytest.mark.parametrize(
     ("run", "seeds"),
     [("papers/autotvm", 2), ("papers/autotvm", 3), ("papers/autotvm", 5), ("papers/autotvm", 10),
-     ("papers/tlp", 5), ("twins", 5), ("short-live", 5)],
+     ("nightly", 5), ("twins", 5), ("short-live", 5)],
 )  # fmt: skip
 def test_a_model_against_itself(benchmark, record, run, seeds):
     rates = decided(benchmark.pedantic(verdict_shares, (against_itself(study(run).boards[0], seeds),), rounds=1))
