@@ -5,7 +5,7 @@ from harness.analysis.verdicts import MARGINS, Measure
 
 # The spread of log cost between seeds, in the median pair of models: pytest -s tests/benchmarks/test_verdicts.py
 SPREADS: dict[str, dict[Measure, float]] = {
-    "nightly": {"seconds": 0.47, "trials": 0.32, "latency": 0.14},
+    "nightly": {"seconds": 0.23, "trials": 0.24, "latency": 0.03},
     "papers/autotvm": {"seconds": 0.23, "trials": 0.2, "latency": 0.0097},
 }
 _OF_INTEREST = 1.5

@@ -135,7 +135,7 @@ def test_what_a_suite_can_detect():
     assert power_warning(8, 1, 5) is None
     assert "one seed" in power_warning(2, 1, 1) and "two models" in power_warning(1, 3, 5)
     detects, needs, *_ = describe_power(8, 3, 5, False)
-    assert "1.8-fold difference in search seconds" in detects and "1.5-fold difference needs 11 seeds" in needs
+    assert "1.4-fold difference in search seconds" in detects and "1.5-fold difference needs 3 seeds" in needs
     assert "sum of kernels" in describe_power(2, 0, 5, True)[0]
 
 
