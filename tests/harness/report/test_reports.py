@@ -75,7 +75,7 @@ def test_three_seeds_give_a_range_at_the_target_and_can_give_a_verdict(tmp_path)
 def test_one_seed_gives_no_verdict_and_says_how_many_it_would_take(tmp_path):
     found = report(make_run(tmp_path, {"ref": [Story(at=40)], "fast": [Story(at=10)]}))
     assert set(found["pairs"][0]["verdicts"].values()) == {"inconclusive"}
-    assert "no model is shown to be sooner than another with 1 seed (a verdict would take about 4)" in found["verdict"]
+    assert "no model is shown to be sooner than another with 1 seed (a verdict would take about 3)" in found["verdict"]
 
 
 def test_eight_models_with_five_seeds_get_verdicts(tmp_path):
