@@ -12,10 +12,9 @@ from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import Comparison, against, ratio_of_logs
 from harness.analysis.study import Study, make_study
 from harness.analysis.verdicts import Measure, costs
-from harness.store.folder import RunFolder
+from harness.export import best_programs
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial
-from harness.store.trials import fastest, leading_trials
 from harness.suite.schema import LatencyTarget
 
 FOLDER = Path(__file__).parent
@@ -74,8 +73,7 @@ def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult
     """Each cell, with the programs that its network was compiled from."""
     assert group.finish
     for cell in cell_results(run, group):
-        leaders = leading_trials(RunFolder(run.path).trials_path(cell.plan.key), group.finish.leaders[cell.plan.key])
-        yield cell, fastest(leaders, group.finish.programs, group.plan.tasks)
+        yield cell, best_programs(run, group, cell)
 
 
 def seconds(network: NetworkResults, model: str) -> np.ndarray:
