@@ -17,7 +17,7 @@ from results.stock import study as stock
 
 def test_the_manual_shows_the_committed_figures():
     page = (Path(__file__).parents[1] / "docs/results.md").read_text()
-    assert [table in page for table in tables()] == [True] * 10
+    assert [table in page for table in tables()] == [True] * 11
 
 
 def test_the_manual_shows_the_studies():

@@ -11,7 +11,7 @@ from harness.analysis.boards import NetworkResults, make_boards
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import Comparison, against, ratio_of_logs
 from harness.analysis.study import Study, make_study
-from harness.analysis.verdicts import Measure, costs
+from harness.analysis.verdicts import Costs, Measure, costs
 from harness.export import best_programs
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial
@@ -65,6 +65,10 @@ def whole_curve(run: str, model: str, baseline: str, measure: Measure) -> Gain:
     """The gain that a report's verdict rests on."""
     found = costs([(network.models[model], network.models[baseline]) for network in run_networks(run)], measure)
     assert found
+    return gain_in(found)
+
+
+def gain_in(found: Costs) -> Gain:
     gain = found.gain
     return Gain(*np.exp([gain.value, gain.value - gain.half_width, gain.value + gain.half_width]))
 

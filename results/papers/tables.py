@@ -1,12 +1,15 @@
 """Prints the tables of docs/results.md from the committed runs: python -m results.papers.tables"""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Unit
+from harness.analysis.verdicts import costs
 from harness.report.evaluation import read_evaluation
 from harness.suite.schema import LatencyTarget
 from results.markdown import Rows, markdown, with_interval
@@ -15,6 +18,7 @@ from results.papers.figures import (
     FOLDER,
     LIVE,
     comparison,
+    gain_in,
     gain_of,
     latency,
     run_networks,
@@ -25,6 +29,7 @@ from results.papers.figures import (
 )
 
 _DEVELOPED_ON = "resnet18"
+_RULES = "better-rule"
 
 
 def _name(network: NetworkResults) -> str:
@@ -118,13 +123,27 @@ def _learning_curve() -> Rows:
             yield [f"`{model}`, {title}", *(with_interval(*row) for row in figures), *[""] * (len(sizes) - len(own))]
 
 
-def _sooner() -> Rows:
-    yield ["Network", "Target, ms", "`tenset-mlp`, s", "`footprint`, s", "Floor, s", "Times sooner"]
-    for network in run_networks(LIVE, "tenset-mlp"):
-        theirs, ours = seconds(network, "tenset-mlp"), seconds(network, "footprint")
-        floor = [cell.curve.seconds[0] for cell in network.models["footprint"]]
-        times = [f"{np.median(own):.0f}" for own in (theirs, ours, floor)]
-        yield [_name(network), f"{network.target_ms:.2f}", *times, str(gain_of([ours], [theirs]))]
+def _rules() -> Rows:
+    yield ["Model", "Over", "Gain in seconds", "Gain in trials", "Gain in final latency"]
+    for model, other in combinations((place.model for place in study(_RULES).ranking), 2):
+        gains = (whole_curve(_RULES, model, other, measure) for measure in ("seconds", "trials", "latency"))
+        yield [f"`{model}`", f"`{other}`", *map(str, gains)]
+
+
+def _floor() -> Rows:
+    yield ["Network", "`tenset-mlp`, s", "`footprint`, s", "Floor, s", "Times sooner", "At the floor"]
+    for network in run_networks(_RULES):
+        ours, theirs = (network.models[_soonest(model)] for model in ("footprint", "tenset-mlp"))
+        found = costs([(ours, theirs)], "seconds")
+        assert found
+        floor = gmean([cell.curve.seconds[0] for cell in ours])
+        times = [np.exp(np.mean(found.theirs)), np.exp(np.mean(found.ours)), floor]
+        yield [_name(network), *(f"{own:.1f}" for own in times), str(gain_in(found)), f"{times[0] / floor:.1f}"]
+
+
+def _soonest(model: str) -> str:
+    """Its label under the rule of effort that ranks higher in seconds."""
+    return next(place.model for place in study(_RULES).ranking if place.model.startswith(model))
 
 
 def _claims() -> Rows:
@@ -142,7 +161,7 @@ def _settings() -> Rows:
 
 
 _TABLES = (
-    *(_claims, _live_ranking, _live, _other_targets, _runtimes, _sooner),
+    *(_claims, _live_ranking, _live, _other_targets, _runtimes, _rules, _floor),
     *(_gpu_accuracy, _gpu_replay, _learning_curve, _settings),
 )
 
