@@ -105,6 +105,12 @@ def final_latencies(finish: Finish) -> dict[str, Latency]:
     return {name: own for name, own in found.items() if name not in timings or timings[name].status == "ok"}
 
 
+def ratio_interval(ratio: float, error: float, other_error: float) -> tuple[float, float]:
+    """The interval of a ratio of two latencies, from their errors."""
+    factor = math.exp(math.hypot(math.log1p(error), math.log1p(other_error)))
+    return ratio / factor, ratio * factor
+
+
 def noise_floor(finish: Finish) -> NoiseFloor | None:
     found = final_latencies(finish)
     if not ((copy := found.get(COPY)) and (original := found.get(finish.copy_of or ""))):
@@ -112,5 +118,4 @@ def noise_floor(finish: Finish) -> NoiseFloor | None:
     ratio = original.seconds / copy.seconds
     if original.error is None or copy.error is None:
         return NoiseFloor(ratio, None)
-    factor = math.exp(math.hypot(math.log1p(original.error), math.log1p(copy.error)))
-    return NoiseFloor(ratio, (ratio / factor, ratio * factor))
+    return NoiseFloor(ratio, ratio_interval(ratio, original.error, copy.error))

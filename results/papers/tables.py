@@ -9,6 +9,7 @@ from scipy.stats import gmean
 
 from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Unit
+from harness.analysis.latency import ratio_interval
 from harness.analysis.verdicts import costs
 from harness.report.evaluation import read_evaluation
 from harness.suite.schema import LatencyTarget
@@ -100,8 +101,8 @@ def _runtimes() -> Rows:
         (cell,), baselines = network.cells, {own.runtime: own for own in network.baselines}
         ratios = []
         for peer in map(baselines.__getitem__, peers):
-            ratio, factor = cell.latency_ms / peer.latency_ms, 1 + np.hypot(cell.latency_error, peer.latency_error)
-            ratios.append(with_interval(ratio, ratio / factor, ratio * factor))
+            ratio = cell.latency_ms / peer.latency_ms
+            ratios.append(with_interval(ratio, *ratio_interval(ratio, cell.latency_error, peer.latency_error)))
         yield [_name(network), str(cell.trials), f"{cell.latency_ms:.3g}", *ratios]
 
 

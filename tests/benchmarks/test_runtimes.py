@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from harness.analysis.cells import cell_results
+from harness.analysis.latency import ratio_interval
 from harness.export import best_programs, import_again
 from harness.machine import cpu_info
 from harness.measure import timing
@@ -90,8 +91,8 @@ def tuned(tmp_path_factory):
 
 
 def spelt(ratio, *errors):
-    factor = 1 + np.hypot(*errors)
-    return f"{ratio:.3f} ({ratio / factor:.2f} to {ratio * factor:.2f})"
+    low, high = ratio_interval(ratio, *errors)
+    return f"{ratio:.3f} ({low:.2f} to {high:.2f})"
 
 
 def opened(path, workers):
