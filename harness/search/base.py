@@ -21,6 +21,9 @@ Now = Callable[[], float]
 
 # Spare candidates stand in for those that turn out to be repeats, or that TVM rejects.
 RESERVE = 4
+# The time of fewer candidates is mostly a batch's fixed cost, so it understates a model's speed.
+_LEAST_FOR_SPEED = 16
+_BATCH_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ class Effort:
         """How many candidates to score now, if the round should take about `steps` batches."""
         if (total := self.total) is None:
             return min(2 * self.trials, largest)
-        return max(min(max(total // steps, self.trials), largest, total - self.scored), 0)
+        least = _BATCH_GROWTH * self.scored if self._seconds and self.scored < _LEAST_FOR_SPEED else 0
+        return max(min(max(total // steps, self.trials, least), largest, total - self.scored), 0)
 
 
 class Search(ABC):

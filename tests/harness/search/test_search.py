@@ -78,6 +78,20 @@ def test_under_seconds_a_slow_model_pays_in_candidates(tasks, monkeypatch):
     assert (candidates(1 / 8), candidates(1 / 128)) == (64, 1024)
 
 
+@pytest.mark.parametrize("name", ["evolution", "descent"])
+@pytest.mark.parametrize(("seconds_each", "least"), [(0.0001, 50), (0.003, 8)])
+def test_a_short_allowance_is_not_spent_on_the_fixed_cost_of_tiny_batches(
+    tasks, monkeypatch, name, seconds_each, least
+):
+    scored = []
+    monkeypatch.setattr("time.perf_counter", lambda: 0.007 * len(scored) + seconds_each * sum(scored))
+    search_of(tasks["conv"], name=name, seconds_per_trial=0.05).propose(
+        1, lambda vectors: scored.append(len(vectors)) or closeness(vectors), lambda: False
+    )
+    assert sum(scored) >= least
+    assert time.perf_counter() <= 0.05 + 0.007
+
+
 def test_a_search_does_not_stay_in_the_family_that_its_model_likes(tasks):
     search = search_of(tasks["dense"])
 
