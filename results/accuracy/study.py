@@ -1,7 +1,8 @@
 """Every model's accuracy on the held-out CPU records: python -m results.accuracy.study WORK [--train] [MODEL ...]
 
 Seed 0 is the shipped weights. `--train` trains the other seeds into WORK, as `rebuild.py` does, and whichever are there
-are scored too. A model's figures replace its earlier ones in scores.csv beside this file.
+are scored too. A model that is made of others has theirs. A model's figures replace its earlier ones in scores.csv
+beside this file.
 """
 
 import sys
@@ -13,7 +14,7 @@ import pandas as pd
 from cost_models import Context, Programs
 from cost_models.models import BUILT_IN
 from cost_models.programs.batch import Executor
-from cost_models.resolve import Resolver
+from cost_models.resolve import ResolvedModel, Resolver
 from cost_models.weights.rebuild import CPU_MODELS, shipped_arguments, train_side_by_side
 from harness.analysis.accuracy import METRICS, Scored
 from harness.datasets.reading import TaskRecords, read_data
@@ -34,15 +35,27 @@ def _tasks(name: str) -> list[tuple[TaskRecords, Programs]]:
     return [(own, own.programs(executor)) for own in valid]
 
 
-def _scored(model: str, weights: str | None, name: str) -> list[Scored]:
-    resolved = Resolver(unnamed_weights="shipped").resolve(model, {}, weights)
+def _trainings(model: str, work: Path) -> list[ResolvedModel]:
+    resolver = Resolver(unnamed_weights="shipped")
+    found = [shipped := resolver.resolve(model, {})]
+    for seed in _OTHER_SEEDS:
+        parts = {key: (own.label, work / f"{own.label}-{seed}") for key, own in shipped.parts.items()}
+        if (folder := work / f"{model}-{seed}").exists():
+            found.append(resolver.resolve(model, {}, str(folder)))
+        elif parts and all(out.exists() for _, out in parts.values()):
+            settings = {key: {"name": name, "weights": str(out)} for key, (name, out) in parts.items()}
+            found.append(resolver.resolve(model, settings))
+    return found
+
+
+def _scored(resolved: ResolvedModel, name: str) -> list[Scored]:
     made = resolved.create(Context(0, _tasks(name)[0][0].device, 1))
     return [Scored(made.predict(programs), own.seconds, sum(own.networks.values())) for own, programs in _tasks(name)]
 
 
-def _figures(model: str, weights: list[str | None], name: str) -> dict[str, object]:
-    trainings = [_scored(model, own, name) for own in weights]
-    row: dict[str, object] = {"model": model, "data": name, "seeds": len(weights)}
+def _figures(model: str, work: Path, name: str) -> dict[str, object]:
+    trainings = [_scored(own, name) for own in _trainings(model, work)]
+    row: dict[str, object] = {"model": model, "data": name, "seeds": len(trainings)}
     for metric in _METRICS:
         value, interval = METRICS[metric].over_seeds(trainings)
         row |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), (value, *(interval or ())), strict=True))
@@ -66,8 +79,7 @@ def main(work: Path, words: list[str]) -> None:
         if not train_side_by_side({out.name: shipped_arguments(*job, out) for job, out in lacking.items()}):
             sys.exit("a training failed; the same command carries on")
     for model in models:
-        trained = [str(others[model, seed]) for seed in _OTHER_SEEDS if others[model, seed].exists()]
-        rows = pd.DataFrame([_figures(model, [None, *trained], name) for name in SETS])
+        rows = pd.DataFrame([_figures(model, work, name) for name in SETS])
         kept = [pd.read_csv(SCORES).query("model != @model")] if SCORES.exists() else []
         pd.concat([*kept, rows]).to_csv(SCORES, index=False, float_format="%.4f")
     print("\n\n".join(f"{name}\n{table(name)}" for name in SETS))
