@@ -35,12 +35,16 @@ def _tasks(name: str) -> list[tuple[TaskRecords, Programs]]:
     return [(own, own.programs(executor)) for own in valid]
 
 
+def _folder(work: Path, model: str, seed: int) -> Path:
+    return work / f"{model}-{seed}"
+
+
 def _trainings(model: str, work: Path) -> list[ResolvedModel]:
     resolver = Resolver(unnamed_weights="shipped")
     found = [shipped := resolver.resolve(model, {})]
     for seed in _OTHER_SEEDS:
-        parts = {key: (own.label, work / f"{own.label}-{seed}") for key, own in shipped.parts.items()}
-        if (folder := work / f"{model}-{seed}").exists():
+        parts = {key: (own.label, _folder(work, own.label, seed)) for key, own in shipped.parts.items()}
+        if (folder := _folder(work, model, seed)).exists():
             found.append(resolver.resolve(model, {}, str(folder)))
         elif parts and all(out.exists() for _, out in parts.values()):
             settings = {key: {"name": name, "weights": str(out)} for key, (name, out) in parts.items()}
@@ -53,8 +57,8 @@ def _scored(resolved: ResolvedModel, name: str) -> list[Scored]:
     return [Scored(made.predict(programs), own.seconds, sum(own.networks.values())) for own, programs in _tasks(name)]
 
 
-def _figures(model: str, work: Path, name: str) -> dict[str, object]:
-    trainings = [_scored(own, name) for own in _trainings(model, work)]
+def _figures(model: str, resolved: list[ResolvedModel], name: str) -> dict[str, object]:
+    trainings = [_scored(own, name) for own in resolved]
     row: dict[str, object] = {"model": model, "data": name, "seeds": len(trainings)}
     for metric in _METRICS:
         value, interval = METRICS[metric].over_seeds(trainings)
@@ -73,13 +77,14 @@ def table(name: str) -> str:
 
 def main(work: Path, words: list[str]) -> None:
     models = [word for word in words if word != "--train"] or list(BUILT_IN)
-    others = {(model, seed): work / f"{model}-{seed}" for model in models for seed in _OTHER_SEEDS}
+    others = {(model, seed): _folder(work, model, seed) for model in models for seed in _OTHER_SEEDS}
     if "--train" in words:
         lacking = {job: out for job, out in others.items() if job[0] in CPU_MODELS and not out.exists()}
         if not train_side_by_side({out.name: shipped_arguments(*job, out) for job, out in lacking.items()}):
             sys.exit("a training failed; the same command carries on")
     for model in models:
-        rows = pd.DataFrame([_figures(model, work, name) for name in SETS])
+        resolved = _trainings(model, work)
+        rows = pd.DataFrame([_figures(model, resolved, name) for name in SETS])
         kept = [pd.read_csv(SCORES).query("model != @model")] if SCORES.exists() else []
         pd.concat([*kept, rows]).to_csv(SCORES, index=False, float_format="%.4f")
     print("\n\n".join(f"{name}\n{table(name)}" for name in SETS))
