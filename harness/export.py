@@ -27,36 +27,7 @@ EXPORT_FORMAT = 1
 TUNING_RUN = "tuning"
 """The folder, inside an export, in which `tune` keeps its run."""
 _CARD = "export.json"
-_LOADER = '''"""Loads the library beside this file, and calls it. It needs only the package apache-tvm."""
-
-import json
-import os
-from pathlib import Path
-
-FOLDER = Path(__file__).parent
-CARD = json.loads((FOLDER / "export.json").read_text())
-os.environ.setdefault("TVM_NUM_THREADS", str(CARD["threads"]))
-
-import numpy as np
-import tvm
-
-DEVICE = tvm.cuda() if CARD["tvm_target"]["kind"] == "cuda" else tvm.cpu()
-MAIN = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(FOLDER / CARD["library"])), DEVICE)["main"]
-
-
-def call(**inputs):
-    """From NumPy arrays by name to NumPy arrays by name."""
-    arrays = [np.asarray(inputs[own["name"]], own["dtype"], order="C") for own in CARD["inputs"]]
-    results = MAIN(*(tvm.runtime.tensor(array, DEVICE) for array in arrays))
-    results = [results] if hasattr(results, "numpy") else results
-    return {own["name"]: result.numpy() for own, result in zip(CARD["outputs"], results)}
-
-
-if __name__ == "__main__":
-    example = np.load(FOLDER / "inputs.npz")
-    for name, array in call(**{own["name"]: example[f"arr_{n}"] for n, own in enumerate(CARD["inputs"])}).items():
-        print(name, array.dtype, array.shape)
-'''
+_LOADER = Path(__file__).parent / "runtimes" / "export_loader.py"
 
 
 @dataclass(frozen=True)
@@ -149,7 +120,7 @@ def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) ->
             raise ModelFailure(f"the network did not compile: {failure}") from None
         out.mkdir(parents=True, exist_ok=True)
         (out / _CARD).write_text(json.dumps(card, indent=2) + "\n")
-        (out / "load.py").write_text(_LOADER)
+        shutil.copyfile(_LOADER, out / "load.py")
         for file in (*staging.iterdir(), *network.folder.glob("*.npz")):
             # Never written over in place: a program may have the old library loaded.
             (out / file.name).unlink(missing_ok=True)
