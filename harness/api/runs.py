@@ -63,7 +63,8 @@ def run_and_show(
     from harness.analysis.cells import FAILURES
     from harness.run.deadline import seconds_until
     from harness.run.execute import execute
-    from harness.store.folder import RunFolder, write_atomically
+    from harness.store.atomic import write_atomically
+    from harness.store.folder import RunFolder
     from harness.suite import load_suite
 
     only = None if only is None else options.names(only)

@@ -30,7 +30,7 @@ def results_console() -> "Console":
 
 
 def save(path: Path, data: bytes) -> None:
-    from harness.store.folder import write_atomically
+    from harness.store.atomic import write_atomically
 
     try:
         if path.exists() and not path.is_file():

@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from harness.errors import InputError
+from harness.store.atomic import write_atomically
 from harness.store.records import Finish, Manifest, Outcome, Profile, TaskFile, Trial, Versioned, now
 
 Record = TypeVar("Record", bound=Versioned)
@@ -30,20 +31,6 @@ class DamagedRecord(InputError):
 
 def cache_folder() -> Path:
     return Path(os.environ.get("TUNEBENCH_CACHE") or user_cache_path("tunebench"))
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Readers find the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_record(path: Path, record: Versioned) -> None:
