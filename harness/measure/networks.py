@@ -11,6 +11,7 @@ import numpy as np
 from harness.measure.link import Link
 from harness.measure.worker.networks import LoadedNetwork
 from harness.measure.worker.session import Session
+from harness.networks.example import Arrays
 from harness.networks.imported import ImportedNetwork
 from harness.runtimes.base import Runtime
 from harness.runtimes.tvm_library import TvmLibrary
@@ -26,6 +27,10 @@ class LoadedNetworks(ExitStack, ABC):
     @abstractmethod
     def load(self, name: str, create: Callable[[], Runtime]) -> tuple[list[np.ndarray], float]:
         """Returns the outputs of a first call, and about how long that took."""
+
+    @abstractmethod
+    def run(self, name: str, inputs: Arrays) -> list[np.ndarray]:
+        """The outputs of a loaded library of TVM's for other inputs. Its turns still take the example."""
 
     @abstractmethod
     def turn(self, name: str) -> float:
@@ -46,6 +51,10 @@ class LocalNetworks(LoadedNetworks):
         with worker.resumed():
             return worker.ask(LoadedNetwork.first_call, timeout=_LOADING_SECONDS)
 
+    def run(self, name: str, inputs: Arrays) -> list[np.ndarray]:
+        with (worker := self._loaded[name]).resumed():
+            return worker.ask(LoadedNetwork.run, inputs, timeout=_LOADING_SECONDS)
+
     def turn(self, name: str) -> float:
         with (worker := self._loaded[name]).resumed():
             return worker.ask(LoadedNetwork.turn, timeout=_LOADING_SECONDS)
@@ -65,6 +74,9 @@ class DeviceNetworks(LoadedNetworks):
         self._paths[name] = library.path
         outputs = self._link.ask(Session.run_network, library.path, self._network, timeout=_DEVICE_SECONDS)
         return outputs, self.turn(name)
+
+    def run(self, name: str, inputs: Arrays) -> list[np.ndarray]:
+        return self._link.ask(Session.run_on, self._paths[name], self._network, inputs, timeout=_DEVICE_SECONDS)
 
     def turn(self, name: str) -> float:
         return self._link.ask(Session.time_network, self._paths[name], self._network, timeout=_DEVICE_SECONDS)

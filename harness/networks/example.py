@@ -1,7 +1,7 @@
-"""A network's example inputs and the source framework's outputs for them, and how other outputs are judged."""
+"""Inputs of a network with its source's outputs for them: the example, and the further probes of the check."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,19 +11,39 @@ import numpy as np
 
 from harness.errors import InputError
 
-# TVM resizes images in float32, whatever their type.
-TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2, "bfloat16": 5e-2}
-"""The largest error allowed, as a share of an output's largest value, by the coarsest type in the network."""
+Arrays = dict[str, np.ndarray]
+TYPES = (
+    *("float16", "bfloat16", "float32", "float64", "bool"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+)
+"""Those that a network may take and give."""
 _SIGNATURE = "signature.json"
+_PROBES = "probes"
+_EXAMPLE = "the example"
 
 
-def tolerance_for(dtypes: Iterable[object]) -> float:
-    """A network of integers alone must be exact."""
-    return max((TOLERANCES.get(str(dtype).removeprefix("torch."), 0) for dtype in dtypes), default=0)
+@dataclass(frozen=True)
+class IndexRange:
+    """What an input may hold, both ends included. Each end has the input's shape, or broadcasts to it."""
+
+    low: np.ndarray
+    high: np.ndarray
 
 
-def is_float(dtype: Any) -> bool:
-    return "float" in str(np.dtype(dtype))
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    """Says what its inputs are like."""
+    inputs: Arrays
+    outputs: Arrays
+
+    @property
+    def is_example(self) -> bool:
+        return self.name == _EXAMPLE
+
+    def save(self, folder: Path) -> None:
+        for side, arrays in (("inputs", self.inputs), ("outputs", self.outputs)):
+            np.savez(folder / f"{side}.npz", *map(_storable, arrays.values()))
 
 
 def _storable(array: np.ndarray) -> np.ndarray:
@@ -32,33 +52,53 @@ def _storable(array: np.ndarray) -> np.ndarray:
 
 
 def read_signature(folder: Path) -> dict[str, Any]:
-    """The name, shape and type of each of the `inputs` and `outputs`, and the `tolerance`."""
+    """The name, shape and type of each of the `inputs` and `outputs`, an index's `range`, and the `tolerance`."""
     return json.loads((folder / _SIGNATURE).read_text())
 
 
-def read_side(folder: Path, side: str) -> dict[str, np.ndarray]:
+def read_side(folder: Path, side: str, inner: str = "") -> Arrays:
     described = read_signature(folder)[side]
-    with np.load(folder / f"{side}.npz") as stored:
-        return {own["name"]: stored[f"arr_{n}"].astype(own["dtype"], copy=False) for n, own in enumerate(described)}
+    with np.load(folder / inner / f"{side}.npz") as stored:
+        return {
+            tensor["name"]: stored[f"arr_{number}"].astype(tensor["dtype"], copy=False)
+            for number, tensor in enumerate(described)
+        }
+
+
+def save_probes(probes: Iterable[Probe], folder: Path) -> None:
+    for number, probe in enumerate(probes):
+        (place := folder / _PROBES / f"{number:03}").mkdir(parents=True)
+        probe.save(place)
+        (place / "name").write_text(probe.name, encoding="utf-8")
+
+
+def read_probes(folder: Path) -> Iterator[Probe]:
+    for place in sorted(folder.glob(f"{_PROBES}/*")):
+        sides = [read_side(folder, side, f"{_PROBES}/{place.name}") for side in ("inputs", "outputs")]
+        yield Probe((place / "name").read_text(encoding="utf-8"), *sides)
 
 
 @dataclass(frozen=True)
 class Example:
-    inputs: dict[str, np.ndarray]
-    outputs: dict[str, np.ndarray]
+    inputs: Arrays
+    outputs: Arrays
     tolerance: float
 
-    def _signature(self) -> dict[str, Any]:
-        described = {
-            side: [{"name": name, "shape": list(own.shape), "dtype": str(own.dtype)} for name, own in arrays.items()]
-            for side, arrays in (("inputs", self.inputs), ("outputs", self.outputs))
-        }
-        return described | {"tolerance": self.tolerance}
+    @property
+    def probe(self) -> Probe:
+        return Probe(_EXAMPLE, self.inputs, self.outputs)
 
-    def save(self, folder: Path) -> None:
-        np.savez(folder / "inputs.npz", *map(_storable, self.inputs.values()))
-        np.savez(folder / "outputs.npz", *map(_storable, self.outputs.values()))
-        (folder / _SIGNATURE).write_text(json.dumps(self._signature(), indent=2) + "\n")
+    def save(self, folder: Path, ranges: Mapping[str, IndexRange]) -> None:
+        def described(arrays: Arrays) -> list[dict[str, Any]]:
+            return [{"name": name, "shape": list(a.shape), "dtype": str(a.dtype)} for name, a in arrays.items()]
+
+        inputs = described(self.inputs)
+        for tensor in inputs:
+            if bounds := ranges.get(tensor["name"]):
+                tensor["range"] = [bounds.low.tolist(), bounds.high.tolist()]
+        signature = {"inputs": inputs, "outputs": described(self.outputs), "tolerance": self.tolerance}
+        self.probe.save(folder)
+        (folder / _SIGNATURE).write_text(json.dumps(signature, indent=2) + "\n")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -77,9 +117,6 @@ class Example:
                     "from a right one; give inputs that suit the network, as in inputs: example.npz"
                 )
 
-    def mismatch(self, outputs: Sequence[np.ndarray]) -> tuple[float | None, str | None]:
-        return compare_outputs(outputs, list(self.outputs.values()), self.tolerance)
-
 
 def flat_arrays(result: Any) -> list[np.ndarray]:
     """The tensors in what a network returned, in order."""
@@ -89,34 +126,3 @@ def flat_arrays(result: Any) -> list[np.ndarray]:
         return [result.numpy()]
     parts = result.values() if isinstance(result, Mapping) else result if isinstance(result, Sequence) else ()
     return [array for part in parts if not isinstance(part, str) for array in flat_arrays(part)]
-
-
-def _float_error(got: np.ndarray, want: np.ndarray) -> float | None:
-    finite = np.isfinite(want)
-    if not np.array_equal(got[~finite], want[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
-        return None
-    # A mask's stand-in for minus infinity would dwarf every real value.
-    usual = np.abs(want[finite & (np.abs(want) < 1e30)]).max(initial=np.finfo(np.float32).tiny)
-    scale = np.maximum(usual, np.abs(want[finite]))
-    return float((np.abs(got[finite] - want[finite]) / scale).max(initial=0))
-
-
-def compare_outputs(
-    outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], tolerance: float = TOLERANCES["float32"]
-) -> tuple[float | None, str | None]:
-    """The largest error, and what is wrong if anything is. For integers it is the share of entries that differ."""
-    shapes, wanted = [array.shape for array in outputs], [array.shape for array in expected]
-    if shapes != wanted:
-        return None, f"the outputs have shapes {shapes}, where the source framework gives {wanted}"
-    worst, problem = 0.0, ""
-    for got, want in zip(outputs, expected, strict=True):
-        if is_float(want.dtype):
-            error = _float_error(got.astype(np.float64), want.astype(np.float64))
-            words = "by {:.2g} of its largest value"
-        else:
-            error, words = np.count_nonzero(got != want) / max(want.size, 1), "in {:.2g} of its entries"
-        if error is None:
-            return None, "the output has NaN or infinity in other places than the source framework's"
-        if error > worst:
-            worst, problem = error, f"the output is off {words.format(error)}; at most {tolerance:.2g} is allowed"
-    return worst, problem if worst > tolerance else None

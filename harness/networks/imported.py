@@ -1,7 +1,11 @@
 """A network after import: its files, in a scratch folder."""
 
-from collections.abc import Sequence
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +13,8 @@ import numpy as np
 from filelock import FileLock
 
 from cost_models import Task
-from harness.networks.example import Example, read_side, read_signature
+from harness.networks.check.judging import Judge, Verdict
+from harness.networks.example import Arrays, Example, Probe, read_probes, read_side, read_signature
 from harness.store.records import Recipe, digest
 from harness.suite import SuiteFile
 from harness.suite.schema import NetworkSpec
@@ -25,6 +30,7 @@ class ImportedNetwork:
     recipe: Recipe = field(default_factory=Recipe)
     error: float | None = None
     """Against the source framework, before any tuning."""
+    checked_inputs: int = 0
 
     @property
     def module(self) -> Path:
@@ -59,6 +65,41 @@ class ImportedNetwork:
     def inputs(self) -> list[np.ndarray]:
         return list(read_side(self.folder, "inputs").values())
 
+    def probes(self) -> Iterator[Probe]:
+        """The further inputs that it was checked on."""
+        return read_probes(self.folder)
+
     def mismatch(self, outputs: Sequence[np.ndarray]) -> tuple[float | None, str | None]:
-        """The relative error against the source framework, and what is wrong if it is too large."""
-        return self.example().mismatch(outputs)
+        """The error of these outputs for the example, and what is wrong if it is too large."""
+        example = self.example()
+        return _found(Judge(example, self._sensitivity).on(example.probe, outputs))
+
+    def mismatch_on_all(self, run: Callable[[Arrays], Sequence[np.ndarray]]) -> tuple[float | None, str | None]:
+        """The same for a library, on the example and on every probe."""
+        example = self.example()
+        results = ((probe, run(probe.inputs)) for probe in chain([example.probe], self.probes()))
+        return _found(Judge(example, self._sensitivity).on_all(results))
+
+    def _sensitivity(self, probe: Probe, scales: Mapping[str, float]) -> Mapping[str, float]:
+        from harness.networks.sources.opening import open_source
+
+        return kept_sensitivity(
+            self.folder, probe, lambda: open_source(self.spec, self.source).sensitivity(probe, scales)
+        )
+
+
+def kept_sensitivity(folder: Path, probe: Probe, find: Callable[[], Mapping[str, float]]) -> Mapping[str, float]:
+    """It takes the source and several runs of it, so it is found once for all of a network's libraries."""
+    path = folder / f"sensitivity-{digest(probe.name, input_digests(probe.inputs.values()))}.json"
+    with FileLock(folder / "sensitivity.lock"):
+        if not path.exists():
+            path.write_text(json.dumps(find()))
+        return json.loads(path.read_text())
+
+
+def input_digests(arrays: Iterable[np.ndarray]) -> list[str]:
+    return [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
+
+
+def _found(verdict: Verdict) -> tuple[float | None, str | None]:
+    return verdict.error if math.isfinite(verdict.error) else None, verdict.problem

@@ -1,40 +1,54 @@
 """Imports a network into TVM, checks it against its source, and finds its tasks. Runs in a worker."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tvm
 
 from cost_models.programs.sketching import module_key
 from cost_models.programs.task import Device, Task
 from harness.errors import InputError, summary
-from harness.networks import checking, graph, pipeline
-from harness.networks.imported import ImportedNetwork
-from harness.networks.sources.base import NetworkSource
+from harness.networks import graph, pipeline
+from harness.networks.check.culprit import first_differing_operator
+from harness.networks.check.judging import Judge, Verdict
+from harness.networks.check.untuned import untuned_outputs
+from harness.networks.example import Arrays, IndexRange, Probe, save_probes
+from harness.networks.frontends.refusals import data_dependent
+from harness.networks.frontends.values import is_tensor, operator_name, shape_of
+from harness.networks.imported import ImportedNetwork, kept_sensitivity
+from harness.networks.passes import indices
+from harness.networks.sources.opening import open_source
 from harness.store.records import Recipe
 from harness.suite import SuiteFile
 from harness.suite.schema import NetworkSpec
 
 
-def _open_source(spec: NetworkSpec, suite: SuiteFile) -> NetworkSource:
-    if spec.onnx:
-        from harness.networks.sources.onnx_source import OnnxSource
+def _require_fixed_shapes(module: tvm.IRModule) -> None:
+    def require(node: Any) -> None:
+        if isinstance(node, tvm.relax.Call) and is_tensor(node) and shape_of(node) is None:
+            raise data_dependent(operator_name(node).removeprefix("relax."))
 
-        return OnnxSource(spec, suite)
-    from harness.networks.sources.torch_source import TorchSource
-
-    return TorchSource(spec, suite)
+    tvm.relax.analysis.post_order_visit(module["main"], require)
+    if tvm.relax.analysis.defined_symbolic_vars(module["main"]):
+        raise InputError("the network has a shape that depends on the data")
 
 
 class Importer:
     """Holds a network's source, and the module of the recipe that was tried last."""
 
-    def __init__(self, spec: NetworkSpec, suite: SuiteFile) -> None:
-        self._suite, self._source = suite, _open_source(spec, suite)
+    def __init__(self, spec: NetworkSpec, suite: SuiteFile, folder: Path) -> None:
+        self._suite, self._source, self._folder = suite, open_source(spec, suite), folder
+        self._judge = Judge(self._source.example, self._sensitivity)
         self._converted: dict[str, tvm.IRModule] = {}
+        self._ranges: dict[str, IndexRange] = {}
+        self._probes: list[Probe] = []
         self._module: tvm.IRModule = None
         self._recipe = Recipe()
         self._error: float | None = None
+        folder.mkdir(parents=True, exist_ok=True)
 
     def require_usable_example(self) -> None:
         self._source.example.require_usable(self._source.is_generated)
@@ -42,17 +56,21 @@ class Importer:
     def optional_passes(self) -> list[str]:
         return pipeline.optional_passes()
 
-    def convert(self, frontend: str) -> None:
-        if frontend in self._converted:
+    def has_branches(self) -> bool:
+        return self._source.has_branches()
+
+    def convert(self, recipe: Recipe) -> None:
+        if recipe.frontend in self._converted:
             return
-        module = self._source.by_tvm() if frontend == "tvm" else self._source.convert()
-        if tvm.relax.analysis.defined_symbolic_vars(module["main"]):
-            raise InputError("the network has a shape that depends on the data")
-        self._converted = {frontend: module}
+        module = self._source.by_tvm() if recipe.frontend == "tvm" else self._source.convert(recipe.pipeline)
+        _require_fixed_shapes(module)
+        names = list(self._source.example.inputs)
+        self._ranges = {names[place]: bounds for place, bounds in indices.input_ranges(module).items()}
+        self._converted = {recipe.frontend: indices.guard(module) if recipe.guards_indices else module}
 
     def fuse(self, recipe: Recipe) -> None:
         """It goes on without any pass that raises an error."""
-        self.convert(recipe.frontend)
+        self.convert(recipe)
         try:
             converted, depth = self._converted[recipe.frontend], self._source.spec.fusion_depth
             self._module = pipeline.fuse(converted, depth, recipe.omitted, recipe.pipeline)
@@ -60,10 +78,29 @@ class Importer:
             return self.fuse(recipe.without([failure.name], f"it fails with {failure.reason}"))
         self._recipe, self._error = recipe.model_copy(update={"revision": self._source.spec.revision}), None
 
-    def mismatch(self) -> str | None:
-        example = self._source.example
-        self._error, mismatch = example.mismatch(checking.untuned_outputs(self._module, example))
-        return mismatch
+    def _sensitivity(self, probe: Probe, scales: Mapping[str, float]) -> Mapping[str, float]:
+        return kept_sensitivity(self._folder, probe, lambda: self._source.sensitivity(probe, scales))
+
+    def _all_probes(self) -> list[Probe]:
+        self._probes = self._probes or [self._source.example.probe, *self._source.probes(self._ranges)]
+        return self._probes
+
+    def verdict(self) -> Verdict:
+        probes = self._all_probes()
+        outputs = untuned_outputs(self._module, [probe.inputs for probe in probes])
+        verdict = self._judge.on_all(zip(probes, outputs, strict=True))
+        self._error = verdict.error
+        return verdict
+
+    def culprit(self, recipe: Recipe, verdict: Verdict) -> str | None:
+        """The first operator that differs, on the input that the verdict names."""
+
+        def run(results: Sequence[str], inputs: Arrays) -> list[np.ndarray]:
+            converted = indices.guard(self._source.convert(recipe.pipeline, results))
+            return untuned_outputs(pipeline.fuse(converted, None, recipe.omitted, recipe.pipeline), [inputs])[0]
+
+        probe = next(probe for probe in self._all_probes() if probe.name == verdict.probe)
+        return first_differing_operator(self._source, probe, run)
 
     def tasks(self, devices: list[Device]) -> list[list[Task]]:
         """On each device."""
@@ -82,18 +119,18 @@ class Importer:
             except Exception as error:
                 raise InputError(f"TVM cannot compile this network for {device.name}: {summary(error)}") from error
 
-    def save(self, folder: Path) -> ImportedNetwork:
-        folder.mkdir(parents=True)
-        spec = self._source.spec
+    def save(self) -> ImportedNetwork:
+        spec, folder = self._source.spec, self._folder
         if spec.source is None:
             # Computed weights may differ in their last bit from run to run, so a built-in is known by its shape.
             identity = f"{spec.name} {spec.variant}"
         else:
             identity = module_key(self._module) if self._recipe.pipeline == 1 else self._source.digest()
         short = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        network = ImportedNetwork(folder, short, spec, self._suite, self._recipe, self._error)
+        network = ImportedNetwork(folder, short, spec, self._suite, self._recipe, self._error, len(self._probes))
         graph.write_module(self._module, network.module)
-        self._source.example.save(folder)
+        self._source.example.save(folder, self._ranges)
+        save_probes(self._probes[1:], folder)
         return network
 
 
@@ -101,6 +138,6 @@ def import_network(
     spec: NetworkSpec, suite: SuiteFile, devices: list[Device], folder: Path
 ) -> tuple[ImportedNetwork, list[list[Task]]]:
     """In this process, by the usual recipe, and unchecked."""
-    importer = Importer(spec, suite)
+    importer = Importer(spec, suite, folder)
     importer.fuse(Recipe())
-    return importer.save(folder), importer.tasks(devices)
+    return importer.save(), importer.tasks(devices)

@@ -1,5 +1,6 @@
 """Imports a suite's networks in workers, and finds a recipe by which each gives its source's outputs."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cost_models import Device, Task
 from harness.errors import InputError
+from harness.networks.check.judging import Verdict
 from harness.networks.imported import ImportedNetwork
 from harness.store.records import Recipe
 from harness.suite import SuiteFile
@@ -23,30 +25,32 @@ _STEP_SECONDS = 3600
 _TORCH_FRONTEND = "harness.networks.frontends.from_torch"
 _OTHER_FORM = "It may work in another form (onnx, pt2 or python)"
 # All other passes of the first version are TVM's own.
-_TVM_ALONE = Recipe(pipeline=1, frontend="tvm").without(
+_TVM_ALONE = Recipe(pipeline=1, frontend="tvm", is_guarded=True).without(
     ["clips", "reshapes", "transposes", "fast arithmetic"], "the suite says passes: tvm"
 )
 
 
 def preload_sources(specs: Iterable[NetworkSpec], workers: ForkServer) -> None:
     for spec in specs:
-        modules = ["harness.networks.frontends.from_onnx"] if spec.onnx else ["torch._dynamo", _TORCH_FRONTEND]
+        modules = (
+            ["harness.networks.frontends.from_onnx"] if spec.onnx else ["torch._dynamo", "networkx", _TORCH_FRONTEND]
+        )
         modules += ["harness.networks.sources.builtin"] * (not spec.source and spec.name in BUILT_IN)
         workers.preload("harness.networks.importing", *modules, *["harness.networks.sources.hub"] * bool(spec.hf))
 
 
-def _importer(spec: NetworkSpec, source: SuiteFile) -> "Importer":
+def _importer(spec: NetworkSpec, source: SuiteFile, folder: Path) -> "Importer":
     from harness.networks.importing import Importer
 
-    return Importer(spec, source)
+    return Importer(spec, source, folder)
 
 
 class _Import:
     """The importer's worker, which is started again if a pass takes it down."""
 
     def __init__(self, spec: NetworkSpec, source: SuiteFile, workers: ForkServer) -> None:
-        self._spec = spec
-        self._start = partial(ObjectWorker, workers, partial(_importer, spec, source), _STEP_SECONDS)
+        self._spec, folder = spec, Path(tempfile.mkdtemp(dir=workers.scratch)) / "network"
+        self._start = partial(ObjectWorker, workers, partial(_importer, spec, source, folder), _STEP_SECONDS)
         self.worker = self._start()
 
     def ask(self, step: Callable[["Importer"], Any]) -> Any:
@@ -54,60 +58,75 @@ class _Import:
             self.worker = self._start()
         return self.worker.ask(step, timeout=_STEP_SECONDS)
 
-    def problem(self, recipe: Recipe) -> str | None:
-        """What is wrong with the network that this recipe makes."""
+    def verdict(self, recipe: Recipe) -> Verdict:
+        """On the network that this recipe makes."""
         try:
-            self.ask(lambda own: own.fuse(recipe))
-            return self.ask(lambda own: own.mismatch())
+            self.ask(lambda importer: importer.fuse(recipe))
+            return self.ask(lambda importer: importer.verdict())
         except WorkerFailure as failure:
-            return f"it fails with {failure}"
+            return Verdict(math.inf, f"it fails with {failure}")
+
+    def _explained(self, recipe: Recipe, verdict: Verdict) -> str:
+        """Its problem, with the cause as far as that can be found."""
+        if verdict.is_rounding:
+            return f"{verdict.problem}. Rounding alone moves the source as far; if that will do, set its tolerance"
+        culprit = None
+        if verdict.probe and recipe.frontend != "tvm":
+            with suppress(WorkerFailure, InputError):
+                culprit = self.ask(lambda importer: importer.culprit(recipe, verdict))
+        return f"{verdict.problem}. The first operator that differs is {culprit}" if culprit else str(verdict.problem)
 
     def settle_passes(self, usual: Recipe) -> None:
         """Leaves the worker with a right network, by as many passes as can be used."""
         try:
-            self.ask(lambda own: own.convert(usual.frontend))
+            self.ask(lambda importer: importer.convert(usual))
         except WorkerFailure as failure:
             raise InputError(f"TVM cannot import this network: {failure}. {_OTHER_FORM}") from None
-        if (problem := self.problem(usual)) is None:
+        if (problem := self.verdict(usual).problem) is None:
             return
-        names = self.ask(lambda own: own.optional_passes())
+        names = self.ask(lambda importer: importer.optional_passes())
         plain = usual.without(names, f"with the passes, {problem}")
-        if own_problem := self.problem(plain):
-            advice = "If the network is that sensitive to rounding, set its tolerance. " * ("is off" in own_problem)
-            raise InputError(f"as TVM imports this network, before any tuning, {own_problem}. {advice}{_OTHER_FORM}")
-        if all(self.problem(usual.without([name], f"with it, {problem}")) for name in names):
-            self.problem(plain)
+        if (verdict := self.verdict(plain)).problem:
+            raise InputError(
+                f"as TVM imports this network, before any tuning, {self._explained(plain, verdict)}. {_OTHER_FORM}"
+            )
+        if all(self.verdict(usual.without([name], f"with it, {problem}")).problem for name in names):
+            self.verdict(plain)
 
     def settle(self) -> None:
-        self.ask(lambda own: own.require_usable_example())
+        self.ask(lambda importer: importer.require_usable_example())
         if self._spec.passes == "tvm":
             return self.settle_passes(_TVM_ALONE)
         try:
             self.settle_passes(Recipe())
         except InputError as refusal:
+            if not self.ask(lambda importer: importer.has_branches()):
+                raise
             try:
-                # TVM's frontend by itself takes a few things that ours does not, such as branches.
+                # TVM's frontend by itself takes branches, which ours does not.
                 self.settle_passes(Recipe(frontend="tvm").without(["conversion"], str(refusal).partition(". ")[0]))
             except InputError:
                 raise refusal from None
 
+    def require_right(self, recipe: Recipe) -> None:
+        """For a stored run that an earlier release checked on one input alone."""
+        if (verdict := self.verdict(recipe)).problem:
+            raise InputError(
+                f"as the release that tuned it compiled this network, {self._explained(recipe, verdict)}. Tune it again"
+            )
+
 
 @contextmanager
-def _importing(source: SuiteFile, index: int, workers: ForkServer, recipe: Recipe | None) -> Iterator[_Import]:
-    spec = source.suite.networks[index]
-    spec = spec.model_copy(update={"revision": recipe.revision}) if recipe else spec
+def _importing(source: SuiteFile, index: int, workers: ForkServer, revision: str | None) -> Iterator[_Import]:
+    spec = source.suite.networks[index].model_copy(update={"revision": revision})
     preload_sources([spec], workers)
     with source.blaming(("networks", index)):
         try:
-            own = _Import(spec, source, workers)
+            importing = _Import(spec, source, workers)
             try:
-                if recipe:
-                    own.ask(lambda importer: importer.fuse(recipe))
-                else:
-                    own.settle()
-                yield own
+                yield importing
             finally:
-                own.worker.stop()
+                importing.worker.stop()
         except WorkerFailure as failure:
             raise InputError(f"cannot load {getattr(spec, spec.source or 'name')}: {failure}") from None
 
@@ -117,28 +136,35 @@ def load_tasks(
 ) -> list[list[Task]]:
     """The tasks on each device, for a caller that will not run the whole network, and so needs no check."""
     spec = source.suite.networks[index]
+    with _importing(source, index, workers, spec.revision) as importing:
 
-    def by(recipe: Recipe) -> list[list[Task]]:
-        with _importing(source, index, workers, recipe.model_copy(update={"revision": spec.revision})) as own:
-            return own.ask(lambda importer: importer.tasks(devices))
+        def by(recipe: Recipe) -> list[list[Task]]:
+            importing.ask(lambda importer: importer.fuse(recipe))
+            return importing.ask(lambda importer: importer.tasks(devices))
 
-    if spec.passes == "tvm":
-        return by(_TVM_ALONE)
-    try:
-        return by(Recipe(pipeline=pipeline, frontend="tvm" if pipeline == 1 else "own"))
-    except InputError as refusal:
-        with suppress(InputError):
+        if spec.passes == "tvm":
+            return by(_TVM_ALONE.model_copy(update={"is_guarded": Recipe(pipeline=pipeline).guards_indices}))
+        try:
+            return by(Recipe(pipeline=pipeline, frontend="tvm" if pipeline == 1 else "own"))
+        except InputError:
+            if not importing.ask(lambda importer: importer.has_branches()):
+                raise
             return by(Recipe(pipeline=pipeline, frontend="tvm"))
-        raise refusal from None
 
 
 def load_network(
     source: SuiteFile, index: int, devices: list[Device], workers: ForkServer, recipe: Recipe | None = None
 ) -> tuple[ImportedNetwork, list[list[Task]]]:
-    """The network's files, and its tasks on each device. With a stored run's `recipe`, it is not checked again."""
-    folder = Path(tempfile.mkdtemp(dir=workers.scratch)) / "network"
-    with _importing(source, index, workers, recipe) as own:
-        tasks = own.ask(lambda importer: importer.tasks(devices))
+    """The network's files, and its tasks on each device. `recipe` is a stored run's, which is followed."""
+    revision = recipe.revision if recipe else source.suite.networks[index].revision
+    with _importing(source, index, workers, revision) as importing:
+        if recipe is None:
+            importing.settle()
+        elif recipe.guards_indices:
+            importing.ask(lambda importer: importer.fuse(recipe))
+        else:
+            importing.require_right(recipe)
+        tasks = importing.ask(lambda importer: importer.tasks(devices))
         if not recipe:
-            own.ask(lambda importer: importer.require_buildable(devices))
-        return own.ask(lambda importer: importer.save(folder)), tasks
+            importing.ask(lambda importer: importer.require_buildable(devices))
+        return importing.ask(lambda importer: importer.save()), tasks

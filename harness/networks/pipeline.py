@@ -17,6 +17,7 @@ from harness.networks.passes import (
     reshapes,
     rewrites,
     scales,
+    sums,
     weights,
 )
 from harness.store.records import GRAPH_PIPELINE
@@ -42,6 +43,7 @@ def _steps(version: int, omitted: Collection[str]) -> list[Step]:
         *[(None, transform.FoldBatchnormToConv2D())] * is_first,
         *[("double norms", rewrites.spell_out_double_norms)] * (not is_first),
         ("constant folding", transform.FoldConstant()),
+        *[(None, sums.in_stages)] * (version > 3),
         *[("scale folding", scales.fold_scales), ("half products", products.narrow_products)] * (not is_first),
         (None, transform.DecomposeOpsForInference()),
         ("clips", rewrites.spell_out_clips),

@@ -2,11 +2,14 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cost_models import Task
+from harness.networks.example import Arrays
 from harness.runtimes.base import Deployment, Runtime
 from harness.store.records import Trial
 
@@ -35,11 +38,21 @@ class TvmLibrary(Runtime):
             options = {"workspace_dir": scratch} | ({"cc": self._linker} if self._linker else {})
             graph.compile_module(module, self.deployment.device.target).export_library(str(self.path), **options)
 
-    def load(self) -> Callable[[], Any]:
+    @cached_property
+    def _main(self) -> Callable[..., Any]:
         import tvm
 
         from harness.threads import use_threads
 
         use_threads(self.threads)
-        main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), tvm.cpu())["main"]
-        return partial(main, *map(tvm.runtime.tensor, self.network.inputs()))
+        return tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), tvm.cpu())["main"]
+
+    def load(self) -> Callable[[], Any]:
+        import tvm
+
+        return partial(self._main, *map(tvm.runtime.tensor, self.network.inputs()))
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        import tvm
+
+        return self.outputs(self._main(*map(tvm.runtime.tensor, inputs.values())))

@@ -14,8 +14,8 @@ from harness.suite import Suite
 from harness.suite.schema import LatencyTarget
 
 RUN_FORMAT = 2
-GRAPH_PIPELINE = 3
-"""Raised whenever the graph passes come to give other kernels."""
+GRAPH_PIPELINE = 4
+"""Raised whenever the frontends or the graph passes come to give other kernels."""
 PHASES = ("loading", "proposing", "features", "predicting", "updating", "building", "measuring")
 COPY = "(copy)"
 """In the final timings, the name of a second copy of one tuned library."""
@@ -79,6 +79,12 @@ class Recipe(BaseModel):
     """The passes that were left out, each with its reason."""
     revision: str | None = None
     """The commit of a published model."""
+    is_guarded: bool = False
+    """Asks for `guards_indices` with the passes of an earlier version, as TVM's own are."""
+
+    @property
+    def guards_indices(self) -> bool:
+        return self.is_guarded or self.pipeline > 3
 
     def without(self, passes: list[str], reason: str) -> Self:
         return self.model_copy(update={"omitted": self.omitted | dict.fromkeys(passes, reason)})

@@ -92,12 +92,12 @@ def branching():
     return Apply(lambda x: x if x.sum() > 0 else -x), torch.randn(4)
 
 
-def _random(*shape):
+def random_array(*shape):
     return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
 
 
 _BYTES = {
-    "w": (_random(4, 4, 3, 3) * 40).clip(-127, 127).astype(np.int8),
+    "w": (random_array(4, 4, 3, 3) * 40).clip(-127, 127).astype(np.int8),
     "step": np.float32(0.03),
     "fine": np.array([0.002, 0.001, 0.003, 0.002], np.float32),
     "coarse": np.float32(0.025),
@@ -106,19 +106,19 @@ _BYTES = {
 }
 _IMAGES = "(float[1,4,6,6] x) => (float[1,4,6,6] y)"
 GRAPHS = {
-    "non_zero": ("(float[4,8] x) => (int64[2,N] y) { p = MatMul(x, w)  y = NonZero(p) }", {"w": _random(8, 8)}),
+    "non_zero": ("(float[4,8] x) => (int64[2,N] y) { p = MatMul(x, w)  y = NonZero(p) }", {"w": random_array(8, 8)}),
     "scatter": (
         "(float[4,8] x, float[2,8] rows) => (float[4,8] y) { p = MatMul(x, w)  y = ScatterND(p, at, rows) }",
-        {"w": _random(8, 8), "at": np.array([[1], [3]])},
+        {"w": random_array(8, 8), "at": np.array([[1], [3]])},
     ),
-    "root": ("(float[n,8] x) => (float[n,8] y) { l = Log(x)  y = MatMul(l, w) }", {"w": _random(8, 8)}),
+    "root": ("(float[n,8] x) => (float[n,8] y) { l = Log(x)  y = MatMul(l, w) }", {"w": random_array(8, 8)}),
     "stated_shape": (
         "(float[1,4,5,5] x) => (float[1,2,10,10] y) { y = ConvTranspose<strides=[2,2], output_shape=[10,10]>(x, w) }",
-        {"w": _random(4, 2, 3, 3)},
+        {"w": random_array(4, 2, 3, 3)},
     ),
     "same_upper": (
         '(float[1,4,5,5] x) => (float[1,2,10,10] y) { y = ConvTranspose<strides=[2,2], auto_pad="SAME_UPPER">(x, w) }',
-        {"w": _random(4, 2, 3, 3)},
+        {"w": random_array(4, 2, 3, 3)},
     ),
     "dequantised": (
         _IMAGES
@@ -137,7 +137,7 @@ GRAPHS = {
     "dynamic": (
         """(float[4,8] x) => (float[4,4] y) { q, scale, zero = DynamicQuantizeLinear(x)
             p = MatMulInteger(q, w, zero)  f = Cast<to=1>(p)  y = Mul(f, scale) }""",
-        {"w": (_random(8, 4) * 40).astype(np.int8)},
+        {"w": (random_array(8, 4) * 40).astype(np.int8)},
     ),
     "ties": (
         "(float[6] x) => (int8[6] y) { n = Mul(x, none)  t = Add(n, halves)  y = QuantizeLinear(t, one, zero) }",
@@ -146,19 +146,22 @@ GRAPHS = {
     ),
     "half": (
         "(float16[4,512] x) => (float16[4,8] y) { p = MatMul(x, w)  y = Tanh(p) }",
-        {"w": (_random(512, 8) / 30).astype(np.float16)},
+        {"w": (random_array(512, 8) / 30).astype(np.float16)},
     ),
     "attention": ("(float[1,2,4,8] x) => (float[1,2,4,8] y) { y = Attention<is_causal=1>(x, x, x) }", {}),
     "tokens": (
         "(int64[1,64] ids) => (float[1,64,4] y) { narrow = Cast<to=6>(ids)  y = Gather(table, narrow) }",
-        {"table": _random(500, 4)},
+        {"table": random_array(500, 4)},
     ),
 }
 
 
-def write_onnx(name, folder):
-    text, constants = GRAPHS[name]
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {23 if name == "attention" else 17}]> g {text}')
+def save_graph(name, text, constants, opset, folder):
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(own), key) for key, own in constants.items())
     onnx.save(model, folder / f"{name}.onnx")
     return f"{name}.onnx"
+
+
+def write_onnx(name, folder):
+    return save_graph(name, *GRAPHS[name], 23 if name == "attention" else 17, folder)

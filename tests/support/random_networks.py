@@ -168,12 +168,16 @@ def random_choices(tasks, device, seed):
     return list(choices.values())
 
 
-def tuned_mismatch(files, tasks, device, seed=0):
+def tuned_library(files, tasks, device, seed=0):
     """Call in a worker."""
     choices = random_choices(tasks, device, seed)
     library = TvmLibrary(Deployment(files, device), files.folder / "tuned", tasks, choices)
     library.prepare()
-    return files.mismatch(library.outputs(library.load()()))[1]
+    return library
+
+
+def tuned_mismatch(files, tasks, device, seed=0):
+    return files.mismatch_on_all(tuned_library(files, tasks, device, seed).run)[1]
 
 
 def check_seed(seed, form, folder, device, workers):

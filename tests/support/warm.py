@@ -21,6 +21,7 @@ _MODULES = [
     *("harness.run.finish.networks", "harness.networks.importing", "harness.networks.sources.builtin"),
     *(
         "torch._dynamo",
+        "networkx",
         "harness.networks.frontends.from_torch",
         "onnxscript",
         "lightgbm",

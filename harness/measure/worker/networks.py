@@ -7,7 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.measure import timing
+from harness.networks.example import Arrays
 from harness.runtimes.base import Runtime
+from harness.runtimes.tvm_library import TvmLibrary
 from harness.threads import free_cpus
 from harness.topology import pin, pinned, this_topology
 
@@ -40,6 +42,10 @@ class LoadedNetwork:
         outputs = [np.array(array) for array in self._runtime.outputs(results.pop())]
         settle(self._call, seconds)
         return outputs, seconds
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        assert isinstance(self._runtime, TvmLibrary)
+        return self._runtime.run(inputs)
 
     def turn(self) -> float:
         with pinned(free_cpus()):

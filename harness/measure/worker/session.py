@@ -1,6 +1,7 @@
 """A worker's session with a device behind TVM's RPC, or with this machine's GPU. It needs only TVM's runtime."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from harness.measure import timing
 from harness.measure.tracker import look_up
-from harness.networks.example import flat_arrays
+from harness.networks.example import Arrays, flat_arrays
 from harness.networks.imported import ImportedNetwork
 
 TEXT_BYTES = 8192
@@ -104,6 +105,18 @@ class Session:
         """Its outputs."""
         return flat_arrays(self._machine(path, network).get_outputs("main"))
 
+    def run_on(self, path: Path, network: ImportedNetwork, inputs: Arrays) -> list[np.ndarray]:
+        """Its outputs for other inputs than the example, which is then set again."""
+        machine = self._machine(path, network)
+        self._set_inputs(machine, inputs.values())
+        machine.invoke_stateful("main")
+        outputs = flat_arrays(machine.get_outputs("main"))
+        self._set_inputs(machine, network.inputs())
+        return outputs
+
+    def _set_inputs(self, machine: Any, arrays: Iterable[np.ndarray]) -> None:
+        machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in arrays))
+
     def time_network(self, path: Path, network: ImportedNetwork) -> float:
         timer = partial(self._machine(path, network).time_evaluator, "invoke_stateful", self.device)
 
@@ -120,7 +133,7 @@ class Session:
 
         if path not in self._machines:
             machine = VirtualMachine(self.load(path), self.device)
-            machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in network.inputs()))
+            self._set_inputs(machine, network.inputs())
             machine.invoke_stateful("main")
             self._machines[path] = machine
         return self._machines[path]

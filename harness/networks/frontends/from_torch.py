@@ -1,29 +1,42 @@
 """Converts an exported PyTorch program, with PyTorch's rules for types. What is constant, PyTorch itself computes."""
 
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from inspect import isfunction
 from typing import Any
 
+import numpy as np
 import torch
 import tvm
 from torch import fx
-from torch.utils._pytree import tree_leaves
+from torch._decomp import decomposition_table
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_flatten, tree_leaves
 from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
 from harness.errors import InputError, summary
-from harness.networks.frontends.refusals import data_dependent, unsupported
-from harness.networks.frontends.torch_operators import CONVERTERS, from_the_start
+from harness.networks.frontends import torch_corrections, torch_definitions, torch_operators
+from harness.networks.frontends.operators.indexing import from_the_start
+from harness.networks.frontends.operators.resampling import rearranged
+from harness.networks.frontends.refusals import data_dependent, drawing_at_random, unsupported
 from harness.networks.frontends.values import (
     HALF,
     PRODUCTS,
+    array_of,
     cast,
     changed,
     constant,
     dtype_of,
+    emit,
     is_tensor,
     operator_name,
+    reshaped,
     shape_of,
+    sizes_of,
 )
-from harness.networks.sources.tensors import to_array
+from harness.networks.sources.tensors import to_array, to_tensor
+from harness.store.records import GRAPH_PIPELINE
 
 # These only move values, so half types need no widening for them.
 _MOVES = frozenset(
@@ -56,6 +69,19 @@ _MOVES = frozenset(
 _PROMOTING = frozenset(("cat", "cumprod", "cumsum", "mean", "prod", "sum"))
 # A constant that is larger than this, and than what it is made from, is cheaper to compute on every run.
 _MOST_FOLDED = 1 << 22
+# TVM has no arithmetic on booleans, so these get them as integers.
+_COUNTING = frozenset(
+    (
+        *("add", "mul", "abs", "sign", "maximum", "minimum", "max", "min", "amax", "amin", "argmax", "argmin", "clamp"),
+        *("eq", "ne", "any", "lt", "le", "gt", "ge", "sort", "scatter_add", "scatter_reduce"),
+    )
+)
+# These leave an integer as it is, or find nothing in it. TVM takes them for floats alone.
+_WHOLE = frozenset(("ceil", "floor", "round", "trunc"))
+_NEVER = frozenset(("isinf", "isnan"))
+_MASKS = (torch.bool, torch.uint8)
+# TVM's converters of these read only some of their arguments.
+_DECOMPOSED = frozenset(("affine_grid_generator", "celu", "isin"))
 
 
 class _Builder(relax.BlockBuilder):
@@ -99,93 +125,195 @@ def _operand_type(node: fx.Node) -> str | None:
     return None if result.dtype == torch.bool else _type_name(result.dtype)
 
 
+def _names_an_axis(node: fx.Node) -> bool:
+    names = {argument.name for argument in node.target._schema.arguments}
+    return bool(names & {"dim", "dims"}) and _name(node) not in ("unsqueeze", "permute")
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.numel()
+
+
+def _stored_positions(
+    source: torch.Tensor, size: list[int], stride: list[int], offset: int | None = None
+) -> np.ndarray:
+    """What `as_strided` reads. It goes by the memory of its operand, which need not be in order."""
+    positions = torch.full((source.untyped_storage().nbytes() // source.element_size(),), -1)
+    own_entries = torch.arange(len(positions)).as_strided(source.shape, source.stride(), source.storage_offset())
+    positions[own_entries.reshape(-1)] = torch.arange(source.numel())
+    found = positions.as_strided(size, stride, source.storage_offset() if offset is None else offset)
+    if (found < 0).any():
+        raise ValueError("it reads memory outside its operand")
+    return found.numpy()
+
+
+@cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """PyTorch's own, down to its core operators. A resize stays whole, since its weights are then worked out once."""
+    table = torch.export.default_decompositions().materialize()
+    return {operator: rule for operator, rule in table.items() if operator not in torch_corrections.RESIZE_OPERATORS}
+
+
+def in_torch(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Applies a function of PyTorch's tensors to values of Relax, in the function that is being built."""
+    leaves, layout = tree_flatten((arguments, keywords))
+    places = [place for place, leaf in enumerate(leaves) if is_tensor(leaf)]
+
+    def call(*tensors: torch.Tensor) -> Any:
+        given = dict(zip(places, tensors, strict=True))
+        positional, named = layout.unflatten([given.get(place, leaf) for place, leaf in enumerate(leaves)])
+        return function(*positional, **named)
+
+    examples = [torch.empty(sizes_of(leaves[at]), dtype=getattr(torch, dtype_of(leaves[at]))) for at in places]
+    traced = make_fx(torch.func.functionalize(call), decompositions(), "fake", _allow_non_fake_inputs=True)(*examples)
+    traced.graph.eliminate_dead_code()
+    conversion = _Conversion(relax.BlockBuilder.current(), GRAPH_PIPELINE)
+    for node, place in zip(traced.graph.find_nodes(op="placeholder"), places, strict=True):
+        if (array := array_of(leaves[place])) is None:
+            conversion.values[node] = leaves[place]
+        else:
+            conversion.constants[node] = to_tensor(array)
+    conversion.constants |= {node: getattr(traced, node.target) for node in traced.graph.find_nodes(op="get_attr")}
+    conversion.add_graph(traced.graph)
+    return fx.map_arg(traced.graph.output_node().args[0], conversion.value)
+
+
 class _Conversion:
-    def __init__(self, program: Any) -> None:
-        self.builder, self.importer = _Builder(), ExportedProgramImporter()
-        self.importer.block_builder = self.builder
-        stored = {**program.state_dict, **program.constants}
-        targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
-        placeholders = program.graph.find_nodes(op="placeholder")
-        self.constants = {node: stored[targets[node.name]] for node in placeholders if targets[node.name]}
-        self.values = {
-            node: relax.Var(node.name, relax.TensorType(list(_example(node).shape), _type_name(_example(node).dtype)))
-            for node in placeholders
-            if node not in self.constants
-        }
+    def __init__(self, builder: Any, version: int) -> None:
+        self.builder, self.importer = builder, ExportedProgramImporter()
+        self.importer.block_builder = builder
+        self.is_corrected = version > 3
+        self.constants: dict[fx.Node, Any] = {}
+        self.values: dict[fx.Node, Any] = {}
 
     def value(self, node: fx.Node) -> Any:
         if node not in self.values:
             known = self.constants[node]
-            is_constant_tensor = isinstance(known, torch.Tensor)
-            self.values[node] = self.builder.emit(constant(to_array(known))) if is_constant_tensor else known
+            if isinstance(known, torch.Tensor):
+                known = constant(to_array(known))
+                known = known if self.is_corrected else self.builder.emit(known)
+            self.values[node] = known
         return self.values[node]
 
-    def add(self, node: fx.Node) -> None:
-        if _name(node).startswith(("_assert", "sym_constrain")):
+    def add_graph(self, graph: fx.Graph) -> None:
+        for node in graph.nodes:
+            if node.op == "call_function":
+                self._add(node)
+
+    def _add(self, node: fx.Node) -> None:
+        name, expected = _name(node), _example(node)
+        if name.startswith(("_assert", "sym_constrain")):
             return
-        if _is_symbolic(_example(node)):
-            raise data_dependent(_name(node))
+        if _is_symbolic(expected):
+            raise data_dependent(name)
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            raise drawing_at_random(name)
         if self._is_constant(node):
             arguments, keywords = fx.map_arg((node.args, node.kwargs), self.constants.__getitem__)
             self.constants[node] = node.target(*arguments, **keywords)
-        elif node.target.__name__ not in CONVERTERS and node.target.__name__ not in self.importer.convert_map:
-            raise unsupported(_name(node))
+        elif self.is_corrected and _is_empty(expected):
+            self.constants[node] = torch.empty(expected.shape, dtype=expected.dtype)
+        elif (converter := self._converter(node)) is None:
+            raise unsupported(name)
         else:
             try:
-                self.values[node] = self._convert(node)
+                self.values[node] = self._convert(node, converter)
             except Exception as error:
-                raise InputError(f"TVM cannot convert the operator {_name(node)}: {summary(error)}") from error
+                cause = str(error) if isinstance(error, InputError) else summary(error)
+                raise InputError(f"TVM cannot convert the operator {name}: {cause}") from error
 
     def _is_constant(self, node: fx.Node) -> bool:
         sources, result = node.all_input_nodes, _example(node)
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-            return False
         is_known = all(source in self.constants for source in sources)
         return is_known and _size(result) <= max(_MOST_FOLDED, _size([_example(source) for source in sources]))
 
-    def _convert(self, node: fx.Node) -> Any:
-        common = _operand_type(node)
+    def _converter(self, node: fx.Node) -> Callable[..., Any] | None:
+        """It takes ATen's arguments."""
+        full_name = node.target.__name__
+        if self.is_corrected and (corrected := self._corrected_converter(node)):
+            return corrected
+        if full_name in torch_operators.CONVERTERS:
+            return partial(torch_operators.CONVERTERS[full_name], self.builder)
+        if full_name in self.importer.convert_map and not (self.is_corrected and _name(node) in _DECOMPOSED):
+            return lambda *_, **__: self._by_tvm(node)
+        rule = decomposition_table.get(node.target) if self.is_corrected else None
+        return rule and partial(in_torch, rule)
+
+    def _by_tvm(self, node: fx.Node) -> Any:
         for source in node.all_input_nodes:
-            value = self.value(source)
-            if is_tensor(value) and not (_name(node) == "where" and source is node.args[0]):
-                dtype = common or dtype_of(value)
-                # As PyTorch does, compute in float32 and round the result.
-                value = cast(self.builder, value, "float32" if dtype in HALF and _name(node) not in _MOVES else dtype)
-            self.importer.env[source] = value
-        if _name(node) in ("index", "index_put"):
-            # TVM reads and writes out of bounds for a negative index.
-            for index, size in zip(node.args[1], _example(node.args[0]).shape, strict=False):
+            # Some of its converters take no bare constant.
+            if self.is_corrected and isinstance(value := self.importer.env[source], tvm.ir.GenericConst):
+                self.importer.env[source] = self.builder.emit(value)
+        return self.importer.convert_map[node.target.__name__](node)
+
+    def _corrected_converter(self, node: fx.Node) -> Callable[..., Any] | None:
+        name, examples = _name(node), fx.map_arg(node.args, _example)
+        if name == "getitem" and isinstance(self.values.get(node.args[0]), list | tuple):
+            return lambda results, place: results[place]() if isfunction(results[place]) else results[place]
+        if name in _WHOLE | _NEVER and not examples[0].is_floating_point():
+            return lambda data, **_: data if name in _WHOLE else constant(np.zeros(sizes_of(data), bool))
+        if name == "as_strided":
+            return lambda data, *layout: rearranged(data, _stored_positions(examples[0], *layout))
+        if name == "index_put" and any(getattr(index, "dtype", None) in _MASKS for index in examples[1]):
+            return partial(in_torch, torch_definitions.assign_by_mask)
+        if name == "convolution" and examples[6] and (examples[0].ndim > 4 or max(examples[5]) > 1 or examples[8] > 1):
+            return partial(in_torch, torch_definitions.transposed_convolution)
+        if definition := torch_definitions.DEFINITIONS.get(node.target.__name__):
+            return partial(in_torch, definition)
+        return torch_corrections.CONVERTERS.get(node.target.__name__)
+
+    def _operand(self, node: fx.Node, source: fx.Node, is_lifted: bool) -> Any:
+        value, name = self.value(source), _name(node)
+        if not is_tensor(value) or (name == "where" and source is node.args[0]):
+            return value
+        dtype = _operand_type(node) or dtype_of(value)
+        if dtype in HALF and name not in _MOVES:
+            # As PyTorch does, compute in float32 and round the result.
+            dtype = "float32"
+        elif dtype == "bool" and name in _COUNTING and self.is_corrected:
+            dtype = "int32"
+        value = cast(self.builder, value, dtype)
+        return reshaped(value, [1]) if is_lifted and not sizes_of(value) else value
+
+    def _convert(self, node: fx.Node, converter: Callable[..., Any]) -> Any:
+        # PyTorch lets an operator name the axis of a single number, which TVM does not.
+        first = _example(node.args[0]) if node.args else None
+        is_lifted = self.is_corrected and getattr(first, "ndim", None) == 0 and _names_an_axis(node)
+        for source in node.all_input_nodes:
+            self.importer.env[source] = self._operand(node, source, is_lifted)
+        if _name(node) in ("index", "index_put") and not self.is_corrected:
+            for index, size in zip(node.args[1], first.shape, strict=False):
                 if index is not None:
-                    self.importer.env[index] = from_the_start(self.builder, self.value(index), size)
-        if own := CONVERTERS.get(node.target.__name__):
-            result = own(self.builder, *self.importer.retrieve_args(node), **node.kwargs)
-        else:
-            result = self.importer.convert_map[node.target.__name__](node)
-        expected = _example(node)
+                    self.importer.env[index] = from_the_start(self.value(index), size)
+        arguments, keywords = fx.map_arg((node.args, node.kwargs), self.importer.env.__getitem__)
+        result, expected = converter(*arguments, **keywords), _example(node)
         if not isinstance(expected, torch.Tensor):
-            return result
-        result = self.builder.emit(result) if not isinstance(result, tvm.ir.Var) else result
+            return [reshaped(part, ()) for part in result] if is_lifted else result
+        result = reshaped(result, expected.shape) if is_lifted else emit(result)
         if shape_of(result) != tuple(expected.shape):
             raise ValueError(f"it gets the shape {shape_of(result)}, where PyTorch has {tuple(expected.shape)}")
         return cast(self.builder, result, _type_name(expected.dtype))
 
 
-def convert(program: Any) -> tvm.IRModule:
-    program = program.run_decompositions()
-    conversion, kinds = _Conversion(program), torch.export.graph_signature.OutputKind
-    builder, results = conversion.builder, program.graph.output_node().args[0]
-    with builder.function("main", list(conversion.values.values())), torch.no_grad():
+def convert(program: Any, results: Sequence[fx.Node], version: int) -> tvm.IRModule:
+    """`program` is decomposed, and `results` are the nodes of it that the function returns."""
+    if program.graph.find_nodes(op="get_attr"):
+        raise unsupported("cond")
+    conversion = _Conversion(builder := _Builder(), version)
+    stored, parameters = {**program.state_dict, **program.constants}, []
+    for node, spec in zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True):
+        if spec.target:
+            conversion.constants[node] = stored[spec.target]
+            continue
+        example = _example(node)
+        parameters.append(relax.Var(node.name, relax.TensorType(list(example.shape), _type_name(example.dtype))))
+        if _is_empty(example):
+            conversion.constants[node] = torch.empty(example.shape, dtype=example.dtype)
+        else:
+            conversion.values[node] = parameters[-1]
+    with builder.function("main", parameters), torch.no_grad():
         with builder.dataflow():
-            for node in program.graph.nodes:
-                if node.op == "get_attr":
-                    raise unsupported("cond")
-                if node.op == "call_function":
-                    conversion.add(node)
-            outputs = [
-                conversion.value(node)
-                for node, spec in zip(results, program.graph_signature.output_specs, strict=True)
-                if spec.kind == kinds.USER_OUTPUT and isinstance(_example(node), torch.Tensor)
-            ]
-            output = builder.emit_output(relax.Tuple(outputs))
+            conversion.add_graph(program.graph)
+            output = builder.emit_output(relax.Tuple([conversion.value(node) for node in results]))
         builder.emit_func_output(output)
     return relax.transform.CanonicalizeBindings()(builder.get())

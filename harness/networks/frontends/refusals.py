@@ -14,3 +14,16 @@ def data_dependent(operator: str) -> InputError:
         f"the operator {operator} gives a shape that depends on the data, and only fixed shapes can be tuned. "
         "End the network before it, or put a mask or a fixed top-k in its place"
     )
+
+
+def not_honoured(operator: str, attribute: str, value: object) -> InputError:
+    return InputError(
+        f"the operator {operator} is not supported with {attribute} = {value}. "
+        "Replace it, or try the network's other form (onnx, pt2 or python)"
+    )
+
+
+def drawing_at_random(operator: str) -> InputError:
+    return InputError(
+        f"the operator {operator} draws random numbers, so no result could be checked. Pass them in as an input"
+    )

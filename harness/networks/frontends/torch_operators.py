@@ -1,4 +1,7 @@
-"""The operators of PyTorch that TVM's frontend lacks, or gets wrong. Each takes the builder, then ATen's arguments."""
+"""Operators of PyTorch that every version of the graph passes converts itself, since a stored run's kernels came so.
+
+Each takes the builder, then ATen's arguments. From version 4 on, those of `torch_corrections` go first.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,13 +33,6 @@ def _cat(builder: Any, parts: list[Any], axis: int = 0) -> Any:
     """PyTorch skips an empty tensor, whatever its shape."""
     parts = [part for part in parts if 0 not in (shape_of(part) or ())]
     return parts[0] if len(parts) == 1 else builder.emit(relax.op.concat(parts, axis))
-
-
-def from_the_start(builder: Any, index: Any, size: int) -> Any:
-    if dtype_of(index) not in ("int32", "int64"):
-        return index
-    is_negative = relax.op.less(index, constant(0, dtype_of(index)))
-    return builder.emit(relax.op.where(is_negative, relax.op.add(index, constant(size, dtype_of(index))), index))
 
 
 def _extreme(operator: Callable[..., Any]) -> Callable[..., Any]:

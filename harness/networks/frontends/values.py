@@ -34,6 +34,36 @@ def constant(array: Any, dtype: Any = None) -> Any:
     return relax.const(tvm.runtime.tensor(np.asarray(array, dtype, order="C")))
 
 
+def emit(value: Any) -> Any:
+    """Binds it in the function that is being built, which gives it its type."""
+    is_bound = isinstance(value, tvm.ir.Var | tvm.ir.GenericConst)
+    return value if is_bound else relax.BlockBuilder.current().emit(value)
+
+
+def sizes_of(value: Any) -> tuple[int, ...]:
+    return shape_of(emit(value)) or ()
+
+
+def like(other: Any, value: Any) -> Any:
+    """A number or an array becomes a constant of the other's type."""
+    return value if is_tensor(value) else constant(np.asarray(value).astype(dtype_of(emit(other))))
+
+
+def as_type(value: Any, dtype: str) -> Any:
+    return cast(relax.BlockBuilder.current(), emit(value), dtype)
+
+
+def reshaped(value: Any, shape: Any) -> Any:
+    value = emit(value)
+    if (array := array_of(value)) is not None:
+        return constant(array.reshape(shape))
+    return value if shape_of(value) == tuple(shape) else emit(relax.op.reshape(value, list(shape)))
+
+
+def sliced(value: Any, axis: int, start: int, end: int) -> Any:
+    return emit(relax.op.strided_slice(value, [axis], [start], [end]))
+
+
 def cast(builder: Any, value: Any, dtype: str) -> Any:
     if not is_tensor(value) or dtype_of(value) == dtype:
         return value

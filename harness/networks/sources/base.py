@@ -1,9 +1,12 @@
 """What every source of networks gives the importer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from harness.networks.example import Example
+from harness.networks.check import rounding
+from harness.networks.check.probes import varied_probes
+from harness.networks.example import Arrays, Example, IndexRange, Probe
 from harness.suite.schema import NetworkSpec
 
 
@@ -15,13 +18,34 @@ class NetworkSource(ABC):
     """Whether the example's inputs are ours, and not the user's."""
 
     @abstractmethod
-    def convert(self) -> Any:
-        """The network in Relax."""
+    def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
+        """The network in Relax, for that version of the graph passes. It gives its outputs, or those of `trace`."""
 
     @abstractmethod
     def by_tvm(self) -> Any:
         """The same, by TVM's frontend alone."""
 
     @abstractmethod
+    def has_branches(self) -> bool: ...
+
+    @abstractmethod
     def digest(self) -> str:
         """Of the weights, and of whatever else the tasks do not show."""
+
+    @abstractmethod
+    def run(self, inputs: Arrays) -> Arrays:
+        """As its user would run it."""
+
+    @abstractmethod
+    def trace(self, inputs: Arrays, change: rounding.Change | None = None, in_float64: bool = False) -> Arrays:
+        """Runs one operator at a time. It gives every result that depends on the inputs, in order, and the outputs."""
+
+    @abstractmethod
+    def operator(self, result: str) -> str | None:
+        """What its user calls the operator that gives that result of `trace`."""
+
+    def probes(self, ranges: Mapping[str, IndexRange]) -> Iterator[Probe]:
+        return varied_probes(self.example, ranges, self.run)
+
+    def sensitivity(self, probe: Probe, scales: Mapping[str, float]) -> dict[str, float]:
+        return rounding.sensitivities(self.trace, probe.inputs, scales)

@@ -1,51 +1,148 @@
 """The two phases of a language model, as networks of plain tensors."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
-from transformers import DynamicCache
 
 from harness.errors import InputError
+from harness.networks.check.comparing import error_of, tolerance_for, usual_size
+from harness.networks.example import Arrays, Probe
+from harness.networks.sources import caches
+from harness.networks.sources.tensors import to_array
 from harness.networks.sources.torch_network import TorchNetwork
 
-_PARTS = ("key", "value")
+Tensors = dict[str, torch.Tensor]
+# Fewer tokens than most windows hold, and enough to show a wrong distance.
+_FEW_TOKENS = 10
+
+
+def most_positions(config: Any) -> int | None:
+    """XLNet has no limit, and says -1."""
+    most = getattr(config, "max_target_positions", None) or getattr(config, "max_position_embeddings", None)
+    return most if most and most > 0 else None
+
+
+def _has_cache(model: Any) -> bool:
+    return "cache" in inspect.signature(model.forward).parameters
 
 
 class _Step(nn.Module):
-    """Gives the last position's logits, and each layer's keys and values for the new tokens."""
+    """Gives the last position's logits, and each layer's keys and values for the new tokens, or its new state."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, past_names: list[str] | None = None, closes_gaps: bool = False) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.past_names, self.closes_gaps = model, past_names or [], closes_gaps
 
-    def forward(self, tokens: torch.Tensor, *past: torch.Tensor) -> dict[str, torch.Tensor]:
-        cache, known = DynamicCache(), dict(zip(("attention_mask", "position_ids"), past, strict=False))
-        for layer, (keys, values) in enumerate(zip(past[2::2], past[3::2], strict=True)):
-            cache.update(keys, values, layer)
-        result = self.model(input_ids=tokens, past_key_values=cache, use_cache=True, logits_to_keep=1, **known)
-        return {"logits": result.logits[:, -1]} | {
-            f"{part}_{number}": tensor[:, :, -tokens.shape[1] :]
-            for number, layer in enumerate(cache.layers)
-            for part, tensor in zip(_PARTS, (layer.keys, layer.values), strict=True)
-        }
+    def forward(self, tokens: torch.Tensor, *rest: torch.Tensor) -> Tensors:
+        if not _has_cache(self.model):
+            return {"logits": self.model(input_ids=tokens).logits[:, -1]}
+        known = dict(zip(("attention_mask", "position_ids"), rest, strict=False))
+        past = dict(zip(self.past_names, rest[2:], strict=True))
+        if self.closes_gaps:
+            known["attention_mask"], past = caches.without_gaps(known["attention_mask"], past)
+        cache = caches.filled(self.model.config, past)
+        result = self.model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1, **known)
+        return {"logits": result.logits[:, -1]} | caches.contents(cache, tokens.shape[1])
+
+
+def _arrays(tensors: Tensors) -> Arrays:
+    return {name: to_array(tensor).copy() for name, tensor in tensors.items()}
+
+
+@torch.no_grad()
+def _plain_pass(model: Any, tokens: torch.Tensor, new: int) -> Arrays:
+    """What the model gives its user for these tokens, with its cache's entries for the last `new` ones."""
+    if not _has_cache(model):
+        return _arrays({"logits": model(input_ids=tokens).logits[:, -1]})
+    result = model(input_ids=tokens, use_cache=True, logits_to_keep=1)
+    entries = caches.contents(result.cache, new)
+    if not entries:
+        raise InputError("the model takes a cache and leaves it empty; this version of transformers is not supported")
+    if any(caches.is_per_token(name) and tensor.shape[2] < new for name, tensor in entries.items()):
+        # The model's own cache has dropped what lies outside a window.
+        entries = {name: tensor for name, tensor in _Step(model)(tokens).items() if name != "logits"}
+    return _arrays({"logits": result.logits[:, -1]} | entries)
+
+
+def _tokens(model: Any, batch: int, length: int) -> torch.Tensor:
+    return torch.randint(model.config.get_text_config().vocab_size, (batch, length))
+
+
+def _ends_of_table(model: Any, batch: int, length: int) -> torch.Tensor:
+    return (torch.arange(length).flip(0).expand(batch, -1) + 1) % 2 * (model.config.get_text_config().vocab_size - 1)
+
+
+def _prefill_probes(model: Any, inputs: Mapping[str, torch.Tensor]) -> Iterator[Probe]:
+    batch, length = inputs["input_ids"].shape
+    for name, draw in (("random tokens", _tokens), ("the first and the last token of the table", _ends_of_table)):
+        tokens = draw(model, batch, length)
+        yield Probe(name, _arrays({"input_ids": tokens}), _plain_pass(model, tokens, length))
+
+
+@torch.no_grad()
+def _decoding_inputs(model: Any, tokens: torch.Tensor, context: int, start: int = 0) -> Tensors:
+    """All tokens but the last lie in the cache, from `start` on. Its other places hold other numbers."""
+    batch, known = len(tokens), tokens.shape[1] - 1
+    mask, past = torch.zeros(batch, context + 1, dtype=torch.int64), {}
+    mask[:, start : start + known] = mask[:, -1] = 1
+    for name, entries in _Step(model)(tokens[:, : max(known, 1)]).items():
+        if caches.is_per_token(name):
+            past[f"past_{name}"] = torch.randn(*entries.shape[:2], context, entries.shape[3]).to(entries.dtype)
+            past[f"past_{name}"][:, :, start : start + known] = entries[:, :, :known]
+        elif name != "logits":
+            past[f"past_{name}"] = entries.clone() if known else torch.zeros_like(entries)
+    position = torch.full((batch, 1), known)
+    return {"input_ids": tokens[:, -1:], "attention_mask": mask, "position_ids": position, **past}
+
+
+def _decoding_probes(model: Any, inputs: Mapping[str, torch.Tensor]) -> Iterator[Probe]:
+    batch, context = len(inputs["input_ids"]), inputs["attention_mask"].shape[1] - 1
+    few = min(_FEW_TOKENS, context // 2)
+    for name, tokens, start in (
+        ("a full cache", _tokens(model, batch, context + 1), 0),
+        (f"{few} tokens at the front of the cache", _ends_of_table(model, batch, few + 1), 0),
+        (f"{few} tokens at the back of the cache", _tokens(model, batch, few + 1), context - few),
+        ("an empty cache", _ends_of_table(model, batch, 1) * 0, 0),
+    ):
+        yield Probe(name, _arrays(_decoding_inputs(model, tokens, context, start)), _plain_pass(model, tokens, 1))
+
+
+@torch.no_grad()
+def _minds_gaps(step: _Step, batch: int, context: int) -> bool:
+    """transformers measures windows, and some models their distances, in places of the cache and not in positions."""
+    few = min(_FEW_TOKENS, context // 2)
+    tokens = _tokens(step.model, batch, few + 1)
+    front, back = (
+        to_array(step(*_decoding_inputs(step.model, tokens, context, start).values())["logits"])
+        for start in (0, context - few)
+    )
+    return error_of(front, back, usual_size(back)) > tolerance_for([back.dtype]) / 10
 
 
 def language_network(model: Any, shape: Mapping[str, Any]) -> TorchNetwork:
     """Decoding also takes a mask and a position, so that one library serves a cache that is only partly filled."""
-    batch, is_prefill, config = shape["batch"], shape["phase"] == "prefill", model.config.get_text_config()
+    model, batch, is_prefill = model.eval(), shape["batch"], shape["phase"] == "prefill"
     length = shape["sequence"] if is_prefill else shape["context"] + 1
-    if length > (most := getattr(config, "max_position_embeddings", length)):
+    if length > (most := most_positions(model.config.get_text_config()) or length):
         raise InputError(f"the model takes at most {most} positions; lower {'sequence' if is_prefill else 'context'}")
-    step, tokens = _Step(model).eval(), torch.randint(config.vocab_size, (batch, length))
+    tokens = _tokens(model, batch, length)
     if is_prefill:
-        return TorchNetwork(step, {"input_ids": tokens})
-    with torch.no_grad():
-        past = {f"past_{name}": own.clone() for name, own in step(tokens[:, :-1]).items() if name != "logits"}
-    if not past:
+        expected = partial(_plain_pass, model, tokens, length)
+        return TorchNetwork(
+            _Step(model).eval(), {"input_ids": tokens}, expected=expected, probes=partial(_prefill_probes, model)
+        )
+    if not _has_cache(model):
         raise InputError("the model keeps no keys and values, so it has no phase decode; use phase: prefill")
-    mask, position = torch.ones(batch, length, dtype=torch.int64), torch.full((batch, 1), length - 1)
-    # A few empty places, so that the check sees the mask at work.
-    mask[:, length - 1 - length // 8 : -1] = 0
-    return TorchNetwork(step, {"input_ids": tokens[:, -1:], "attention_mask": mask, "position_ids": position, **past})
+    # A few empty places, so that the example shows the mask at work.
+    tokens = tokens[:, : length - length // 8]
+    inputs = _decoding_inputs(model, tokens, length - 1)
+    step = _Step(model, [name.removeprefix("past_") for name in list(inputs)[3:]]).eval()
+    # Closing them copies the cache, so only a model that needs it pays for it.
+    step.closes_gaps = _minds_gaps(step, batch, length - 1)
+    return TorchNetwork(
+        step, inputs, expected=partial(_plain_pass, model, tokens, 1), probes=partial(_decoding_probes, model)
+    )

@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from harness.errors import InputError, summary
-from harness.networks.sources.decoding import language_network
+from harness.networks.sources.decoding import language_network, most_positions
 from harness.networks.sources.inputs import read_arrays
 from harness.networks.sources.torch_network import TorchNetwork
 from harness.suite import SuiteFile
@@ -26,7 +26,8 @@ _SEQUENCE = 128
 _SHORT_SEQUENCE = 16
 _IMAGE_SIZE = 224
 _SAMPLES = 16000
-_UNUSED_OUTPUTS = ("past_key_values", "encoder_last_hidden_state")
+_UNUSED_OUTPUTS = ("encoder_last_hidden_state",)
+_KEYS_SHOWN = 5
 
 
 class _Named(nn.Module):
@@ -63,24 +64,59 @@ def _revision(name: str, wanted: str | None) -> str:
     raise InputError(f"{name} {problem}")
 
 
+def _model_class(place: str, config: Any) -> Any:
+    if not (name := (config.architectures or [""])[0]):
+        return AutoModel
+    if not hasattr(transformers, name):
+        raise InputError(
+            f"{place} is a {name}, which transformers does not have, and a bare {config.model_type} model would lack "
+            "its head. A repository's own code is never run; export it yourself, and use pt2: or onnx:"
+        )
+    return getattr(transformers, name)
+
+
+def _require_weights(place: str, model: Any, report: Mapping[str, Any]) -> None:
+    """transformers fills what the checkpoint lacks at random. A pooler that was never trained is dropped instead."""
+    lacking = sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])})
+    if lacking and all(key.startswith("pooler.") for key in lacking):
+        model.pooler = None
+        return
+    # It serves only the masking of speech in training.
+    if lacking := [key for key in lacking if not key.endswith("masked_spec_embed")]:
+        others = sorted(report["unexpected_keys"])
+        raise InputError(
+            f"the checkpoint of {place} lacks {len(lacking)} of a {type(model).__name__}'s weights, or has them in "
+            f"other shapes: {_some(lacking)}. {f'It has others instead: {_some(others)}. ' if others else ''}"
+            "Save it again with the keys that this class expects"
+        )
+
+
+def _some(keys: list[str]) -> str:
+    return ", ".join(keys[:_KEYS_SHOWN]) + (f" and {len(keys) - _KEYS_SHOWN} more" if len(keys) > _KEYS_SHOWN else "")
+
+
 def _load(place: str, revision: str | None, dtype: str, for_export: bool) -> Any:
     fetching = {"revision": revision, "trust_remote_code": False}
+    # Plain matrix products become tasks, where PyTorch's fused attention would not.
+    attention = {"attn_implementation": "eager"} if for_export else {}
+    reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
     try:
-        config = AutoConfig.from_pretrained(place, **fetching)
-        kind = getattr(transformers, (config.architectures or [""])[0] or "AutoModel", AutoModel)
-        # Plain matrix products become tasks, where PyTorch's fused attention would not.
-        attention = {"attn_implementation": "eager"} if for_export else {}
-        return kind.from_pretrained(place, dtype=getattr(torch, dtype), **fetching, **attention).eval()
+        kind = _model_class(place, AutoConfig.from_pretrained(place, **fetching))
+        model, report = kind.from_pretrained(place, dtype=getattr(torch, dtype), **fetching, **attention, **reporting)
+    except InputError:
+        raise
     except (ValueError, OSError, ImportError) as error:
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{place} needs code from its repository, which is never run; export it yourself, and use pt2: or onnx:"
             ) from None
         raise InputError(f"transformers cannot load {place}: {summary(error)}") from None
+    _require_weights(place, model, report)
+    return model.eval()
 
 
 def _tokens(config: Any, batch: int, wanted: int | None, usual: int) -> torch.Tensor:
-    most = getattr(config, "max_target_positions", None) or getattr(config, "max_position_embeddings", None)
+    most = most_positions(config)
     if wanted and most and wanted > most:
         raise InputError(f"the model takes at most {most} positions; lower sequence")
     return torch.randint(config.vocab_size, (batch, wanted or min(usual, most or usual)))

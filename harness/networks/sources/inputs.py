@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, suggest, summary
-from harness.networks.example import is_float
+from harness.networks.check.comparing import is_float
 from harness.networks.sources.dimensions import Dimensions
 from harness.suite.networks import oversize
 

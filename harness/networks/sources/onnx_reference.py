@@ -2,7 +2,9 @@
 
 import copy
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,10 +13,11 @@ from onnx import numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from harness.errors import InputError, summary
-from harness.networks.example import compare_outputs, is_float
-from harness.networks.sources.inputs import ASK_FOR_INPUTS
+from harness.networks.check.comparing import error_of, is_float, largest_size
+from harness.networks.example import Arrays
 
-Arrays = dict[str, np.ndarray]
+_ONLY_FATAL = 4
+_IR_VERSION = 10
 # For each product of integers, the places of its weights and of their zero point.
 _WEIGHTS = {"MatMulInteger": (1, 3), "ConvInteger": (1, 3), "QLinearMatMul": (3, 5), "QLinearConv": (3, 5)}
 _ROUNDING = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "QLinearConv")
@@ -41,39 +44,63 @@ def _unsign_weights(graph: onnx.GraphProto) -> None:
             graph.initializer.append(numpy_helper.from_array(unsigned, node.input[place]))
 
 
-def _by_runtime(model: onnx.ModelProto, inputs: Arrays) -> list[np.ndarray]:
+def _session(model: onnx.ModelProto) -> Any:
     options, model = onnxruntime.SessionOptions(), copy.deepcopy(model)
     # Its rewrites change results, most of all in quantised graphs.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = _ONLY_FATAL
     _unsign_weights(model.graph)
     with tempfile.TemporaryDirectory() as folder:
         # In one piece, a model may not exceed 2 GB.
         onnx.save(model, path := Path(folder, "network.onnx"), save_as_external_data=True, size_threshold=1 << 16)
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run(None, inputs)
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _by_definition(model: onnx.ModelProto, inputs: Arrays) -> list[np.ndarray]:
-    """Slower, but it has every operator in every type."""
-    from onnx.reference import ReferenceEvaluator
+class Reference:
+    """ONNX Runtime, or where that lacks an operator, a type or a version, ONNX's own slower evaluator."""
 
-    return ReferenceEvaluator(model).run(None, inputs)
+    def __init__(self, model: onnx.ModelProto) -> None:
+        from onnx.reference import ReferenceEvaluator
 
-
-def run(model: onnx.ModelProto, inputs: Arrays, is_generated: bool) -> Arrays:
-    ends = [value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)]
-    try:
+        self._names = [value.name for value in model.graph.output]
+        ends = [value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)]
         try:
-            outputs = (_by_definition if onnx.TensorProto.BFLOAT16 in ends else _by_runtime)(model, inputs)
-        except failures.NotImplemented:
-            outputs = _by_definition(model, inputs)
-    except (failures.InvalidArgument, failures.RuntimeException, failures.Fail) as error:
-        advice = ASK_FOR_INPUTS * is_generated
-        raise InputError(f"ONNX Runtime cannot run this network: {summary(error)}{advice}") from None
-    if others := [
-        own.name for own, array in zip(model.graph.output, outputs, strict=True) if not hasattr(array, "dtype")
-    ]:
-        raise InputError(f"the outputs {', '.join(others)} are not tensors; end the network before them")
-    return {own.name: np.asarray(array) for own, array in zip(model.graph.output, outputs, strict=True)}
+            self._runner = ReferenceEvaluator(model) if onnx.TensorProto.BFLOAT16 in ends else _session(model)
+        except (failures.NotImplemented, failures.Fail, failures.InvalidGraph, failures.InvalidArgument) as refusal:
+            try:
+                self._runner = ReferenceEvaluator(model)
+            except Exception:
+                raise InputError(f"ONNX Runtime cannot run this network: {summary(refusal)}") from None
+
+    def results(self, inputs: Mapping[str, Any]) -> list[Any]:
+        try:
+            with np.errstate(all="ignore"):
+                return self._runner.run(None, dict(inputs))
+        except Exception as error:
+            raise InputError(f"ONNX Runtime cannot run this network: {summary(error)}") from None
+
+    def run(self, inputs: Arrays) -> Arrays:
+        outputs = dict(zip(self._names, self.results(inputs), strict=True))
+        if others := [name for name, value in outputs.items() if not hasattr(value, "dtype")]:
+            raise InputError(f"the outputs {', '.join(others)} are not tensors; end the network before them")
+        return {name: np.asarray(array) for name, array in outputs.items()}
+
+
+def _described(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, list):
+        code = onnx.helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
+        return onnx.helper.make_tensor_sequence_value_info(name, code, None)
+    return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+
+
+def run_node(node: onnx.NodeProto, inputs: Mapping[str, Any], opsets: Mapping[str, int]) -> list[Any]:
+    """Those of its results that have a name."""
+    results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+    graph = onnx.helper.make_graph([node], "node", [_described(*item) for item in inputs.items()], results)
+    imports = [onnx.helper.make_opsetid(*item) for item in opsets.items()]
+    found = Reference(onnx.helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)).results(inputs)
+    return [np.asarray(value) if isinstance(value, np.generic) else value for value in found]
 
 
 def _last_steps(graph: onnx.GraphProto, outputs: Arrays) -> list[float]:
@@ -99,7 +126,6 @@ def quantisation_error(model: onnx.ModelProto, inputs: Arrays, outputs: Arrays) 
         if is_float((values := numpy_helper.to_array(tensor)).dtype) and (values != np.round(values)).any():
             changed = np.asarray(values * (1 + _NUDGE * rng.standard_normal(values.shape)), values.dtype)
             tensor.CopyFrom(numpy_helper.from_array(changed, tensor.name))
-    error, _ = compare_outputs(list(run(nudged, inputs, False).values()), list(outputs.values()))
-    return max(
-        [min(2 * (error or 0), _MOST_QUANTISATION_ERROR), *(1.01 * own for own in _last_steps(model.graph, outputs))]
-    )
+    moved = Reference(nudged).run(inputs)
+    error = max(error_of(moved[name], array, largest_size(array)) for name, array in outputs.items())
+    return max([min(2 * error, _MOST_QUANTISATION_ERROR), *(1.01 * step for step in _last_steps(model.graph, outputs))])

@@ -1,17 +1,24 @@
 """Networks that come from an ONNX file."""
 
 import hashlib
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 
-from harness.networks.example import Example, tolerance_for
-from harness.networks.sources import onnx_reference
+from harness.errors import InputError
+from harness.networks.check.comparing import tolerance_for
+from harness.networks.check.rounding import Change
+from harness.networks.example import TYPES, Arrays, Example
+from harness.networks.frontends.refusals import not_honoured
+from harness.networks.sources import onnx_reference, onnx_trace
 from harness.networks.sources.base import NetworkSource
 from harness.networks.sources.dimensions import fix_dimensions
-from harness.networks.sources.inputs import given_inputs, make_input
+from harness.networks.sources.inputs import ASK_FOR_INPUTS, given_inputs, make_input
 from harness.suite import SuiteFile
 from harness.suite.schema import NetworkSpec
 
@@ -83,21 +90,52 @@ def _types(graph: onnx.GraphProto) -> set[Any]:
     return {onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes if code}
 
 
+def _require_plain_outputs(graph: onnx.GraphProto) -> None:
+    """Neither ONNX Runtime nor TVM can give NumPy a type of under 8 bits, or a float of 8."""
+    codes = {value.name: value.type.tensor_type.elem_type for value in graph.output}
+    for node in graph.node:
+        for code in filter(None, map(codes.get, node.output)):
+            if str(dtype := onnx.helper.tensor_dtype_to_np_dtype(code)) not in TYPES:
+                raise not_honoured(node.op_type, "the type", dtype)
+
+
 class OnnxSource(NetworkSource):
     def __init__(self, spec: NetworkSpec, suite: SuiteFile) -> None:
         self.spec, self.is_generated = spec, not spec.inputs
         self._model, inputs = load_model(spec, suite)
-        outputs = onnx_reference.run(self._model, inputs, self.is_generated)
+        _require_plain_outputs(self._model.graph)
+        self._reference = onnx_reference.Reference(self._model)
+        try:
+            outputs = self.run(inputs)
+        except InputError as error:
+            raise InputError(f"{error}{ASK_FOR_INPUTS if self.is_generated else ''}") from None
         tolerance = spec.tolerance
         if tolerance is None:
             rounding = onnx_reference.quantisation_error(self._model, inputs, outputs)
             tolerance = max(tolerance_for(_types(self._model.graph)), rounding)
         self.example = Example(inputs, outputs, tolerance)
 
-    def convert(self) -> Any:
+    @cached_property
+    def _inlined(self) -> onnx.ModelProto:
+        return onnx.inliner.inline_local_functions(self._model) if self._model.functions else self._model
+
+    def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
         from harness.networks.frontends import from_onnx
 
-        return from_onnx.convert(self._model, self.example.inputs)
+        return from_onnx.convert(self._inlined, self.example.inputs, results or list(self.example.outputs), version)
+
+    def has_branches(self) -> bool:
+        return any(node.op_type == "If" for node in self._inlined.graph.node)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self._reference.run(inputs)
+
+    def trace(self, inputs: Arrays, change: Change | None = None, in_float64: bool = False) -> Arrays:
+        return onnx_trace.trace(self._inlined, inputs, change, in_float64)
+
+    def operator(self, result: str) -> str | None:
+        node = next((node for node in self._inlined.graph.node if result in node.output), None)
+        return node and f"{node.op_type} ({node.name or result})"
 
     def by_tvm(self) -> Any:
         from tvm.relax.frontend.onnx import from_onnx

@@ -4,21 +4,27 @@ import hashlib
 import importlib
 import importlib.util
 import sys
-from dataclasses import astuple, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_leaves_with_path
+from torch.utils._pytree import tree_leaves
 
 from harness.errors import InputError, summary
-from harness.networks.example import Example, tolerance_for
+from harness.networks.check.comparing import tolerance_for
+from harness.networks.check.rounding import Change
+from harness.networks.example import Arrays, Example, IndexRange, Probe
 from harness.networks.sources import operators
 from harness.networks.sources.base import NetworkSource
 from harness.networks.sources.dimensions import fix_dimensions
-from harness.networks.sources.inputs import ASK_FOR_INPUTS, given_inputs, make_input
+from harness.networks.sources.inputs import given_inputs, make_input
 from harness.networks.sources.tensors import to_array, to_tensor
 from harness.networks.sources.torch_network import TorchNetwork
+from harness.networks.sources.torch_state import without_state
+from harness.networks.sources.torch_trace import CoreGraph
 from harness.suite import SuiteFile
 from harness.suite.networks import BUILT_IN
 from harness.suite.schema import NetworkSpec
@@ -30,17 +36,22 @@ def load_module(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> TorchN
     torch.manual_seed(0)
     np.random.seed(0)
     if spec.pt2 is not None:
-        return _from_pt2(spec, suite)
+        return without_state(_from_pt2(spec, suite))
     network = _with_own_inputs(spec, suite, for_export)
-    if not spec.inputs:
-        return network
+    if spec.inputs:
+        network = _with_given_inputs(network, spec, suite)
+    return without_state(network) if spec.python else network
+
+
+def _with_given_inputs(network: TorchNetwork, spec: NetworkSpec, suite: SuiteFile) -> TorchNetwork:
     # A built-in network is known by the shapes that its keys give.
     declared = {
         name: ([None] * own.ndim if spec.source else list(own.shape), to_array(own).dtype)
         for name, own in network.inputs.items()
     }
-    arrays = given_inputs(suite.path(spec.inputs), declared)
-    return replace(network, inputs={name: to_tensor(own) for name, own in arrays.items()}, is_generated=False)
+    arrays = given_inputs(suite.path(spec.inputs or ""), declared)
+    inputs = {name: to_tensor(array) for name, array in arrays.items()}
+    return replace(network, inputs=inputs, is_generated=False, expected=None)
 
 
 def _with_own_inputs(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> TorchNetwork:
@@ -59,41 +70,49 @@ def _with_own_inputs(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> T
     return builtin.make_network(spec.name, spec.shape, for_export)
 
 
-def run_eagerly(network: TorchNetwork) -> dict[str, np.ndarray]:
-    """An output is named by its keys in what the module returns."""
-    try:
-        with torch.inference_mode():
-            leaves = tree_leaves_with_path(network.module(*network.arguments()))
-    except Exception as error:
-        advice = ASK_FOR_INPUTS * network.is_generated
-        raise InputError(f"PyTorch cannot run this network: {summary(error)}{advice}") from error
-    outputs = {}
-    for path, leaf in leaves:
-        if isinstance(leaf, torch.Tensor):
-            words = [str(*astuple(step)) for step in path]
-            outputs["_".join(words if words and not words[0].isdigit() else ["output", *words])] = to_array(leaf)
-    return outputs
-
-
 class TorchSource(NetworkSource):
     def __init__(self, spec: NetworkSpec, suite: SuiteFile) -> None:
-        network = load_module(spec, suite, for_export=True)
+        self._network = network = load_module(spec, suite, for_export=True)
         self.spec, self.is_generated = spec.model_copy(update={"revision": network.revision}), network.is_generated
-        outputs = run_eagerly(network)
+        inputs = {name: to_array(tensor).copy() for name, tensor in network.inputs.items()}
+        outputs = (network.expected or network.first_outputs)()
         try:
             self._program = network.exported()
         except Exception as error:
             hint = "It branches on its data, or takes a shape from them" * ("DataDependent" in repr(type(error)))
             raise InputError(f"torch.export cannot trace this network: {summary(error)}. {hint}".strip()) from error
         values = tree_leaves([node.meta.get("val") for node in self._program.graph.nodes])
-        usual = tolerance_for({own.dtype for own in values if isinstance(own, torch.Tensor)})
-        inputs = {name: to_array(own).copy() for name, own in network.inputs.items()}
+        usual = tolerance_for({value.dtype for value in values if isinstance(value, torch.Tensor)})
         self.example = Example(inputs, outputs, usual if spec.tolerance is None else spec.tolerance)
 
-    def convert(self) -> Any:
+    @cached_property
+    def _graph(self) -> CoreGraph:
+        from harness.networks.frontends.from_torch import decompositions
+
+        return CoreGraph(self._program.run_decompositions(decompositions()), list(self.example.outputs))
+
+    def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
         from harness.networks.frontends import from_torch
 
-        return from_torch.convert(self._program)
+        graph = (
+            self._graph if version > 3 else CoreGraph(self._program.run_decompositions(), list(self.example.outputs))
+        )
+        return from_torch.convert(graph.program, [graph.nodes[name] for name in results or graph.outputs], version)
+
+    def has_branches(self) -> bool:
+        return bool(self._program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.cond))
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self._network.run(map(to_tensor, inputs.values()))
+
+    def probes(self, ranges: Mapping[str, IndexRange]) -> Iterator[Probe]:
+        return self._network.probes(self._network.inputs) if self._network.probes else super().probes(ranges)
+
+    def trace(self, inputs: Arrays, change: Change | None = None, in_float64: bool = False) -> Arrays:
+        return self._graph.trace(inputs, change, in_float64)
+
+    def operator(self, result: str) -> str | None:
+        return self._graph.operator(result)
 
     def by_tvm(self) -> Any:
         from tvm.relax.frontend.torch import from_exported_program

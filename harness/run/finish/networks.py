@@ -56,7 +56,8 @@ def _is_right(job: FinishJob, workers: ForkServer, programs: Sequence[Trial]) ->
         create = partial(TvmLibrary, job.deployment, Path(folder), job.tasks, programs)
         try:
             workers.call(_prepare, create, timeout=_COMPILE_SECONDS)
-            return job.deployment.network.mismatch(loaded.load("suspect", create)[0])[1] is None
+            loaded.load("suspect", create)
+            return job.deployment.network.mismatch_on_all(partial(loaded.run, "suspect"))[1] is None
         except WorkerKilled:
             raise
         except WorkerFailure:

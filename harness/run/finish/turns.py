@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from harness.analysis.latency import TIGHT_ERROR, latencies_in_turns
 from harness.errors import InputError
 from harness.measure.networks import LoadedNetworks
 from harness.networks.imported import ImportedNetwork
 from harness.runtimes.base import Runtime
-from harness.store.records import NetworkTiming, Turns
+from harness.store.records import COPY, NetworkTiming, Turns
 from harness.workers import WorkerFailure, WorkerKilled
 
 # So many are in memory at once, however many cells there are.
@@ -96,11 +97,14 @@ class TurnTimer:
         return Turns(names=names, seconds=[[own.get(name) for name in names] for own in rounds])
 
     def _load(self, name: str, loaded: LoadedNetworks) -> float:
-        """Checks the outputs of a first call, and returns its seconds."""
+        """Checks the outputs of a first call, and returns its seconds. A tuned library meets every probe once."""
         own = self.networks[name]
         with own.attempt("run"):
             outputs, seconds = loaded.load(name, own.create)
-            own.timing.relative_error, mismatch = self.source.mismatch(outputs)
+            error, mismatch = self.source.mismatch(outputs)
+            if not (mismatch or own.is_baseline or own.timing.seconds or name == COPY):
+                error, mismatch = self.source.mismatch_on_all(partial(loaded.run, name))
+            own.timing.relative_error = None if error is None else max(error, own.timing.relative_error or 0)
             if mismatch:
                 own.timing.status, own.timing.error = "incorrect", mismatch
             return seconds

@@ -1,6 +1,5 @@
 """Tasks that come from an imported network, and are measured on a device."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from harness.machine import library_versions, this_machine
 from harness.measure.clock import Clock
 from harness.measure.survey import Site, survey, target_threads
 from harness.models.executor import PoolExecutor, preload_scheduling
-from harness.networks.imported import ImportedNetwork
+from harness.networks.imported import ImportedNetwork, input_digests
 from harness.networks.loading import load_network
 from harness.plugins import call_safely
 from harness.run import duration
@@ -90,8 +89,7 @@ class LiveGroup(PlannedGroup):
         }
         if network.spec.inputs or network.spec.tolerance is not None:
             # Other inputs, or another tolerance, need the check again but no new search.
-            example = [hashlib.sha256(array.tobytes()).hexdigest() for array in network.inputs()]
-            inputs[_EXAMPLE] = digest(example, network.spec.tolerance)
+            inputs[_EXAMPLE] = digest(input_digests(network.inputs()), network.spec.tolerance)
         return inputs
 
 
@@ -111,7 +109,8 @@ def _import_all(planning: Planning, devices: list[Device]) -> list[tuple[Importe
             problems.append(str(error))
             continue
         revision = f" at revision {network.recipe.revision}" * bool(network.recipe.revision)
-        planning.say(f"{spec.label}{revision} matches its source, with an error of {network.error:.1g}")
+        inputs = f"{network.checked_inputs} inputs" if network.checked_inputs > 1 else "its example alone"
+        planning.say(f"{spec.label}{revision} matches its source on {inputs}, with an error of {network.error:.1g}")
         for omission in network.recipe.omissions():
             planning.say(f"warning: {spec.label} goes without these passes, and may be slower: {omission}")
         imported.append((network, tasks))

@@ -6,7 +6,6 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import InputError
-from harness.networks.example import compare_outputs
 from harness.networks.loading import load_tasks
 from harness.networks.sources.dimensions import fix_dimensions
 from harness.store.records import GRAPH_PIPELINE
@@ -188,20 +187,3 @@ def test_dimensions_that_share_a_name_share_a_size():
         fix_dimensions(inputs, {"batch": 2, "dims": {"lenght": 7}})
     with pytest.raises(InputError, match="batch size is fixed"):
         fix_dimensions({"x": [1, 3]}, {"batch": 2, "dims": {}})
-
-
-@pytest.mark.parametrize(
-    ("got", "want", "is_wrong"),
-    [
-        ([1.0, 2.0001], [1.0, 2.0], False),
-        ([0.0, 0.0], [1e-22, 2e-22], True),
-        ([np.nan, 2.0], [1.0, 2.0], True),
-        ([-np.inf, 2.0], [-np.inf, 2.0], False),
-        ([[1.0, 2.0]], [1.0, 2.0], True),
-        ([-3e38, 5.0], [-3e38, 2.0], True),
-        ([100_000, 2], [100_001, 2], True),
-        ([True, True], [True, False], True),
-    ],
-)
-def test_outputs_are_compared_relatively(got, want, is_wrong):
-    assert (compare_outputs([np.array(got)], [np.array(want)])[1] is not None) is is_wrong

@@ -1,0 +1,63 @@
+"""How much of a difference rounding can explain. It is asked only about outputs that differ."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import ml_dtypes
+import numpy as np
+
+from harness.errors import InputError
+from harness.networks.check.comparing import error_of, is_float
+from harness.networks.example import Arrays
+
+Change = Callable[[np.ndarray, bool], np.ndarray]
+"""From a floating-point operand of an operator that rounds or sorts, and whether it sorts, to the operand to use."""
+Trace = Callable[[Arrays, Change | None, bool], Arrays]
+"""From inputs, a change, and whether to compute in float64, to the result of each of the source's operators."""
+
+# A long sum in float32 is off by up to a hundred roundings, and half types are summed in float32.
+_ROUNDINGS = {2: 1, 4: 100, 8: 100}
+_DRAWS = 2
+
+
+def _shaken(seed: int, sign: int) -> Change:
+    """A right kernel gives the exact result of operands that lie about this near."""
+    rng = np.random.default_rng(seed)
+
+    def change(operand: np.ndarray, is_sorted: bool) -> np.ndarray:
+        step = sign * _ROUNDINGS.get(operand.itemsize, 0) * float(ml_dtypes.finfo(operand.dtype).eps)
+        noise = step * rng.standard_normal(operand.shape)
+        # Equal entries may be sorted in any order, and zeros too.
+        shaken = operand * (1 + noise) + (noise * 1e-3 if is_sorted else 0)
+        limits = ml_dtypes.finfo(operand.dtype)
+        return np.where(np.isfinite(operand), np.clip(shaken, limits.min, limits.max), operand).astype(operand.dtype)
+
+    return change
+
+
+def _other_runs(trace: Trace, inputs: Arrays) -> Iterator[Arrays]:
+    yield trace(inputs, None, True)
+    for seed in range(_DRAWS):
+        # A value on the edge of a step crosses it in one of the two.
+        for sign in (1, -1):
+            yield trace(inputs, _shaken(seed, sign), False)
+
+
+def sensitivities(trace: Trace, inputs: Arrays, scales: Mapping[str, float]) -> dict[str, float]:
+    """How far each named result moves in float64, or when every rounding falls otherwise.
+
+    They are infinite if the source meets a NaN on its way, since libraries agree on no rule for those.
+    """
+    unstable = dict.fromkeys(scales, math.inf)
+    plain = trace(inputs, None, False)
+    if any(is_float(array.dtype) and np.isnan(array).any() for array in plain.values()):
+        return unstable
+    plain, found = {name: plain[name] for name in scales}, dict.fromkeys(scales, 0.0)
+    try:
+        with np.errstate(all="ignore"):
+            for results in _other_runs(trace, inputs):
+                for name, scale in scales.items():
+                    found[name] = max(found[name], error_of(results[name], plain[name], scale))
+    except InputError:
+        return unstable
+    return found

@@ -1,0 +1,1 @@
+"""Operators in Relax that both frontends need, and that TVM lacks or gets wrong."""

@@ -1,0 +1,107 @@
+"""A PyTorch network as a graph of core operators, which can be run one at a time."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export.graph_signature import OutputKind
+from torch.utils._pytree import tree_map
+
+from harness.errors import InputError, summary
+from harness.networks.check.rounding import Change
+from harness.networks.example import Arrays
+from harness.networks.sources.tensors import to_array, to_tensor
+from harness.networks.sources.torch_state import keeps_state
+
+# These round nothing, so a right kernel gives their very result.
+_EXACT = frozenset(
+    (
+        *("_to_copy", "abs", "alias", "amax", "amin", "any", "argmax", "argmin", "as_strided", "cat", "ceil", "clamp"),
+        *("clone", "constant_pad_nd", "copy", "diagonal", "embedding", "eq", "expand", "flip", "floor", "fmod"),
+        *("full_like", "gather", "ge", "getitem", "gt", "hardtanh", "index", "index_put", "index_select", "isinf"),
+        *("isnan", "le", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "max", "maximum", "min"),
+        *("max_pool2d_with_indices", "max_pool3d_with_indices", "minimum", "ne", "neg", "permute", "relu", "remainder"),
+        *("repeat", "round", "scatter", "select", "select_scatter", "sign", "slice", "slice_scatter", "squeeze"),
+        *("split_with_sizes", "trunc", "unsqueeze", "view", "where"),
+    )
+)
+_SORTING = frozenset(("sort", "topk"))
+
+
+def _name(node: fx.Node) -> str:
+    return node.target.__name__.partition(".")[0]
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, torch.dtype) and value.is_floating_point:
+        return torch.float64
+    return value.double() if isinstance(value, torch.Tensor) and value.is_floating_point() else value
+
+
+class _Tracer(fx.Interpreter):
+    def __init__(self, program: Any, varying: set[fx.Node], change: Change | None, in_float64: bool) -> None:
+        super().__init__(program.graph_module)
+        self._varying, self._change, self._in_float64 = varying, change, in_float64
+        self.results: dict[fx.Node, Any] = {}
+
+    def run_node(self, node: fx.Node) -> Any:
+        if node.op != "call_function" or node not in self._varying:
+            result = super().run_node(node)
+        elif _name(node).startswith("_assert"):
+            result = None
+        else:
+            arguments = fx.map_arg((node.args, node.kwargs), lambda source: self._operand(node, source))
+            positional, named = tree_map(_widened, arguments) if self._in_float64 else arguments
+            result = node.target(*positional, **named)
+        if node in self._varying or self.graph.output_node() in node.users:
+            self.results[node] = result
+        return result
+
+    def _operand(self, node: fx.Node, source: fx.Node) -> Any:
+        value = self.env[source]
+        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+        is_exact = _name(node) in _EXACT or node.kwargs.get("rounding_mode") == "floor"
+        if self._change is None or is_exact or not is_float or source not in self._varying:
+            return value
+        return torch.empty_like(value).copy_(to_tensor(self._change(to_array(value), _name(node) in _SORTING)))
+
+
+class CoreGraph:
+    def __init__(self, program: Any, output_names: list[str]) -> None:
+        self.program, signature = program, program.graph_signature
+        for name in (*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()):
+            raise keeps_state(name)
+        results = [
+            node
+            for node, spec in zip(program.graph.output_node().args[0], signature.output_specs, strict=True)
+            if spec.kind == OutputKind.USER_OUTPUT and isinstance(getattr(node, "meta", {}).get("val"), torch.Tensor)
+        ]
+        self.outputs = dict(zip(output_names, results, strict=True))
+        self._varying: set[fx.Node] = set()
+        self._steps: dict[str, fx.Node] = {}
+        for node in program.graph.nodes:
+            if node.name in signature.user_inputs or not self._varying.isdisjoint(node.all_input_nodes):
+                self._varying.add(node)
+                if node.op == "call_function" and isinstance(node.meta.get("val"), torch.Tensor):
+                    # No output's name begins so.
+                    self._steps[f"%{node.name}"] = node
+        self.nodes = self._steps | self.outputs
+
+    def trace(self, inputs: Arrays, change: Change | None, in_float64: bool) -> Arrays:
+        stored, given = {**self.program.state_dict, **self.program.constants}, iter(inputs.values())
+        specs = self.program.graph_signature.input_specs
+        arguments = [stored[spec.target] if spec.target else to_tensor(next(given)) for spec in specs]
+        tracer = _Tracer(self.program, self._varying, change, in_float64)
+        try:
+            with torch.no_grad():
+                tracer.run(*arguments, enable_io_processing=False)
+        except Exception as error:
+            raise InputError(f"PyTorch cannot run this network: {summary(error)}") from error
+        return {name: to_array(tracer.results[node]) for name, node in self.nodes.items()}
+
+    def operator(self, result: str) -> str | None:
+        if (node := self._steps.get(result)) is None:
+            return None
+        node = node.args[0] if _name(node) == "getitem" else node
+        layer = [path for path, _ in node.meta.get("nn_module_stack", {}).values()][-1:]
+        return f"{_name(node)} (in {layer[0]})" if any(layer) else _name(node)
