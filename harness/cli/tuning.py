@@ -41,7 +41,7 @@ def tune(
     try:
         result = tuning.tune(network, out.expanduser(), seconds, threads, options.settings(keys))
     except KeyboardInterrupt:
-        complain("Interrupted. The trials so far are kept, and the same command carries on.")
+        complain("Interrupted. The trials of all finished rounds are kept, and the same command carries on.")
         raise typer.Exit(Exit.INTERRUPTED) from None
     if as_json:
         print(to_json(**result), end="")

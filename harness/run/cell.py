@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from cost_models import Context
@@ -13,6 +14,7 @@ from harness.run.plan.cells import PlannedCell
 from harness.search.tuning import Round, Tuning
 from harness.store.folder import RunFolder
 from harness.store.records import Outcome, now
+from harness.store.trials import read_records
 from harness.suite import Suite
 from harness.workers import ForkServer
 
@@ -39,8 +41,12 @@ def run_cell(
     workers: ForkServer,
     on_round: Callable[[int, Round], None],
     stop_at: float | None,
+    carries_on: bool = False,
 ) -> Outcome:
-    """The cell's outcome, stored. Raises `DeadlineReached` at `stop_at`, on the monotonic clock."""
+    """The cell's outcome, stored. Raises `DeadlineReached` at `stop_at`, on the monotonic clock.
+
+    A search that is killed starts again: with `carries_on` from its trials, and otherwise with none.
+    """
     key = cell.record.key
     facts: dict[str, Any]
 
@@ -50,8 +56,8 @@ def run_cell(
         on_round(facts["trials"], latest)
 
     for _ in range(ATTEMPTS):
-        facts = {"status": "ok", "trials": 0, "phases": {}}
-        folder.start_cell(key)
+        facts = {"status": "ok", "trials": len(cell.earlier), "phases": {}}
+        folder.start_cell(key, cell.earlier)
         cell.group.preload(workers)
         preload_libraries(cell.model, workers)
         started, load = time.monotonic(), LoadMeter()
@@ -63,6 +69,8 @@ def run_cell(
         except JobFailure as failure:
             facts.update(status="timeout" if isinstance(failure, JobHang) else "failed", error=str(failure))
             if isinstance(failure, JobKilled):
+                if carries_on:
+                    cell = replace(cell, earlier=read_records(folder.trials_path(key)))
                 continue
         break
     outcome = Outcome(**facts, other_load=load.share(), wall_seconds=time.monotonic() - started, finished=now())

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from harness.run.plan.cells import Plan
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.store.records import Cell, Manifest, TaskFile, Trial, now
-from harness.store.trials import read_records
+from harness.store.trials import sound_records
 from harness.suite import Suite
 
 RUNS = Path("results/runs")
@@ -75,12 +74,8 @@ def with_earlier_trials(plan: Plan, folder: RunFolder) -> Plan:
     stored = [cell for manifest in folder.all_manifests() for cell in manifest.cells]
 
     def longest(cell: Cell) -> list[Trial]:
-        found: list[list[Trial]] = [[]]
-        for key in {own.key for own in stored if identity(own) == identity(cell)}:
-            # A cell that never started has no log, and a damaged one is of no use.
-            with suppress(OSError, ValueError):
-                found.append(read_records(folder.trials_path(key)))
-        return max(found, key=len)
+        keys = {other.key for other in stored if identity(other) == identity(cell)}
+        return max((sound_records(folder.trials_path(key)) for key in sorted(keys)), key=len, default=[])
 
     return replace(plan, cells=[replace(cell, earlier=longest(cell.record)) for cell in plan.cells])
 

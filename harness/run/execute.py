@@ -57,7 +57,7 @@ def execute(
         backend = (
             ClusterBackend(cluster, source, progress.say)
             if cluster
-            else LocalBackend(source.suite, workers, progress.say)
+            else LocalBackend(source.suite, workers, progress.say, carries_on)
         )
         try:
             plan = make_plan(source, named, backend.find_site, workers, progress.say)
@@ -67,6 +67,8 @@ def execute(
             raise
         plan = with_earlier_trials(plan, folder) if carries_on else plan
         adopt(plan, folder, fresh, progress.say)
+        if kept := sum(len(cell.earlier) for cell in plan.cells):
+            progress.say(f"Carrying on from {kept} earlier trials")
         folder.unreported.touch()
         run_plan(plan, folder, backend, progress, models, deadline)
     return folder.path

@@ -22,7 +22,8 @@ def run_plan(
         stored = read_cell(folder, cell.group.record, cell.record)
         if stored.damage:
             progress.say(f"{cell} counts as not run: {stored.damage}")
-        if stored.outcome and stored.is_ok:
+        # A cell that carries on is not finished while a later search has trials that it lacks.
+        if stored.outcome and stored.is_ok and len(stored.trials) >= len(cell.earlier):
             queue.note_done(cell, stored.outcome.wall_seconds)
             kept += 1
         elif cell.model.label in models:

@@ -61,7 +61,7 @@ class Tuning:
         self._trials = self._rounds = self.warm_up_trials = 0
 
     def carry_on(self, trials: list[Trial], on_round: Callable[[Round], None]) -> None:
-        """Start from an earlier search's trials, as if this one had made them."""
+        """Start from an earlier search's trials, as if this one had made them. They are not emitted again."""
         with self._clock.phase("loading"):
             self._clock.add(max(trial.clock for trial in trials))
         for _, own in groupby(trials, lambda trial: trial.round):
@@ -70,7 +70,7 @@ class Tuning:
             self._searches[first.task].record(measured, measured, seconds)
             self._scheduler.record(first.task, seconds.tolist())
         self._trials, self._rounds = len(trials), trials[-1].round + 1
-        on_round(Round(trials, self._scheduler.estimate, self._clock.phases))
+        on_round(Round([], self._scheduler.estimate, self._clock.phases))
         for index, task in enumerate(self._tasks):
             if earlier := [trial for trial in trials if trial.task == index]:
                 self._modules[index].update(trial.module for trial in earlier)

@@ -54,6 +54,10 @@ def read_record(path: Path, kind: type[Record]) -> Record:
         raise DamagedRecord(f"{path} is damaged: {type(error).__name__}: {error}") from None
 
 
+def _lines(trials: Sequence[Trial]) -> bytes:
+    return "".join(trial.model_dump_json() + "\n" for trial in trials).encode()
+
+
 @contextmanager
 def exclusive(folder: Path, user: str, purpose: str, holds_others: Callable[[], bool]) -> Iterator[None]:
     """Make the folder, and hold it against every other `user`. One that exists must not hold other files."""
@@ -111,7 +115,7 @@ class RunFolder:
 
     def keep_manifest(self) -> Path:
         """Copy the plan before it is replaced, so that cells which leave it can still be traced."""
-        return shutil.copyfile(self.path / "run.json", self._aside().with_suffix(".json"))
+        return self._copy_manifest(self._aside().with_suffix(".json"))
 
     def all_manifests(self) -> list[Manifest]:
         """The plan, and those that it replaced."""
@@ -121,8 +125,8 @@ class RunFolder:
     def set_aside(self) -> Path:
         """Move the whole run into a subfolder, which is itself a run folder."""
         destination = self._aside()
-        destination.mkdir()
-        # The manifest goes last: if this is interrupted, the run can still be opened.
+        # If this is interrupted, each part lies beside a manifest, and can still be opened.
+        self._copy_manifest(destination / "run.json")
         for name in reversed(_RECORDS):
             if (self.path / name).exists():
                 (self.path / name).rename(destination / name)
@@ -137,16 +141,15 @@ class RunFolder:
     def trials_path(self, cell: str) -> Path:
         return self.path / "cells" / cell / "trials.jsonl"
 
-    def start_cell(self, cell: str) -> None:
-        log = self.trials_path(cell)
+    def start_cell(self, cell: str, earlier: Sequence[Trial] = ()) -> None:
+        """The log is replaced in one step, since it may be the only place that holds the earlier trials."""
         self._outcome(cell).unlink(missing_ok=True)
         self._profile(cell).unlink(missing_ok=True)
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.write_bytes(b"")
+        write_atomically(self.trials_path(cell), _lines(earlier))
 
     def append_trials(self, cell: str, trials: Sequence[Trial]) -> None:
-        with self.trials_path(cell).open("a", encoding="utf-8") as log:
-            log.write("".join(trial.model_dump_json() + "\n" for trial in trials))
+        with self.trials_path(cell).open("ab") as log:
+            log.write(_lines(trials))
 
     def outcome(self, cell: str) -> Outcome | None:
         return read_record(self._outcome(cell), Outcome) if self._outcome(cell).exists() else None
@@ -171,6 +174,10 @@ class RunFolder:
         number = max((int(path.stem) for path in self._finishes(group)), default=0) + 1
         write_record(self.path / "finish" / group / f"{number:04}.json", finish)
 
+    def _copy_manifest(self, destination: Path) -> Path:
+        write_atomically(destination, (self.path / "run.json").read_bytes())
+        return destination
+
     def _finishes(self, group: str) -> list[Path]:
         return sorted((self.path / "finish" / group).glob("[0-9]" * 4 + ".json"))
 
@@ -184,5 +191,4 @@ class RunFolder:
         return self.path / "cells" / cell / "profile.json"
 
     def _aside(self) -> Path:
-        (self.path / "earlier").mkdir(exist_ok=True)
         return self.path / "earlier" / now().strftime("%Y-%m-%d-%H%M%S-%f")

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -103,6 +104,16 @@ def read_trials(path: Path) -> Trials:
 
 def read_records(path: Path) -> list[Trial]:
     return [Trial.model_validate_json(line) for line in _whole_lines(path).splitlines() if line.strip()]
+
+
+def sound_records(path: Path) -> list[Trial]:
+    """The trials that can still be read, of a log that may be damaged. A cell that never started has none."""
+    trials = []
+    with suppress(FileNotFoundError):
+        for line in _whole_lines(path).splitlines():
+            with suppress(ValueError):
+                trials.append(Trial.model_validate_json(line))
+    return trials
 
 
 def leading_trials(path: Path, leaders: Leaders) -> list[Trial]:

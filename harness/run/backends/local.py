@@ -20,8 +20,9 @@ from harness.workers import ForkServer
 
 
 class LocalBackend:
-    def __init__(self, suite: Suite, workers: ForkServer, say: Callable[[str], None]) -> None:
+    def __init__(self, suite: Suite, workers: ForkServer, say: Callable[[str], None], carries_on: bool = False) -> None:
         self._suite, self._workers, self._say, self._load = suite, workers, say, LoadMeter()
+        self._carries_on = carries_on
 
     def find_site(self, target: TargetSpec, survey: Survey) -> Site:
         return survey(target, self._suite.timeouts.device, self._workers)
@@ -36,7 +37,8 @@ class LocalBackend:
                 if stop_at is not None and time.monotonic() + queue.expected_seconds(block) > stop_at:
                     return
                 for cell in block:
-                    outcome = run_cell(cell, queue.suite, queue.folder, self._workers, queue.follow(cell), stop_at)
+                    show = queue.follow(cell)
+                    outcome = run_cell(cell, queue.suite, queue.folder, self._workers, show, stop_at, self._carries_on)
                     queue.end(cell, outcome)
 
     def finish(self, job: FinishJob, draft: Finish) -> Finish:
