@@ -1,8 +1,7 @@
 """`export`: one cell's network and records, for plain TVM."""
 
-import json
+import errno
 import math
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from harness.networks.imported import ImportedNetwork
 from harness.networks.loading import load_network
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
+from harness.store.exports import DATABASE, EXPORT_FORMAT, LOADER, require_room, write_export
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.store.records import Trial
@@ -23,10 +23,6 @@ from harness.suite.document import parse_document
 from harness.suite.schema import match_label
 from harness.workers import ForkServer, WorkerFailure, fork_server
 
-EXPORT_FORMAT = 1
-TUNING_RUN = "tuning"
-"""The folder, inside an export, in which `tune` keeps its run."""
-_CARD = "export.json"
 _LOADER = Path(__file__).parent / "runtimes" / "export_loader.py"
 
 
@@ -85,16 +81,17 @@ def _write(library: TvmLibrary, tasks: list[Task], trials: list[Trial], best: li
     graph.write_module(module, library.folder / source.name)
 
 
-def require_own_folder(out: Path) -> None:
-    own = [out / TUNING_RUN] * RunFolder(out / TUNING_RUN).is_claimed
-    if out.exists() and not (out.is_dir() and ((out / _CARD).exists() or list(out.iterdir()) == own)):
-        raise InputError(f"{out} holds other files and is not an export; choose a new or empty folder")
+def _require_whole_database(folder: Path) -> None:
+    """TVM says nothing when it cannot write a record."""
+    for path in (folder / name for name in DATABASE):
+        if not path.read_bytes().endswith(b"\n"):
+            raise OSError(errno.ENOSPC, "TVM could not write the whole database", str(path))
 
 
 def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) -> dict[str, object]:
     run, folder = read_run(path), RunFolder(path)
     group, cell = choose_cell(run, wanted)
-    require_own_folder(out)
+    require_room(out)
     plan, key = group.plan, cell.plan.key
     target = next(own for own in run.manifest.suite.targets if own.name == plan.target)
     tasks, best = folder.tasks(plan.key).tasks, best_programs(run, group, cell)
@@ -118,11 +115,7 @@ def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) ->
             workers.call(_write, library, tasks, trials, best)
         except WorkerFailure as failure:
             raise ModelFailure(f"the network did not compile: {failure}") from None
-        out.mkdir(parents=True, exist_ok=True)
-        (out / _CARD).write_text(json.dumps(card, indent=2) + "\n")
-        shutil.copyfile(_LOADER, out / "load.py")
-        for file in (*staging.iterdir(), *network.folder.glob("*.npz")):
-            # Never written over in place: a program may have the old library loaded.
-            (out / file.name).unlink(missing_ok=True)
-            shutil.move(file, out / file.name)
+        _require_whole_database(staging)
+        files = {file.name: file for file in (*staging.iterdir(), *network.folder.glob("*.npz"))}
+        write_export(out, card, files | {LOADER: _LOADER})
     return card

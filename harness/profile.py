@@ -9,6 +9,7 @@ from harness import export
 from harness.errors import InputError, ModelFailure
 from harness.machine import this_machine
 from harness.measure.interface import KernelTimings
+from harness.store.exports import TUNING_RUN
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.store.records import KernelProfile, Profile, Trial, kernels_of
@@ -41,7 +42,7 @@ def _kernels(tasks: Sequence[Task], best: Sequence[Trial], found: KernelTimings)
 
 def profile(path: Path, wanted: export.Wanted, say: Callable[[str], None]) -> Profile:
     """`path` is a run, or what `tune` wrote."""
-    run = read_run(path / export.TUNING_RUN if RunFolder(path / export.TUNING_RUN).is_run else path)
+    run = read_run(path / TUNING_RUN if RunFolder(path / TUNING_RUN).is_run else path)
     group, cell = export.choose_cell(run, wanted)
     plan, tasks = group.plan, RunFolder(run.path).tasks(group.plan.key).tasks
     if (timed_on := plan.hardware or (plan.machine or run.manifest.machine).cpu) != this_machine().cpu:

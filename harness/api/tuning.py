@@ -8,6 +8,7 @@ from harness import export
 from harness.analysis.cells import group_results
 from harness.errors import InputError, complain
 from harness.run.execute import execute
+from harness.store.exports import TUNING_RUN, require_room
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.suite import SuiteFile
@@ -37,12 +38,18 @@ def _suite(network: str, seconds: str, threads: int | None, keys: dict[str, Any]
     return checked_suite(_SUITE | given, Path.cwd(), _CommandLine(network))
 
 
+def _require_no_other_run(folder: RunFolder) -> None:
+    if folder.is_run and (name := folder.manifest().suite.name) != _SUITE["name"]:
+        raise InputError(f"{folder.path} is a run of the suite {name}, which tune would replace; choose another --out")
+
+
 def tune(network: str, out: Path, seconds: str, threads: int | None, keys: dict[str, Any]) -> dict[str, Any]:
     """What `tunebench tune --json` prints. Only a network that passed its check is exported."""
     source, is_new = _suite(network, seconds, threads, keys), not out.exists()
-    export.require_own_folder(out)
+    require_room(out)
+    _require_no_other_run(RunFolder(out / TUNING_RUN))
     try:
-        run = read_run(execute(source, network, out / export.TUNING_RUN, carries_on=True))
+        run = read_run(execute(source, network, out / TUNING_RUN, carries_on=True))
     except InputError:
         with suppress(OSError):
             if is_new:

@@ -42,13 +42,23 @@ def _render(kind: Format, study: "Study", accuracies: list["Accuracy"]) -> str:
 
 
 def _save_figures(folder: Path, study: "Study", accuracies: list["Accuracy"]) -> None:
+    """All or none, so that a paper never shows figures of two reports."""
     from harness.report.figures import board_charts
+    from harness.store.atomic import replacing_folder
 
-    for board in study.boards:
-        for chart in board_charts(study, board, accuracies):
-            for extension in ("svg", "pdf"):
-                save(folder / f"{chart.name}.{extension}", chart.render(extension))
+    with replacing_folder(folder, in_place=True) as new:
+        for board in study.boards:
+            for chart in board_charts(study, board, accuracies):
+                for extension in ("svg", "pdf"):
+                    (new / f"{chart.name}.{extension}").write_bytes(chart.render(extension))
     complain(f"Figures: {folder}")
+
+
+def _unnamed_page(path: Path) -> Path:
+    """A page that the user did not name replaces only one of ours."""
+    if path.is_file() and b"<title>tunebench: " not in path.read_bytes():
+        raise InputError(f"{path} is not a page of tunebench; move it away, or name another with --out")
+    return path
 
 
 def report(
@@ -84,7 +94,7 @@ def report(
     if out is None and kind is not Format.html:
         sys.stdout.write(_render(kind, study, accuracies))
         return
-    out = out or (study.runs[0].path if len(study.runs) == 1 else Path())
+    out = out or (study.runs[0].path if len(study.runs) == 1 else _unnamed_page(Path("report.html")))
     if out.is_dir():
         out /= f"report.{'tex' if kind is Format.latex else kind}"
     save(out, _render(kind, study, accuracies).encode())
@@ -152,7 +162,7 @@ def history(
     found = make_history(_nightly_runs(folder, notes), notes)
     if not found.nights:
         raise InputError(f"no run in {folder} can be read: {notes[0]}")
-    page = out or folder / "history.html"
+    page = out or _unnamed_page(folder / "history.html")
     save(page, history_page(found).encode())
     if as_json:
         sys.stdout.write(to_json(regression=found.is_regressed, page=page, **asdict(found)))

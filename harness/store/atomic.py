@@ -54,23 +54,24 @@ def recover(folder: Path) -> None:
 
 
 @contextmanager
-def replacing_folder(folder: Path, outdated: Collection[str] = ()) -> Iterator[Path]:
+def replacing_folder(folder: Path, outdated: Collection[str] = (), in_place: bool = False) -> Iterator[Path]:
     """An empty folder, which takes the place of `folder` once the block has ended well.
 
     Of what `folder` holds, the names in `outdated` and those written anew go. All else is the user's, and stays.
+    With `in_place`, the folder itself is the user's too, and the finished files are moved into it.
     """
     folder = folder.expanduser().resolve()
     recover(folder)
-    stays = _must_stay(folder)
+    stays = in_place or _must_stay(folder)
     work = (folder if stays else folder.parent) / f".{folder.name}{_WORK}"
     with ExitStack() as stack:
         try:
             work.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_held(work / "lock", wait=False))
         except BlockingIOError:
-            raise InputError(f"another command is writing {folder}; wait for it, or choose another --out") from None
+            raise InputError(f"another command is writing {folder}; wait for it, or choose another folder") from None
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-            raise InputError(f"cannot write {folder}: {error.strerror}; choose another --out") from None
+            raise InputError(f"cannot write {folder}: {error.strerror}; choose another folder") from None
         stack.callback(_clear, work)
         new = work / "new"
         new.mkdir()

@@ -10,17 +10,31 @@ from contextlib import contextmanager
 _CHANGES = {"os.rename", "os.mkdir", "os.remove", "os.rmdir", "os.link", "os.chmod", "os.truncate", "ctypes.dlsym"}
 
 
-def kill_at(step):
-    """This process is killed just before its change to a file of that number, counted from 0."""
+def kill_at(step, below=""):
+    """This process is killed just before its change of that number, from 0, to a path that starts with `below`."""
     process, left = os.getpid(), step
 
     def hook(event, arguments):
         nonlocal left
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if os.getpid() == process and (writes or event in _CHANGES):
+        if os.getpid() == process and (writes or event in _CHANGES) and str(arguments[0]).startswith(str(below)):
             left -= 1
             if left < 0:
                 os.kill(process, signal.SIGKILL)
+
+    sys.addaudithook(hook)
+
+
+def fill_disk_at(step, below):
+    """From when this process opens its file of that number below a folder, no file can grow beyond 64 bytes."""
+    left = step
+
+    def hook(event, arguments):
+        nonlocal left
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and str(arguments[0]).startswith(str(below)):
+            left -= 1
+            if left < 0:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (64, resource.RLIM_INFINITY))
 
     sys.addaudithook(hook)
 

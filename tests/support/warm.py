@@ -89,9 +89,11 @@ def _command(warm, arguments):
         sys.stderr.flush()
 
 
-def run_command(arguments, cwd=None):
-    """Its exit status, stdout and stderr."""
+def run_command(arguments, cwd=None, fault=None):
+    """Its exit status, stdout and stderr. `fault` is called first, in the command's process."""
     with tempfile.TemporaryDirectory() as folder, Worker(warm_server()) as worker:
         streams = [Path(folder, name) for name in ("out", "err")]
         worker.call(_become, cwd or Path.cwd(), dict(os.environ), sys.path, *streams)
+        if fault:
+            worker.call(fault)
         return worker.call(_command, warm_server(), arguments), *(stream.read_text() for stream in streams)
