@@ -37,6 +37,7 @@ def change_table(changes: list[Change]) -> Table:
         "Latency is the final latency, or in replay the sum of kernels. Time to target is to the base run's target; "
         "Seconds and Trials rest on the whole curve. In brackets: with the baselines' change taken out.",
         text_columns=4,
+        key_columns=2,
     )
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 NONE = "-"
-_LONGEST_WORD = 12
+_GAP = 2
+_NAME = re.compile(r"[^\W\d]{2}")
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,6 +39,8 @@ class Table:
     """The row and column of each winner."""
     is_grid: bool = False
     """Its columns are numbered, and mean nothing apart from each other."""
+    key_columns: int = 1
+    """How many leading columns name a row. A terminal repeats them in each part of a table that it splits."""
 
 
 def decimals_for(value: float) -> int:
@@ -109,17 +113,50 @@ def to_latex(table: Table, label: str) -> str:
     )
 
 
-def print_table(console: Console, table: Table) -> None:
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    # In a narrow terminal, rich would sooner break a short word than a long line.
-    texts = zip(table.columns, *table.rows, strict=True)
-    words = [min(max(map(len, " ".join(own).split()), default=1), _LONGEST_WORD) for own in texts]
-    fits = sum(words) + 2 * len(words) <= console.width
-    for index, column in enumerate(table.columns):
+def _least_width(texts: Sequence[str], longest_word: int) -> int:
+    """A column's text wraps between words. Only a long name is ever folded, and never a number."""
+    words = [word for text in texts for word in text.split()]
+    widths = [min(cell_len(word), longest_word) if _NAME.search(word) else cell_len(word) for word in words]
+    return max([1, *widths])
+
+
+def _span(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP
+
+
+def _parts(least: Sequence[int], keys: int, room: int) -> list[list[int]]:
+    """The columns of each part of a table, in as many parts as it takes to fit."""
+    parts = [list(range(keys))]
+    for column in range(keys, len(least)):
+        if len(parts[-1]) > keys and _span(least[index] for index in [*parts[-1], column]) > room:
+            parts.append(list(range(keys)))
+        parts[-1].append(column)
+    return parts
+
+
+def _draw(table: Table, columns: Sequence[Sequence[str]], least: dict[int, int], room: int) -> rich.table.Table:
+    """`least` has the columns to draw. Their widths are set here, since rich crops what does not fit its own."""
+    widths = {index: max(width, *map(cell_len, columns[index])) for index, width in least.items()}
+    for _ in range(min(_span(widths.values()) - room, sum(widths.values()) - sum(least.values()))):
+        widths[max(widths, key=lambda index: widths[index] - least[index])] -= 1
+    drawn = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False, width=_span(widths.values())
+    )
+    for index, width in widths.items():
         side: JustifyMethod = "left" if index < table.text_columns else "right"
-        drawn.add_column(Text(column), justify=side, overflow="fold", min_width=words[index] if fits else None)
-    for row in table.rows:
-        drawn.add_row(*(Text(one_line(cell)) for cell in row))
-    console.print(Text("\n" + one_line(table.title), style="bold"), drawn)
+        drawn.add_column(Text(columns[index][0]), justify=side, overflow="fold", width=width)
+    for row in zip(*(columns[index][1:] for index in widths), strict=True):
+        drawn.add_row(*map(Text, row))
+    return drawn
+
+
+def print_table(console: Console, table: Table) -> None:
+    columns = [[one_line(text) for text in texts] for texts in zip(table.columns, *table.rows, strict=True)]
+    least = [_least_width(texts, max(console.width // 3, 1)) for texts in columns]
+    console.print(Text("\n" + one_line(table.title), style="bold"))
+    for number, part in enumerate(_parts(least, table.key_columns, console.width)):
+        if number:
+            console.print()
+        console.print(_draw(table, columns, {index: least[index] for index in part}, console.width), crop=False)
     if table.caption:
         console.print(Text(one_line(table.caption), style="dim"))
