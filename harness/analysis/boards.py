@@ -47,7 +47,9 @@ class NetworkResults:
 
     @cached_property
     def target_ms(self) -> float | None:
-        return resolve_target(self.rule, self.cells, self.group)
+        # Where every seed is left out, the sound cells still get their own times to a target.
+        cells = self.cells if self.ranked else [replace(cell, left_out=False) for cell in self.cells]
+        return resolve_target(self.rule, cells, self.group)
 
     @cached_property
     def models(self) -> dict[str, list[CellResult]]:
@@ -129,6 +131,17 @@ def _labels(runs: Sequence[StoredRun]) -> list[dict[str, str]]:
     return labels
 
 
+def _counted_fairly(cells: list[CellResult]) -> list[CellResult]:
+    """A damaged cell takes its seed out for all models. A search that several runs hold counts once."""
+    damaged = {cell.plan.seed for cell in cells if cell.status == "damaged"}
+    searches, marked = set(), []
+    for cell in cells:
+        search = (cell.model, cell.plan.seed, cell.status, cell.curve.trials.tobytes(), cell.curve.ms.tobytes())
+        marked.append(replace(cell, left_out=cell.plan.seed in damaged or search in searches))
+        searches.add(search)
+    return marked
+
+
 def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[list[Board], list[str]]:
     """The boards, and notes on what was kept apart or pooled. `rule` replaces the suites' latency targets."""
     boards: dict[str, Board] = {}
@@ -155,7 +168,7 @@ def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[
             else:
                 notes.append(
                     f"{networks[key].title} on {plan.target} pools several runs, whose final timings were taken at "
-                    "different times; the first run's latency target rule applies."
+                    "different times; the first run's latency target rule applies, and a repeated search counts once."
                 )
             cells, baselines = group_results(run, group)
             floor = noise_floor(group.finish) if group.finish else None
@@ -163,6 +176,8 @@ def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[
             networks[key].baselines += baselines
             networks[key].finishes += [group.finish] if group.finish else []
             notes += [f"{group.damage}; the final timings are left out."] if group.damage else []
+    for network in networks.values():
+        network.cells = _counted_fairly(network.cells)
     return list(boards.values()), list(dict.fromkeys(notes + _tell_apart(list(boards.values()))))
 
 

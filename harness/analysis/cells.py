@@ -13,9 +13,9 @@ from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
 from harness.analysis.latency import Latency, NoiseFloor, final_latencies
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell, StoredGroup, StoredRun
-from harness.store.records import Cell, Group, kernels_of
+from harness.store.records import Cell, Group, Outcome, kernels_of
 from harness.store.trials import read_records
-from harness.suite.schema import LatencyTarget
+from harness.suite.schema import Budget, LatencyTarget
 
 FAILURES = ("failed", "timeout", "incorrect")
 NO_VALID_TRIAL = "no valid trial"
@@ -46,10 +46,23 @@ class CellResult:
     warm_up_trials: int | None = None
     other_load: float | None = None
     fallbacks: tuple[str, ...] = ()
+    ran_out_of_time: bool = False
+    """The budget's seconds ended its search, and not its trials."""
+    left_out: bool = False
+    """It counts in no figure of its board, whatever its status."""
 
     @property
     def is_ok(self) -> bool:
-        return self.status == "ok"
+        return self.status == "ok" and not self.left_out
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(self.plan.weights or self.plan.pretraining)
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether its model had everything still to learn. Random picks and a formula have nothing to learn."""
+        return not self.is_pretrained and (self.learning is not False or bool(self.warm_up_trials))
 
     @property
     def tasks_tuned(self) -> int:
@@ -57,13 +70,13 @@ class CellResult:
 
     @property
     def has_ended(self) -> bool:
-        """Whether it counts towards time to target. A failure does, as a miss: no seed is dropped."""
-        return self.is_ok or self.status in FAILURES
+        """Whether it counts towards time to target. A failure does, as a miss."""
+        return self.is_ok or (self.status in FAILURES and not self.left_out)
 
     @property
     def is_broken(self) -> bool:
-        """Whether it failed, or its model could not start."""
-        return self.status not in ("ok", "pending")
+        """Whether it failed, or its model could not start. Damage to its records is no fault of the model."""
+        return self.status not in ("ok", "pending", "damaged")
 
     @property
     def outcome_ms(self) -> float | None:
@@ -84,6 +97,12 @@ class CellResult:
         """As if its model took no time. That time is taken to be spread evenly over the search."""
         own = sum(self.phases.get(phase, 0) for phase in _MODEL_PHASES)
         return self.scaled(clock=1 - own / self.search_seconds) if own else self
+
+    def until_trial(self, trials: int) -> "CellResult":
+        """As if its search had ended after so many trials."""
+        kept = self.curve.trials <= trials
+        points = {name: getattr(self.curve, name)[kept] for name in ("seconds", "trials", "ms")}
+        return replace(self, curve=replace(self.curve, **points), trials=min(self.trials, trials))
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)
@@ -111,6 +130,11 @@ def _trial_failure(run: StoredRun, cell: StoredCell) -> str:
     return f"{count} of {errors.total()} ended with: {error}"
 
 
+def _ran_out_of_time(outcome: Outcome, budget: Budget) -> bool:
+    has_trials_left = outcome.trials < (budget.trials or math.inf)
+    return has_trials_left and sum(outcome.phases.values()) >= (budget.seconds or math.inf)
+
+
 def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency]) -> CellResult:
     outcome, trials = cell.outcome, cell.trials
     finish = group.finish if group.is_covered(cell) else None
@@ -121,7 +145,7 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies
         # Its score's baseline counts each result at once, and its window may be as short as a round.
         leaders = trials.spread_over_rounds().leaders()
     if cell.damage:
-        status, error = "failed", cell.damage
+        status, error = "damaged", cell.damage
     elif cell.is_ok and not leaders.trial:
         # Its network is the untuned one, which says nothing of the model.
         status, error = "failed", f"{NO_VALID_TRIAL}: {_trial_failure(run, cell)}"
@@ -153,6 +177,7 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies
         warm_up_trials=outcome.warm_up_trials if outcome else None,
         other_load=outcome.other_load if outcome else None,
         fallbacks=tuple(timing.fallbacks) if timing else (),
+        ran_out_of_time=outcome is not None and _ran_out_of_time(outcome, run.manifest.suite.budget),
     )
 
 

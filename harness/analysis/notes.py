@@ -1,6 +1,7 @@
 """What a reader must know before trusting a report. Each thing is said once, with all that it applies to."""
 
 import math
+import shlex
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -63,12 +64,21 @@ def _timing_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, st
             yield "These baselines were skipped", f"{runtime} for {place} ({reason})"
 
 
+def _damage_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, str]]:
+    for cell in network.cells:
+        if cell.status == "damaged":
+            remedy = f"the suite is run again with --out {shlex.quote(cell.run)}"
+            subject = f"seed {cell.plan.seed} of {place}"
+            yield f"These have a damaged cell, and are left out for all models until {remedy}", subject
+
+
 def study_notes(boards: Sequence[Board], reference: str) -> list[str]:
     found: list[tuple[str, str]] = []
     pending = 0
     for board in boards:
         for network in board.networks:
             place = f"{network.title} on {board.title}"
+            found += _damage_notes(network, place)
             found += [*_timing_notes(network, place), *_kernel_notes(network, place), *_model_notes(network, board)]
             if network.ranked and network.target_ms is None:
                 found.append((f"These have no latency target yet, since there is no value for {network.rule}", place))
@@ -79,4 +89,6 @@ def study_notes(boards: Sequence[Board], reference: str) -> list[str]:
     for statement, subject in dict.fromkeys(found):
         subjects.setdefault(statement, []).append(subject)
     notes = [f"{statement}: {listed(own)}." for statement, own in subjects.items()]
-    return notes + [f"{pending} cell(s) are pending, and do not count yet."] * bool(pending)
+    if pending:
+        notes.append(f"{pending} cell(s) are pending, and do not count yet.")
+    return notes

@@ -28,6 +28,9 @@ Logs = tuple[np.ndarray, np.ndarray]
 
 def _ladder_times(ours: Cells, theirs: Cells, unit: Unit) -> Logs | None:
     """Each cell's mean log time to a ladder of targets; None if no cell has an estimate."""
+    if unit == "trials" and (stops := [c.trials for c in (*ours, *theirs) if c.is_ok and c.ran_out_of_time]):
+        # Or a slow scorer would miss targets for want of seconds, and seem to need more trials.
+        ours, theirs = ([cell.until_trial(min(stops)) for cell in side] for side in (ours, theirs))
     cells = [*ours, *theirs]
     if not (finals := [cell.curve.final_ms for cell in cells if cell.is_ok and cell.curve.final_ms]):
         return None

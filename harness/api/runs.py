@@ -24,7 +24,7 @@ class RunResult:
     report: dict[str, Any]
     """What `tunebench report --format json` prints."""
     ok: bool
-    """False if any cell failed, hung or gave a wrong output."""
+    """False if any cell failed, hung, gave a wrong output or is damaged."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -80,7 +80,8 @@ def run_and_show(
     write_atomically(folder / "report.html", html_report(study, []).encode())
     show(study, folder / "report.html")
     RunFolder(folder).unreported.unlink(missing_ok=True)
-    return RunResult(folder, folder / "report.html", report, not any(c["status"] in FAILURES for c in report["cells"]))
+    is_ok = not any(cell["status"] in (*FAILURES, "damaged") for cell in report["cells"])
+    return RunResult(folder, folder / "report.html", report, is_ok)
 
 
 class Report(dict[str, Any]):

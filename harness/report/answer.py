@@ -1,8 +1,9 @@
 """The sentence that a report begins with. It claims only what the verdicts support."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis.boards import Board
+from harness.analysis.cells import CellResult
 from harness.analysis.comparisons import Comparison, against
 from harness.analysis.notes import listed
 from harness.analysis.study import Study
@@ -51,6 +52,35 @@ def _outcome(own: Sequence[Comparison], measure: Measure, subject: str, less: st
     return [f"{subject} {', and '.join(parts)}"] if parts else []
 
 
+def _models(cells: Iterable[CellResult]) -> str:
+    names = list(dict.fromkeys(cell.model for cell in cells))
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1} more"]
+    return listed(names) if names else ""
+
+
+def _inequalities(board: Board) -> Iterator[str]:
+    """What sets the models apart besides their merit. Whoever quotes the sentence must quote these too."""
+    cells = [cell for network in board.networks for cell in network.cells if cell.is_ok]
+    untrained, pretrained = _models(c for c in cells if c.is_untrained), _models(c for c in cells if c.is_pretrained)
+    if untrained and pretrained:
+        yield f"this sets the untrained {untrained} against the pretrained {pretrained}"
+    if len({cell.plan.effort for cell in cells}) > 1:
+        yield f"effort is not held equal for {_models(c for c in cells if c.plan.effort)}"
+    if informed := _models(c for c in cells if c.plan.pretraining and c.plan.pretraining.seen_tasks):
+        yield f"the training of {informed} held shapes of these tasks"
+    if any(network.is_provisional for network in board.networks):
+        yield "this is provisional, since final timings are missing"
+
+
+def _damage(study: Study) -> list[str]:
+    networks = [network for board in study.boards for network in board.networks]
+    count = sum(cell.status == "damaged" for network in networks for cell in network.cells)
+    if count > 1:
+        return [f"{count} cells are damaged, so their seeds are left out for all models on their networks."]
+    return ["One cell is damaged, so its seed is left out for all models on its network."] if count else []
+
+
 def _board_answer(study: Study, board: Board, pairs: list[Comparison]) -> str:
     places = [place for place in study.ranking if place.board == board.title]
     order, leaders = [place.model for place in places], [place.model for place in places if place.rank == 1]
@@ -71,7 +101,7 @@ def _board_answer(study: Study, board: Board, pairs: list[Comparison]) -> str:
     latency = _outcome(own, "latency", f"{subject} is", "below that of", "above that of")
     if not latency and all(pair.verdicts["latency"] in ("same", "inconclusive") for pair in pairs):
         latency = [f"no difference in {board.latency_basis} is shown"]
-    return "; ".join(clauses + latency)
+    return "; ".join([*clauses, *latency, *_inequalities(board)])
 
 
 def verdict_sentence(study: Study) -> str:
@@ -80,4 +110,5 @@ def verdict_sentence(study: Study) -> str:
         for board in study.boards
         if (pairs := [pair for pair in study.pairs if pair.target == board.title])
     ]
-    return " ".join(sentences) or "There is no verdict: it takes two models with results on the same network."
+    sentences = sentences or ["There is no verdict: it takes two models with results on the same network."]
+    return " ".join(_damage(study) + sentences)

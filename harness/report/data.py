@@ -16,7 +16,9 @@ from harness.report.tables import escape_csv
 
 OUTPUT_FORMAT = 1
 # In CSV these follow the phases, so that no released column moves.
-_LAST_COLUMNS = ("latency_error", "learning", "warm_up_trials", "other_load", "settings", "fallbacks", "revision")
+_LAST_COLUMNS = (
+    "latency_error", "learning", "warm_up_trials", "other_load", "settings", "fallbacks", "revision", "left_out",
+)  # fmt: skip
 
 
 def to_json(**content: Any) -> str:
@@ -76,6 +78,7 @@ def _cell(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, 
         "settings": cell.plan.settings,
         "fallbacks": list(cell.fallbacks),
         "revision": network.group.recipe.revision,
+        "left_out": cell.left_out,
     }
 
 

@@ -140,14 +140,18 @@ def problem_table(study: Study) -> Table | None:
             rows += [
                 [place, f"{cell.model}, seed {cell.plan.seed}", cell.status, cell.error or NONE]
                 for cell in network.cells
-                if cell.is_broken
+                if cell.is_broken or cell.status == "damaged"
             ]
             rows += [
                 [place, runtime_title(b.runtime), b.status, b.error or NONE]
                 for b in network.baselines
                 if b.status != "ok"
             ]
-    return Table("Without a result", ["Network", "Cell", "Status", "Cause"], rows, text_columns=4) if rows else None
+    return (
+        Table("Without a result", ["Network", "Cell", "Status", "Cause"], rows, text_columns=4, key_columns=2)
+        if rows
+        else None
+    )
 
 
 def repeat_command(run: StoredRun) -> str:

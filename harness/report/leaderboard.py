@@ -30,8 +30,7 @@ def ratio_text(ratio: Ratio | None) -> str:
 
 def _state(cells: Sequence[CellResult]) -> str:
     """What the model started from, and whether it learnt. What a run did not record is left out."""
-    plan = cells[0].plan
-    words = ["pretrained" if plan.weights or plan.pretraining else "cold"]
+    words = ["pretrained" if cells[0].is_pretrained else "cold"]
     if known := [cell.learning for cell in cells if cell.learning is not None]:
         words.append("learning" if any(known) else "frozen")
     if warm_up := statistics.median_high([c.warm_up_trials for c in cells if c.warm_up_trials is not None] or [0]):
@@ -177,7 +176,7 @@ def _network_table(study: Study, board: Board, network: NetworkResults) -> Table
     models = [model for model in dict.fromkeys([*study.order(board), *network.models]) if model in network.models]
     names, figures = [], [_model_figures(network, model) for model in models]
     for model in models:
-        others = Counter(cell.status for cell in network.models[model] if not cell.is_ok)
+        others = Counter("left out" if c.status == "ok" else c.status for c in network.models[model] if not c.is_ok)
         names.append(model + (f" ({', '.join(f'{n} {status}' for status, n in others.items())})" if others else ""))
     for name, latencies in baseline_latencies(network).items():
         errors = [b.latency_error for b in network.baselines if runtime_title(b.runtime) == name]

@@ -21,29 +21,31 @@ _DATED = "%Y-%m-%d-%H%M%S"
 def choose_folder(suite: Suite, models: Collection[str], fresh: bool) -> RunFolder:
     """The suite's newest unfinished run, or else a new dated folder."""
     slug = re.sub(r"[^\w.-]+", "-", suite.name)[:60]
-    own = re.compile(rf"\d{{4}}-\d\d-\d\d-\d{{6}}(\.\d+)?-{re.escape(slug)}")
-    for path in sorted(RUNS.glob("*") if not fresh else (), reverse=True):
-        if own.fullmatch(path.name) and _is_unfinished(RunFolder(path), suite, models):
+    dated = re.compile(rf"\d{{4}}-\d\d-\d\d-\d{{6}}(\.\d+)?-{re.escape(slug)}")
+    earlier = [] if fresh else [path for path in sorted(RUNS.glob("*"), reverse=True) if dated.fullmatch(path.name)]
+    for path in earlier:
+        if _is_unfinished(RunFolder(path), suite, models, is_newest=path == earlier[0]):
             return RunFolder(path)
     stamp = now().strftime(_DATED)
     names = (f"{stamp}{f'.{number}' if number else ''}-{slug}" for number in range(1000))
     return RunFolder(next(RUNS / name for name in names if not (RUNS / name).exists()))
 
 
-def _is_unfinished(folder: RunFolder, suite: Suite, models: Collection[str]) -> bool:
+def _is_unfinished(folder: RunFolder, suite: Suite, models: Collection[str], is_newest: bool) -> bool:
+    """Damage counts only in the newest run: to mend an old night would leave this night without a run."""
     if not folder.is_run:
         return folder.is_claimed
     try:
-        run = read_run(folder.path, brief=True)
+        run = read_run(folder.path, brief=not is_newest)
     except InputError:
         return False
     # A night that its deadline closed is over: the next night is a run of its own.
     if run.manifest.suite.name != suite.name or run.manifest.closed:
         return False
-    return folder.unreported.exists() or any(
-        not group.is_finished or any(cell.outcome is None and cell.plan.model in models for cell in group.cells)
-        for group in run.groups
-    )
+    lacking = [cell for group in run.groups for cell in group.cells if not cell.outcome and cell.plan.model in models]
+    if any(is_newest or not cell.damage for cell in lacking):
+        return True
+    return folder.unreported.exists() or not all(group.is_finished for group in run.groups)
 
 
 def adopt(plan: Plan, folder: RunFolder, fresh: bool, say: Callable[[str], None]) -> None:

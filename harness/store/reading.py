@@ -44,13 +44,17 @@ class StoredRun:
     groups: list[StoredGroup] = field(repr=False)
 
 
-def read_cell(folder: RunFolder, group: Group, cell: Cell, summary: Finish | None = None) -> StoredCell:
-    """The trials of a cell that `summary` covers are left unread."""
-    log = folder.trials_path(cell.key)
+def read_cell(
+    folder: RunFolder, group: Group, cell: Cell, finish: Finish | None = None, brief: bool = False
+) -> StoredCell:
+    """With `brief`, the trials of a cell that `finish` covers are left unread."""
+    log, covered = folder.trials_path(cell.key), finish.covers.get(cell.key) if finish else None
     try:
         outcome = folder.outcome(cell.key)
-        if summary and outcome and summary.covers.get(cell.key) == outcome.finished:
+        if brief and outcome and covered == outcome.finished:
             return StoredCell(cell, outcome, Trials.none())
+        if covered and not outcome and not log.exists():
+            raise ValueError("it is gone, though the cell had finished")
         trials = read_trials(log) if outcome or log.exists() else Trials.none()
         if outcome and outcome.trials != len(trials):
             raise ValueError(f"it holds {len(trials)} of {outcome.trials} trials")
@@ -69,10 +73,8 @@ def read_group(folder: RunFolder, manifest: Manifest, group: Group, brief: bool 
         finish = folder.finish(group.key)
     except DamagedRecord as error:
         damage = str(error)
-    own = [cell for cell in manifest.cells if cell.group == group.key]
-    return StoredGroup(
-        group, [read_cell(folder, group, cell, finish if brief else None) for cell in own], finish, damage
-    )
+    cells = [read_cell(folder, group, cell, finish, brief) for cell in manifest.cells if cell.group == group.key]
+    return StoredGroup(group, cells, finish, damage)
 
 
 def read_run(path: Path, brief: bool = False) -> StoredRun:

@@ -107,7 +107,7 @@ def test_a_damaged_cell_is_named_and_the_rest_reported(tmp_path, name, harm):
     path = run / "cells" / RunFolder(run).manifest().cells[0].key / name
     path.write_text(harm(path.read_text()))
     damaged, whole = cell_rows(make_study([read_run(run)]))
-    assert damaged["status"] == "failed" and str(path) in damaged["error"]
+    assert damaged["status"] == "damaged" and str(path) in damaged["error"]
     assert (whole["status"], whole["seconds_to_target"]) == ("ok", 10)
 
 
