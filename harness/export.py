@@ -91,6 +91,8 @@ def _require_whole_database(folder: Path) -> None:
 def export(path: Path, out: Path, wanted: Wanted, say: Callable[[str], None]) -> dict[str, object]:
     run, folder = read_run(path), RunFolder(path)
     group, cell = choose_cell(run, wanted)
+    if cell.provisional and not cell.latency_ms:
+        raise InputError(f"{path} lacks the final timings, which check the network; finish it with the same command")
     require_room(out)
     plan, key = group.plan, cell.plan.key
     target = next(own for own in run.manifest.suite.targets if own.name == plan.target)

@@ -205,3 +205,8 @@ def test_a_page_of_the_user_is_not_taken_for_the_default_report(tmp_path):
     assert "--out" in tunebench("report", *runs, cwd=tmp_path, status=2).stderr and page.read_text() == "mine"
     tunebench("report", *runs, "--out", page)
     tunebench("report", *runs, cwd=tmp_path)
+
+
+def test_a_network_that_was_never_checked_is_not_exported(run, tmp_path):
+    shutil.rmtree(shutil.copytree(run, tmp_path / "run") / "finish")
+    assert "final timings" in tunebench("export", tmp_path / "run", "--out", tmp_path / "out", status=2).stderr
