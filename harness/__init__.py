@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from harness.api.gate import accept
 from harness.api.offline import TrainResult, evaluate, load_data, train
 from harness.api.runs import Report, RunResult, load_report, run_suite
 from harness.errors import InputError, ModelFailure
@@ -22,8 +23,9 @@ _MODULES = {
     "register_search": "search",
 }
 __all__ = [
-    "InputError", "LogFormat", "ModelFailure", "Report", "RunResult", "Runtime", "Search", "TrainResult", "evaluate",
-    "load_data", "load_report", "register_log_format", "register_runtime", "register_search", "run_suite", "train",
+    "InputError", "LogFormat", "ModelFailure", "Report", "RunResult", "Runtime", "Search", "TrainResult", "accept",
+    "evaluate", "load_data", "load_report", "register_log_format", "register_runtime", "register_search", "run_suite",
+    "train",
 ]  # fmt: skip
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from harness.analysis.cells import (
     BaselineResult,
@@ -20,17 +21,24 @@ from harness.store.records import Finish, Group, Manifest, digest
 from harness.suite.schema import LatencyTarget
 
 
-def conditions(manifest: Manifest, group: Group) -> dict[str, str]:
+def condition_facts(manifest: Manifest, group: Group) -> dict[str, dict[str, Any]]:
     """What must be equal for two cells of a network to be compared."""
     return {
-        "machine": digest(group.machine or manifest.machine),
-        "target": digest(
-            group.device.target, group.device.threads, group.hardware, group.replay and group.replay.device
-        ),
-        "budget": digest(manifest.suite.budget),
-        "search": digest(manifest.suite.search),
-        "versions": digest(group.versions or manifest.versions),
+        "machine": (group.machine or manifest.machine).model_dump(mode="json"),
+        "target": {
+            "tvm": group.device.target,
+            "threads": group.device.threads,
+            "hardware": group.hardware,
+            "replayed device": group.replay and group.replay.device,
+        },
+        "budget": manifest.suite.budget.model_dump(mode="json"),
+        "search": manifest.suite.search.model_dump(mode="json"),
+        "versions": group.versions or manifest.versions,
     }
+
+
+def conditions(manifest: Manifest, group: Group) -> dict[str, str]:
+    return {name: digest(facts) for name, facts in condition_facts(manifest, group).items()}
 
 
 @dataclass

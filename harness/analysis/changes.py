@@ -1,13 +1,15 @@
 """What changed between two runs, and whether the model or the machine is to blame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Literal
 
 from harness.analysis.cells import CellResult
-from harness.analysis.inference import ALPHA, LEAST_SPREAD, Difference, holm
+from harness.analysis.inference import ALPHA, LEAST_SPREAD, holm, pooled_spread
 from harness.analysis.nights import THRESHOLD, Night, cause, log_times, nights_of
+from harness.analysis.power import usual_spread
 from harness.analysis.verdicts import Costs, Measure, costs
 from harness.store.reading import StoredRun
 
@@ -22,6 +24,8 @@ METRICS: dict[str, Measure | None] = {
 """The measure of a report's verdict that each rests on. Time to target rests on the base night's one target."""
 # Live kernels differ this much between nights in ways that no baseline shows, and a ladder's lowest targets are closer.
 _KERNEL_DOUBT = 1.05
+# In standard errors of the difference between two nights.
+_USUAL_SWING = 2.5
 
 
 @dataclass
@@ -45,43 +49,74 @@ class Change:
     target_ms: float | None = None
     shifts: dict[str, Shift] = field(default_factory=dict)
     latency_basis: str | None = None
+    is_in_doubt: bool = False
+    """It rose by more than seeds usually differ, and one seed can neither show that nor rule it out."""
 
 
-def _rise(
-    base: Night, before: list[CellResult], after: list[CellResult], metric: str, limit: float
-) -> Difference | None:
+def _costs(base: Night, new: Night, model: str, metric: str, slowdown: float, kernels: float = 1) -> Costs | None:
+    """Their gain is the rise from `base` to `new`, once a `slowdown` of the machine is taken out."""
+    before, after = base.finished(model), [cell.scaled(kernels=kernels) for cell in new.finished(model, slowdown)]
     if measure := METRICS[metric]:
         found = costs([(before, after)], measure)
     elif base.target_ms is None:
         return None
     else:
+        limit = max(base.horizon, new.horizon)
         found = Costs([log_times(before, base.target_ms, limit)], [log_times(after, base.target_ms, limit)], False)
     if found and not before[0].is_replay:
         found = replace(found, least_spread=max(found.least_spread, LEAST_SPREAD))
-    return found.gain if found else None
+    return found
+
+
+def _readings(base: Night, new: Night, model: str, metric: str, is_rise: bool) -> Iterator[Costs]:
+    """Every reading of the machine's part under which a rise, or a fall, must show."""
+    drift = new.drift_from(base)
+    # Baselines are noisy too. Unless they clearly moved, a change must show with and without the correction.
+    slowdowns = {drift.factor} if drift.is_clear else {drift.factor, 1}
+    doubts = [1.0]
+    if METRICS[metric] in ("seconds", "trials") and not new.cells[0].is_replay:
+        doubts.append(1 / _KERNEL_DOUBT if is_rise else _KERNEL_DOUBT)
+    for kernels, slowdown in product(doubts, slowdowns):
+        if found := _costs(base, new, model, metric, slowdown, kernels):
+            yield found
 
 
 def _shift(base: Night, new: Night, model: str, metric: str) -> Shift | None:
-    drift, limit, before = new.drift_from(base), max(base.horizon, new.horizon), base.finished(model)
-    # Baselines are noisy too. Unless they clearly moved, a change must show with and without the correction.
-    slowdowns = {drift.factor} if drift.is_clear else {drift.factor, 1}
-    rises = {own: _rise(base, before, new.finished(model, own), metric, limit) for own in {drift.factor, 1}}
-    if not ((raw := rises[1]) and (corrected := rises[drift.factor])):
+    raw, corrected = (_costs(base, new, model, metric, slowdown) for slowdown in (1, new.drift_from(base).factor))
+    if not (raw and corrected):
         return None
-    evidence = [rises[own] for own in slowdowns]
-    if METRICS[metric] in ("seconds", "trials") and not before[0].is_replay:
-        doubt = _KERNEL_DOUBT ** (-1 if corrected.value > 0 else 1)
-        for own in slowdowns:
-            after = [cell.scaled(kernels=doubt) for cell in new.finished(model, own)]
-            evidence.append(_rise(base, before, after, metric, limit))
-    values = [own.value for own in evidence if own]
-    is_tested = min(len(before), len(new.finished(model))) > 1
+    rise = corrected.gain.value
+    evidence = [found.gain for found in _readings(base, new, model, metric, is_rise=rise > 0)]
+    values = [gain.value for gain in evidence]
     return Shift(
-        ratio=math.exp(raw.value),
-        corrected_ratio=math.exp(corrected.value),
-        p_value=max(own.p_value for own in evidence if own) if is_tested else None,
+        ratio=math.exp(raw.gain.value),
+        corrected_ratio=math.exp(rise),
+        p_value=max(gain.p_value for gain in evidence) if base.is_repeated(model) and new.is_repeated(model) else None,
         direction=int(min(values) >= THRESHOLD) - int(max(values) <= -THRESHOLD),
     )
+
+
+def _is_within_noise(found: Costs, usual: float, earlier_rise: float | None) -> bool:
+    """The allowance follows from the base night's seeds, so a night cannot earn a wider one by being erratic."""
+    rise, spread = found.gain, pooled_spread(found.ours)
+    error = (usual if spread is None else spread) * math.sqrt(1 / len(found.ours[0]) + 1 / len(found.theirs[0]))
+    if rise.value >= max(THRESHOLD, min(rise.half_width, _USUAL_SWING * error)):
+        return False
+    return earlier_rise is None or rise.value + rise.half_width < earlier_rise
+
+
+def is_level(model: str, base: Night, new: Night, earlier_rises: Mapping[str, float] | None = None) -> bool:
+    """Whether no metric is above `base` by more than noise. Each of `earlier_rises` must also be shown to be gone."""
+    for metric, measure in METRICS.items():
+        usual, earlier = usual_spread(measure or "seconds", new.cells[0].is_replay), (earlier_rises or {}).get(metric)
+        # A metric that neither night has says nothing, unless it is the one that rose.
+        is_within = earlier is None
+        for found in _readings(base, new, model, metric, is_rise=True):
+            if is_within := _is_within_noise(found, usual, earlier):
+                break
+        if not is_within:
+            return False
+    return True
 
 
 def new_failure(before: list[CellResult], after: list[CellResult]) -> CellResult | None:
@@ -120,6 +155,9 @@ def measure_change(model: str, base: Night, new: Night) -> Change:
             change.reasons.append("no shared baseline, so the machine's drift is unknown")
     if all(shift.p_value is None for shift in shifts.values()):
         change.reasons.append("one seed cannot show a change; use two or more")
+    for side, night in (("base", base), ("new", new)):
+        damaged = [cell.plan.seed for cell in night.models[model] if cell.status == "damaged"]
+        change.reasons += [f"seed {seed} is damaged in the {side} run, and is left out" for seed in damaged]
     return change
 
 
@@ -152,7 +190,10 @@ def _change(place: tuple[str, str], model: str, base: Night | None, new: Night |
         return Change(*place, model, "newly failing", [cause(failure)])
     if obstacle := _obstacle(base, new, model):
         return Change(*place, model, "incomparable", [obstacle])
-    return measure_change(model, base, new)
+    change = measure_change(model, base, new)
+    if not (base.is_repeated(model) and new.is_repeated(model)) and not is_level(model, base, new):
+        change.status, change.is_in_doubt = "incomparable", True
+    return change
 
 
 def compare_runs(base_run: StoredRun, new_run: StoredRun) -> list[Change]:
@@ -164,3 +205,15 @@ def compare_runs(base_run: StoredRun, new_run: StoredRun) -> list[Change]:
             changes.append(_change(place, model, *nights))
     judge(changes)
     return changes
+
+
+def spell_differences(base_run: StoredRun, new_run: StoredRun) -> list[str]:
+    """What makes parts of two runs incomparable, each thing once."""
+    base, new = nights_of(base_run), nights_of(new_run)
+    lines = [line for place in base if place in new for line in new[place].spell_differences(base[place])]
+    return list(dict.fromkeys(lines))
+
+
+def is_undecided(changes: Sequence[Change]) -> bool:
+    """Whether these changes are no ground for saying that nothing regressed."""
+    return all(change.status == "incomparable" for change in changes) or any(change.is_in_doubt for change in changes)

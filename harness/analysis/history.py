@@ -1,6 +1,7 @@
 """Trends over many nights, and the nights on which they stepped."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,25 +10,25 @@ from typing import Literal
 import numpy as np
 
 from harness.analysis.cells import CellResult
-from harness.analysis.changes import Change, judge, measure_change, new_failure
 from harness.analysis.inference import ALPHA
 from harness.analysis.nights import Night, Nights, failures, log_times, nights_of
+from harness.analysis.regressions import Slowdown, failing_since, follow
 from harness.analysis.steps import LEAST_STEP, find_steps
 from harness.store.reading import StoredRun
 
 # Nights on each side of a step over which the machine's part in it is judged.
 _WINDOW = 7
-# How many of the latest nights are each tested on their own seeds. An older change has long since shown as a step.
-_TESTED_NIGHTS = 30
 TRENDS = ("final latency", "time to target")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     night: str
     started: datetime
     ratio: float
     cause: Literal["model", "machine"]
+    stands: bool = False
+    """The model stepped up here, has not come back, and nobody has accepted it."""
 
 
 @dataclass
@@ -47,18 +48,18 @@ class Trend:
 
     @property
     def is_regressed(self) -> bool:
-        """Whether the model stepped up from its best level, and has not come back."""
-        levels = np.cumsum([0, *(math.log(step.ratio) for step in self.steps if step.cause == "model")])
-        return bool(levels[-1] - levels.min() >= LEAST_STEP)
+        return any(step.stands for step in self.steps)
 
 
 @dataclass(frozen=True)
-class Slowdown:
-    """A model that has been slower on every night from `night` on than on the sound nights before it."""
-
+class Accepted:
     night: str
-    change: Change
-    """The last night against the last sound one."""
+    started: datetime
+    suite: str
+    model: str | None
+    """None for all models."""
+    reason: str
+    written: datetime
 
 
 @dataclass
@@ -71,16 +72,19 @@ class Series:
     target_ms: float | None
     trends: list[Trend]
     newly_failing: dict[str, str]
-    """Models that fail on the last night but had results before, with the night on which they began to."""
+    """Models that had results and then failed, with the night on which they began to."""
     is_current: bool
     """False once the machine, the budget or the like has changed, and a new series has taken over."""
     latency_basis: str
     slowdowns: list[Slowdown]
+    """Those that stand."""
+    in_doubt: dict[str, str]
+    """Models with a large rise that one seed can neither show nor rule out, with its night."""
 
     @property
     def is_regressed(self) -> bool:
-        is_worse = self.newly_failing or self.slowdowns or any(trend.is_regressed for trend in self.trends)
-        return self.is_current and bool(is_worse)
+        """Also in a series that has ended: other conditions say nothing of whether a model has recovered."""
+        return bool(self.newly_failing or self.slowdowns or any(trend.is_regressed for trend in self.trends))
 
 
 @dataclass(frozen=True)
@@ -90,10 +94,15 @@ class History:
     notes: list[str]
     failures: list[str]
     """What is wrong with the last night of each suite, whatever came before."""
+    accepted: list[Accepted]
 
     @property
     def is_regressed(self) -> bool:
         return bool(self.failures) or any(series.is_regressed for series in self.series)
+
+    @property
+    def is_undecided(self) -> bool:
+        return not self.is_regressed and any(series.in_doubt for series in self.series)
 
 
 def _standard_error(values: np.ndarray) -> float:
@@ -145,83 +154,89 @@ def _mark_steps(trend: Trend, level: float) -> None:
     ]
 
 
-def _failing_since(nights: list[Night], model: str) -> str | None:
-    cells = [night.models.get(model, []) for night in nights]
-    if not any(cell.is_broken for cell in cells[-1]):
-        return None
-    # The last night on which one of the seeds that now fail did not.
-    good = next((i for i in reversed(range(len(nights))) if new_failure(cells[i], cells[-1])), None)
-    return None if good is None else nights[good + 1].name
+def _mark_standing(trend: Trend, accepted: list[datetime], undone: list[datetime]) -> None:
+    """A step down undoes the latest rises first. To accept any night before the next step is to accept this one."""
+    steps = [step for step in trend.steps if step.cause == "model"]
+    left: dict[int, float] = {}
+    for number, step in enumerate(steps):
+        left[number] = math.log(step.ratio)
+        while left and left[max(left)] <= 0:
+            fall = left.pop(max(left))
+            if left:
+                left[max(left)] += fall
+    starts = [step.started for step in steps]
+    settled = {bisect_right(starts, started) - 1 for started in accepted}
+    # A step takes two nights to show, but the seeds of the last night may have shown the way back already.
+    left = {number: size for number, size in left.items() if number not in settled and starts[number] not in undone}
+    if sum(left.values()) >= LEAST_STEP:
+        for number in left:
+            steps[number].stands = True
 
 
-def _slowdown(nights: list[Night], model: str, level: float) -> Slowdown | None:
-    """Each night is compared with the last two sound ones, so that one lucky night does not fail the next."""
-
-    def slower(base: Night, new: Night) -> Change | None:
-        change = measure_change(model, base, new)
-        judge([change], level)
-        return change if change.status == "slower" else None
-
-    own = [night for night in nights if night.finished(model)][-_TESTED_NIGHTS:]
-    sound, found = own[:1], None
-    for night in own[1:]:
-        if (change := slower(sound[-1], night)) and all(slower(base, night) for base in sound[-2:-1]):
-            found = Slowdown(found.night if found else night.name, change)
-        else:
-            sound, found = [sound[-1], night], None
-    return found
-
-
-def _series(all_nights: list[Night], is_current: bool, level: float) -> Series:
-    nights = [night for night in all_nights if night.can_be_judged]
+def _series(stretch: list[Night], all_nights: list[Night]) -> Series:
+    """`all_nights` are those of its network and target."""
+    nights = [night for night in stretch if night.can_be_judged]
     base = next((night for night in nights if night.baselines), None)
     drifts = [night.drift_from(base).factor if base else 1 for night in nights]
     target_ms = next((night.target_ms for night in nights if night.target_ms), None)
-    models = dict.fromkeys(model for night in nights for model in night.models)
-    trends = [_trend(nights, drifts, model, metric, target_ms) for metric in TRENDS for model in models]
-    last = all_nights[-1]
+    courses = {model: follow(model, stretch) for model in _models(stretch)}
+    trends = [_trend(nights, drifts, model, metric, target_ms) for metric in TRENDS for model in _models(nights)]
+    trends = [trend for trend in trends if trend.values]
+    # Each trend is searched twice, and a fifth of the usual level keeps most years free of false alarms.
+    level = ALPHA / (10 * len(TRENDS) * stretch[0].contestants)
+    for trend in trends:
+        _mark_steps(trend, level)
+        accepted = [n.manifest.started for n in nights if n.finished(trend.model) and n.is_accepted(trend.model)]
+        _mark_standing(trend, accepted, [slowdown.started for slowdown in courses[trend.model].undone])
+    last = stretch[-1]
     return Series(
         suite=last.manifest.suite.name,
         network=last.network,
         target=last.target,
         target_ms=target_ms,
-        trends=[trend for trend in trends if trend.values],
-        newly_failing={model: night for model in last.models if (night := _failing_since(all_nights, model))},
-        is_current=is_current,
+        trends=trends,
+        newly_failing={model: night for model in courses if (night := failing_since(model, stretch, all_nights))},
+        is_current=last is all_nights[-1],
         latency_basis=last.latency_basis,
-        slowdowns=[own for model in last.models if is_current and (own := _slowdown(nights, model, level))],
+        slowdowns=[slowdown for course in courses.values() for slowdown in course.slowdowns],
+        in_doubt={model: course.in_doubt_since for model, course in courses.items() if course.in_doubt_since},
     )
+
+
+def _models(nights: list[Night]) -> list[str]:
+    return list(dict.fromkeys(model for night in nights for model in night.models))
+
+
+def _stretches(nights: list[Night], notes: list[str]) -> list[list[Night]]:
+    """The nights that can be compared with each other. Those of the latest night come last."""
+    stretches: list[list[Night]] = []
+    for night in nights:
+        alike = next((stretch for stretch in stretches if not night.differences(stretch[-1])), None)
+        if alike is None and stretches:
+            changed = ", ".join(night.differences(stretches[-1][-1]))
+            notes.append(f"{night.name} starts a new series for {night.network}, because these differ: {changed}.")
+        stretches = [*(stretch for stretch in stretches if stretch is not alike), [*(alike or []), night]]
+    return stretches
 
 
 def make_history(runs: Iterable[StoredRun], notes: list[str]) -> History:
     places: dict[tuple[str, str, str], list[Night]] = {}
     latest: dict[str, tuple[datetime, str, Nights]] = {}
-    count = 0
+    count, accepted = 0, []
     for run in runs:
         count += 1
         suite, started, parts = run.manifest.suite.name, run.manifest.started, nights_of(run)
         if suite not in latest or started >= latest[suite][0]:
             latest[suite] = started, run.path.name, parts
+        accepted += [Accepted(run.path.name, started, suite, a.model, a.reason, a.written) for a in run.acceptances]
+        notes += [f"{damage}; that acceptance does not count." for damage in run.damage]
         for place, night in parts.items():
             places.setdefault((suite, *place), []).append(night)
             if not night.is_finished:
                 notes.append(
                     f"{night.name} lacks final timings for {night.network} on {night.target}, and is left out."
                 )
-    series = []
-    level = ALPHA / max(sum(len(nights[-1].models) for nights in places.values()), 1)
-    for nights in places.values():
-        stretches: list[list[Night]] = []
-        for night in sorted(nights, key=lambda night: night.manifest.started):
-            own = next((stretch for stretch in stretches if not night.differences(stretch[-1])), None)
-            if own is None and stretches:
-                changed = ", ".join(night.differences(stretches[-1][-1]))
-                notes.append(f"{night.name} starts a new series for {night.network}, because these differ: {changed}.")
-            # The stretch of the latest night goes last.
-            stretches = [*(stretch for stretch in stretches if stretch is not own), [*(own or []), night]]
-        series += [_series(stretch, stretch is stretches[-1], level) for stretch in stretches]
-    trends = [trend for one in series for trend in one.trends]
-    for trend in trends:
-        # Each trend is searched twice, and a fifth of the usual level keeps most years free of false alarms.
-        _mark_steps(trend, ALPHA / (10 * len(trends)))
-    return History(count, series, notes, [own for _, name, parts in latest.values() for own in failures(name, parts)])
+    ordered = [sorted(nights, key=lambda night: night.manifest.started) for nights in places.values()]
+    series = [_series(stretch, nights) for nights in ordered for stretch in _stretches(nights, notes)]
+    failed = [failure for _, name, parts in latest.values() for failure in failures(name, parts, but_accepted=True)]
+    return History(count, series, notes, failed, sorted(accepted, key=lambda one: one.started))

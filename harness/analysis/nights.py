@@ -1,16 +1,18 @@
 """One night's results for a network and target, and what makes a night fail whatever came before it."""
 
+import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from harness.analysis.boards import conditions, latency_basis
+from harness.analysis.boards import condition_facts, latency_basis
 from harness.analysis.cells import NO_VALID_TRIAL, CellResult, by_model, group_results, resolve_target
 from harness.analysis.survival import horizon, times_to_target
 from harness.store.reading import StoredGroup, StoredRun
-from harness.store.records import Manifest, digest
+from harness.store.records import Acceptance, Manifest, digest
 
 THRESHOLD = math.log(1.1)
 """A smaller change between two nights does not count, however certain it is."""
@@ -32,12 +34,15 @@ class Night:
     network: str
     target: str
     conditions: dict[str, str]
+    facts: dict[str, dict[str, Any]]
+    """What each of the conditions is a digest of."""
     network_digest: str
     cells: list[CellResult]
     baselines: dict[str, float]
     target_ms: float | None
     latency_basis: str
     is_finished: bool
+    acceptances: list[Acceptance]
 
     @cached_property
     def models(self) -> dict[str, list[CellResult]]:
@@ -51,6 +56,22 @@ class Night:
     def can_be_judged(self) -> bool:
         return self.is_finished and any(cell.is_ok for cell in self.cells)
 
+    @property
+    def contestants(self) -> int:
+        """The models of its whole run, once for each network. A test's level is shared among these.
+
+        They are those of its own night, so that a later change of the suite cannot undo a finding.
+        """
+        return len({(cell.group, cell.model) for cell in self.manifest.cells})
+
+    def is_repeated(self, model: str) -> bool:
+        """Whether the model has the two finished seeds that a test takes."""
+        return len(self.finished(model)) > 1
+
+    def is_accepted(self, model: str) -> bool:
+        keys = {cell.plan.key for cell in self.models.get(model, [])}
+        return any(keys.intersection(acceptance.cells) for acceptance in self.acceptances)
+
     def differences(self, other: "Night") -> list[str]:
         """What makes two nights incomparable. New versions do not: catching their effect is the point."""
         names = [name for name, value in self.conditions.items() if other.conditions[name] != value]
@@ -58,6 +79,18 @@ class Night:
         if not {"versions", "graph passes"} & {*names} and self.network_digest != other.network_digest:
             names.append("network")
         return list(dict.fromkeys(name for name in names if name != "versions"))
+
+    def spell_differences(self, base: "Night") -> list[str]:
+        """Each with both of its values."""
+        lines = []
+        for name in self.differences(base):
+            old, new = base.facts[name], self.facts[name]
+            lines += [
+                f"{name}: {key} is {_spelt(old.get(key))} in the base run, and {_spelt(new.get(key))} in the new"
+                for key in old | new
+                if old.get(key) != new.get(key)
+            ] or [f"{name}: {self.network} has other tasks or records"]
+        return lines
 
     def drift_from(self, base: "Night") -> Drift:
         ratios = np.log([ms / base.baselines[name] for name, ms in self.baselines.items() if name in base.baselines])
@@ -71,6 +104,10 @@ class Night:
         return [cell.scaled(factor, factor, factor) for cell in self.models.get(model, []) if cell.is_ok]
 
 
+def _spelt(value: Any) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def log_times(cells: list[CellResult], target_ms: float | None, limit: float) -> np.ndarray:
     """Each cell's seconds to another night's target, cut off at `limit`."""
     if target_ms is None:
@@ -81,19 +118,24 @@ def log_times(cells: list[CellResult], target_ms: float | None, limit: float) ->
 def _night(run: StoredRun, group: StoredGroup) -> Night:
     plan, (cells, baselines) = group.plan, group_results(run, group)
     spec = next((network for network in run.manifest.suite.networks if network.label == plan.network), None)
-    described = digest(spec and [spec.name, spec.variant, spec.source])
+    facts = condition_facts(run.manifest, plan) | {
+        "network": {"name": spec.name, "source": spec.source, **spec.variant} if spec else {},
+        "graph passes": {"version": plan.recipe.pipeline},
+    }
     return Night(
         name=run.path.name,
         manifest=run.manifest,
         network=plan.network,
         target=plan.target,
-        conditions=conditions(run.manifest, plan) | {"network": described, "graph passes": str(plan.recipe.pipeline)},
+        conditions={name: digest(values) for name, values in facts.items()},
+        facts=facts,
         network_digest=plan.network_digest,
         cells=cells,
         baselines={b.runtime: b.latency_ms for b in baselines if b.latency_ms},
         target_ms=resolve_target(plan.latency_target, cells, plan),
         latency_basis=latency_basis(plan),
         is_finished=group.is_finished,
+        acceptances=run.acceptances,
     )
 
 
@@ -109,20 +151,29 @@ def cause(cell: CellResult) -> str:
     return f"seed {cell.plan.seed}: {cell.status}: {cell.error}"
 
 
-def failures(name: str, nights: Nights) -> list[str]:
+def _model_failure(model: str, cells: list[CellResult], place: str) -> str | None:
+    broken = [cell for cell in cells if cell.is_broken or cell.status == "damaged"]
+    if unusable := [cell for cell in broken if cell.status == "not_applicable"]:
+        return f"{model} could not start for {place}: {unusable[0].error}"
+    if empty := [cell for cell in broken if (cell.error or "").startswith(NO_VALID_TRIAL)]:
+        return f"{model}, seed {empty[0].plan.seed}, for {place} has {empty[0].error}"
+    if broken and not any(cell.is_ok for cell in cells):
+        return f"{model} has no result for {place}: {cause(broken[0])}"
+    return None
+
+
+def failures(name: str, nights: Nights, but_accepted: bool = False) -> list[str]:
     """What fails the run called `name` even if the one before it was as bad, each with its cause."""
     found = []
+    can_be_judged, is_excused = any(night.can_be_judged for night in nights.values()), but_accepted
     for night in nights.values():
         place = f"{night.network} on {night.target}"
-        for model, cells in night.models.items():
-            broken = [cell for cell in cells if cell.is_broken]
-            if unusable := [cell for cell in broken if cell.status == "not_applicable"]:
-                found.append(f"{model} could not start for {place}: {unusable[0].error}")
-            elif empty := [cell for cell in broken if (cell.error or "").startswith(NO_VALID_TRIAL)]:
-                found.append(f"{model}, seed {empty[0].plan.seed}, for {place} has {empty[0].error}")
-            elif broken and not any(cell.is_ok for cell in cells):
-                found.append(f"{model} has no result for {place}: {cause(broken[0])}")
-    if not any(night.can_be_judged for night in nights.values()):
+        models = [model for model in night.models if not (but_accepted and night.is_accepted(model))]
+        found += [failure for model in models if (failure := _model_failure(model, night.models[model], place))]
+        if models and can_be_judged and not night.is_finished:
+            found.append(f"{name} lacks its final timings for {place}")
+        is_excused &= not models
+    if not can_be_judged and not is_excused:
         has_ended = any(cell.is_ok for night in nights.values() for cell in night.cells)
         reason = "it lacks its final timings" if has_ended else "it has no finished cell"
         found.append(f"{name} has nothing to judge: {reason}")

@@ -27,6 +27,7 @@ for command in (
     reports.report,
     reports.compare,
     reports.history,
+    reports.accept,
     suites.export,
     tuning.profile,
     data.collect,

@@ -18,6 +18,7 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     REGRESSION = 3
+    UNDECIDED = 4
     INTERRUPTED = 130
 
 

@@ -1,4 +1,4 @@
-"""`report`, `compare` and `history`."""
+"""`report`, `compare`, `history` and `accept`."""
 
 import sys
 from collections.abc import Iterator
@@ -106,44 +106,56 @@ def compare(
     new: Annotated[Path, typer.Argument(metavar="NEW")],
     as_json: AsJson = False,
 ) -> None:
-    """Tell what changed between two runs. Exits with 3 on a regression or a failure."""
-    from harness.analysis.changes import REGRESSIONS, compare_runs
+    """Tell what changed between two runs. Exits with 3 on a regression or a failure, and with 4 if it cannot tell."""
+    from harness.analysis.changes import REGRESSIONS, compare_runs, is_undecided, spell_differences
     from harness.analysis.nights import failures, nights_of
     from harness.report.data import to_json
     from harness.report.nightly import change_sentence, change_table, failure_lines
-    from harness.report.tables import print_table
+    from harness.report.tables import one_line, print_table
     from harness.store.reading import read_run
 
     base_run, new_run = read_run(base), read_run(new)
     changes, failed = compare_runs(base_run, new_run), failures(str(new), nights_of(new_run))
+    differences = spell_differences(base_run, new_run)
     regression = bool(failed) or any(change.status in REGRESSIONS for change in changes)
+    undecided = not regression and is_undecided(changes)
     if as_json:
-        rows = [asdict(change) for change in changes]
-        sys.stdout.write(to_json(base=base, new=new, regression=regression, changes=rows, failures=failed))
+        found = {"changes": [asdict(change) for change in changes], "failures": failed, "differences": differences}
+        sys.stdout.write(to_json(base=base, new=new, regression=regression, undecided=undecided, **found))
     else:
         print_table(results_console(), change_table(changes))
-        print("", *failure_lines(failed), change_sentence(changes, failed), sep="\n")
-    if regression:
-        raise typer.Exit(Exit.REGRESSION)
+        unequal = [one_line(f"Differs: {difference}") for difference in differences]
+        print("", *unequal, *failure_lines(failed), change_sentence(changes, failed), sep="\n")
+    _end(regression, undecided)
 
 
-def _nightly_runs(folder: Path, notes: list[str]) -> Iterator["StoredRun"]:
-    """One at a time, so that a year of them need not fit in memory. A damaged one goes into `notes`."""
-    from harness.store.folder import DamagedRecord, RunFolder
-    from harness.store.reading import read_run
+def _end(regression: bool, undecided: bool) -> None:
+    if regression or undecided:
+        raise typer.Exit(Exit.REGRESSION if regression else Exit.UNDECIDED)
+
+
+def _night_folders(folder: Path) -> list[Path]:
+    from harness.store.folder import RunFolder
 
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder")
     # A link such as `latest` is not another night.
-    paths = list(dict.fromkeys(path.resolve() for path in sorted(folder.iterdir()) if RunFolder(path).is_run))
-    if not paths:
+    if not (paths := {path.resolve() for path in folder.iterdir() if RunFolder(path).is_run}):
         hint = "it is one run; name the folder that holds it" if RunFolder(folder).is_run else "none has a run.json"
         raise InputError(f"{folder} holds no run folders: {hint}")
+    return sorted(paths, key=lambda path: (path.name, path))
+
+
+def _nightly_runs(paths: list[Path], notes: list[str], failures: list[str]) -> Iterator["StoredRun"]:
+    """One at a time, so that a year of them need not fit in memory. Only its name dates a run that cannot be read."""
+    from harness.store.folder import DamagedRecord
+    from harness.store.reading import read_run
+
     for path in paths:
         try:
             yield read_run(path, brief=True)
         except DamagedRecord as error:
-            notes.append(f"{error}; that night is left out.")
+            (failures if path == paths[-1] else notes).append(f"{error}; that night is left out.")
 
 
 def history(
@@ -151,24 +163,40 @@ def history(
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="The page. Default: history.html in DIR.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw the trend over nights, and name those on which a step began. Exits with 3 on a regression or a failure."""
+    """Draw the trend over nights. Exits with 3 while a regression or a failure stands, and with 4 if it cannot tell."""
     from harness.analysis.history import make_history
     from harness.report.data import to_json
-    from harness.report.nightly import failure_lines, history_sentence, step_table
+    from harness.report.nightly import accept_lines, accepted_lines, failure_lines, history_sentence, step_table
     from harness.report.tables import print_table
     from harness.report.trends import history_page
 
-    notes: list[str] = []
-    found = make_history(_nightly_runs(folder, notes), notes)
+    paths, notes, unread = _night_folders(folder), list[str](), list[str]()
+    found = make_history(_nightly_runs(paths, notes, unread), notes)
     if not found.nights:
-        raise InputError(f"no run in {folder} can be read: {notes[0]}")
+        raise InputError(f"no run in {folder} can be read: {unread[0]}")
+    found.failures.extend(unread)
     page = out or _unnamed_page(folder / "history.html")
     save(page, history_page(found).encode())
     if as_json:
-        sys.stdout.write(to_json(regression=found.is_regressed, page=page, **asdict(found)))
+        verdict = {"regression": found.is_regressed, "undecided": found.is_undecided}
+        sys.stdout.write(to_json(**verdict, page=page, **asdict(found)))
     else:
         if table := step_table(found):
             print_table(results_console(), table)
-        print(*found.notes, *failure_lines(found.failures), history_sentence(found), f"History: {page}", sep="\n")
-    if found.is_regressed:
-        raise typer.Exit(Exit.REGRESSION)
+        lines = [*found.notes, *accepted_lines(found), *failure_lines(found.failures)]
+        lines += accept_lines(found, {path.name: path for path in paths})
+        print(*lines, history_sentence(found), f"History: {page}", sep="\n")
+    _end(found.is_regressed, found.is_undecided)
+
+
+def accept(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of the night that brought the change.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it is meant. history shows this at that night.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all of the run's models.")] = None,
+) -> None:
+    """Accept a night's change, so that history no longer counts it as a regression."""
+    from harness.api import gate
+    from harness.report.tables import one_line
+
+    accepted = gate.accept(run, reason, model)
+    print(one_line(f"Accepted: {run}, for {accepted['model'] or 'all models'}"))

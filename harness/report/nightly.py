@@ -1,9 +1,14 @@
 """The words and tables of `compare` and `history`."""
 
+import shlex
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from harness.analysis.changes import METRICS, REGRESSIONS, Change, Shift
-from harness.analysis.history import History, Series, Slowdown
+from harness.analysis.changes import METRICS, REGRESSIONS, Change, Shift, is_undecided
+from harness.analysis.history import History, Series
+from harness.analysis.regressions import Slowdown
 from harness.report.tables import NONE, Table, figure, one_line
 
 
@@ -55,57 +60,95 @@ def change_sentence(changes: list[Change], failures: list[str]) -> str:
         verdict = "Regression"
     elif failures:
         verdict = "The new run fails"
+    elif any(change.is_in_doubt for change in changes):
+        verdict = "Undecided, since one seed can neither show nor rule out a large rise"
     else:
-        verdict = "Nothing could be compared" if set(counts) == {"incomparable"} else "No regression"
+        verdict = "Nothing could be compared" if is_undecided(changes) else "No regression"
     return f"{verdict}: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."
 
 
 def _without_step(series: Series) -> list[Slowdown]:
     """The slowdowns that no standing step names already."""
-    stepped = {trend.model for trend in series.trends if trend.is_regressed}
-    return [own for own in series.slowdowns if own.change.model not in stepped]
+    stepped = {(trend.model, step.started) for trend in series.trends for step in trend.steps if step.stands}
+    return [slowdown for slowdown in series.slowdowns if (slowdown.change.model, slowdown.started) not in stepped]
 
 
 def step_table(history: History) -> Table | None:
     rows = []
     for series in history.series:
         place = f"{series.network} on {series.target}"
-        rows += [[night, place, model, "newly failing", "model", NONE] for model, night in series.newly_failing.items()]
-        rows += [
-            [step.night, place, trend.model, metric_name(series, trend.metric), step.cause, _percent(step.ratio)]
-            for trend in series.trends
-            for step in trend.steps
-        ]
-        rows += [
-            [own.night, place, own.change.model, metric_name(series, metric), "model", _percent(shift.corrected_ratio)]
-            for own in _without_step(series)
-            for metric, shift in own.change.shifts.items()
-            if shift.direction > 0
-        ]
-    columns = ["First night", "Network", "Model", "What", "Cause", "Step"]
+        for model, night in series.newly_failing.items():
+            rows.append([night, place, model, "newly failing", "model", "yes", NONE])
+        for trend in series.trends:
+            what = [trend.model, metric_name(series, trend.metric)]
+            for step in trend.steps:
+                rows.append(
+                    [step.night, place, *what, step.cause, "yes" if step.stands else "no", _percent(step.ratio)]
+                )
+        for slowdown in _without_step(series):
+            for metric, shift in slowdown.change.shifts.items():
+                if shift.direction > 0:
+                    what = [slowdown.change.model, metric_name(series, metric)]
+                    rows.append([slowdown.night, place, *what, "model", "yes", _percent(shift.corrected_ratio)])
+    if not rows:
+        return None
+    columns = ["First night", "Network", "Model", "What", "Cause", "Stands", "Step"]
     caption = "The cause is the machine where the baselines stepped too."
-    return Table("Steps", columns, sorted(rows, reverse=True), caption, text_columns=5) if rows else None
+    return Table("Steps", columns, sorted(rows, reverse=True), caption, text_columns=6, key_columns=3)
+
+
+def accepted_lines(history: History) -> list[str]:
+    return [one_line(f"Accepted: {a.night}, for {a.model or 'all models'}: {a.reason}") for a in history.accepted]
+
+
+@dataclass(frozen=True)
+class _Finding:
+    night: str
+    model: str
+    text: str
+
+
+def _standing(series: Series) -> Iterator[_Finding]:
+    place = f"{series.network} on {series.target}"
+    ended = "" if series.is_current else ", and later nights ran under other conditions"
+    for model, night in series.newly_failing.items():
+        yield _Finding(night, model, f"{model} began to fail on {place} with {night}{ended}")
+    for trend in series.trends:
+        what = f"{trend.model}'s {metric_name(series, trend.metric)} for {place}"
+        for step in reversed(trend.steps):
+            if step.stands:
+                yield _Finding(
+                    step.night, trend.model, f"{what} rose {figure(step.ratio)} times with {step.night}{ended}"
+                )
+    for slowdown in _without_step(series):
+        night, model, reasons = slowdown.night, slowdown.change.model, "; ".join(slowdown.change.reasons)
+        yield _Finding(night, model, f"{model} has been slower on {place} since {night} ({reasons}){ended}")
+
+
+def _doubts(series: Series) -> Iterator[_Finding]:
+    for model, night in series.in_doubt.items():
+        text = f"{model} seems slower on {series.network} on {series.target} since {night}, which one seed cannot test"
+        yield _Finding(night, model, text)
+
+
+def _findings(history: History) -> list[_Finding]:
+    find = _doubts if history.is_undecided else _standing
+    return [finding for series in history.series for finding in find(series)]
+
+
+def accept_lines(history: History, folders: Mapping[str, Path]) -> list[str]:
+    """The command that accepts each finding. `folders` has each night's folder, by its name."""
+    commands = [
+        shlex.join(["tunebench", "accept", str(folders[found.night]), f"--model={found.model}", "--reason", "TEXT"])
+        for found in _findings(history)
+    ]
+    return [one_line(f"If it is meant: {command}") for command in dict.fromkeys(commands)]
 
 
 def history_sentence(history: History) -> str:
-    nights = f"{history.nights} night{'s' * (history.nights != 1)}"
-    standing = []
-    for series in history.series:
-        place = f"{series.network} on {series.target}"
-        if series.is_current:
-            standing += [
-                f"{model} has failed on {place} since {night}" for model, night in series.newly_failing.items()
-            ]
-            for trend in (trend for trend in series.trends if trend.is_regressed):
-                step = [step for step in trend.steps if step.cause == "model" and step.ratio > 1][-1]
-                what = f"{trend.model}'s {metric_name(series, trend.metric)} for {place}"
-                standing.append(f"{what} rose {figure(step.ratio)} times with {step.night}")
-            standing += [
-                f"{own.change.model} has been slower on {place} since {own.night} ({'; '.join(own.change.reasons)})"
-                for own in _without_step(series)
-            ]
-    if not standing and history.failures:
+    if findings := _findings(history):
+        more = f", and {len(findings) - 1} more" if findings[1:] else ""
+        return one_line(f"{'Undecided' if history.is_undecided else 'Regression'}: {findings[0].text}{more}.")
+    if history.failures:
         return f"The last night fails: {one_line(history.failures[0])}"
-    if not standing:
-        return f"No standing regression in {nights}."
-    return f"Regression: {standing[0]}" + (f", and {len(standing) - 1} more." if standing[1:] else ".")
+    return f"No standing regression in {history.nights} {'night' if history.nights == 1 else 'nights'}."

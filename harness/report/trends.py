@@ -2,14 +2,14 @@
 
 from matplotlib import dates
 
-from harness.analysis.history import TRENDS, History, Series
+from harness.analysis.history import TRENDS, Accepted, History, Series
 from harness.report.html import render_page
-from harness.report.nightly import failure_lines, history_sentence, metric_name, step_table
+from harness.report.nightly import accepted_lines, failure_lines, history_sentence, metric_name, step_table
 from harness.report.style import GREY, Chart, Look, add_legend, looks, new_axes, plain_log, styled
 from harness.report.tables import figure
 
 
-def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
+def _chart(series: Series, metric: str, look: dict[str, Look], accepted: list[Accepted]) -> Chart | None:
     trends = [trend for trend in series.trends if trend.metric == metric]
     if not trends:
         return None
@@ -25,6 +25,10 @@ def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
             axes.axvline(step.started, color=colour, linewidth=1.2)
             value = trend.values[trend.started.index(step.started)]
             axes.scatter([step.started], [value], s=170, facecolor="none", edgecolor=colour, linewidth=1.5, zorder=3)
+    drawn = {started for trend in trends for started in trend.started}
+    marked = {one.started for one in accepted if one.suite == series.suite} & drawn
+    for started in marked:
+        axes.axvline(started, color=GREY, linewidth=1, linestyle=":")
     locator = dates.AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     title = metric_name(series, metric).capitalize()
@@ -35,6 +39,8 @@ def _chart(series: Series, metric: str, look: dict[str, Look]) -> Chart | None:
     plain_log(axes.yaxis)
     add_legend(axes, entries)
     caption = "Geometric means over seeds. A ring marks a step's first night; a grey one is the machine's."
+    if marked:
+        caption += " A dotted line marks a night that was accepted."
     if metric == "time to target":
         caption += f" The target is the first night's, {figure(series.target_ms, ' ms')}."
     return Chart(metric, title, caption, axes.figure)
@@ -45,8 +51,8 @@ def history_page(history: History) -> str:
     with styled():
         sections = [
             (
-                f"{series.suite}: {series.network} on {series.target}" + " (ended)" * (not series.is_current),
-                [chart for metric in TRENDS if (chart := _chart(series, metric, look))],
+                f"{series.suite}: {series.network} on {series.target}{'' if series.is_current else ' (ended)'}",
+                [chart for metric in TRENDS if (chart := _chart(series, metric, look, history.accepted))],
             )
             for series in history.series
             if series.trends
@@ -55,7 +61,7 @@ def history_page(history: History) -> str:
         "history.html",
         title="tunebench: history",
         verdict=history_sentence(history),
-        notes=failure_lines(history.failures) + history.notes,
+        notes=failure_lines(history.failures) + accepted_lines(history) + history.notes,
         looks=look,
         table=step_table(history),
         sections=sections,

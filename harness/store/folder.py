@@ -17,12 +17,13 @@ from pydantic import ValidationError
 
 from harness.errors import InputError
 from harness.store.atomic import write_atomically
-from harness.store.records import Finish, Manifest, Outcome, Profile, TaskFile, Trial, Versioned, now
+from harness.store.records import Acceptance, Finish, Manifest, Outcome, Profile, TaskFile, Trial, Versioned, now
 
 Record = TypeVar("Record", bound=Versioned)
 STAGING = ".staging-"
 """How the name of a writer's temporary folder starts."""
-_RECORDS = ("run.json", "cells", "finish", "tasks")
+_RECORDS = ("run.json", "cells", "finish", "tasks", "accepted")
+_MOMENT = "%Y-%m-%d-%H%M%S-%f"
 
 
 class DamagedRecord(InputError):
@@ -174,6 +175,12 @@ class RunFolder:
         number = max((int(path.stem) for path in self._finishes(group)), default=0) + 1
         write_record(self.path / "finish" / group / f"{number:04}.json", finish)
 
+    def acceptance_paths(self) -> list[Path]:
+        return sorted((self.path / "accepted").glob("*.json"))
+
+    def add_acceptance(self, acceptance: Acceptance) -> None:
+        write_record(self.path / "accepted" / f"{acceptance.written.strftime(_MOMENT)}.json", acceptance)
+
     def _copy_manifest(self, destination: Path) -> Path:
         write_atomically(destination, (self.path / "run.json").read_bytes())
         return destination
@@ -191,4 +198,4 @@ class RunFolder:
         return self.path / "cells" / cell / "profile.json"
 
     def _aside(self) -> Path:
-        return self.path / "earlier" / now().strftime("%Y-%m-%d-%H%M%S-%f")
+        return self.path / "earlier" / now().strftime(_MOMENT)

@@ -4,8 +4,8 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.store.folder import DamagedRecord, RunFolder
-from harness.store.records import Cell, Finish, Group, Manifest, Outcome
+from harness.store.folder import DamagedRecord, RunFolder, read_record
+from harness.store.records import Acceptance, Cell, Finish, Group, Manifest, Outcome
 from harness.store.trials import Trials, read_trials
 
 
@@ -42,6 +42,9 @@ class StoredRun:
     path: Path
     manifest: Manifest
     groups: list[StoredGroup] = field(repr=False)
+    acceptances: list[Acceptance] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
+    """Of the acceptances that cannot be read."""
 
 
 def read_cell(
@@ -81,4 +84,11 @@ def read_run(path: Path, brief: bool = False) -> StoredRun:
     """`brief` skips the trial logs of finished cells, whose curves follow from the final timings alone."""
     folder = RunFolder(path)
     manifest = folder.manifest()
-    return StoredRun(path, manifest, [read_group(folder, manifest, group, brief) for group in manifest.groups])
+    run = StoredRun(path, manifest, [read_group(folder, manifest, group, brief) for group in manifest.groups])
+    for file in folder.acceptance_paths():
+        try:
+            if (acceptance := read_record(file, Acceptance)).run_started == manifest.started:
+                run.acceptances.append(acceptance)
+        except DamagedRecord as error:
+            run.damage.append(str(error))
+    return run

@@ -13,6 +13,7 @@ from harness.machine import Machine
 from harness.suite import Suite
 from harness.suite.schema import LatencyTarget
 
+ACCEPTANCE_FORMAT = 1
 RUN_FORMAT = 2
 GRAPH_PIPELINE = 4
 """Raised whenever the frontends or the graph passes come to give other kernels."""
@@ -273,6 +274,19 @@ class Finish(Versioned):
         if not self.covers.keys() == self.leaders.keys() == self.networks.keys():
             raise ValueError("it lacks the timings of some of its cells")
         return self
+
+
+class Acceptance(Versioned):
+    """Someone's word that the change which a night brought was meant."""
+
+    format: int = ACCEPTANCE_FORMAT
+    reason: str
+    model: str | None
+    """None for all of the run's models."""
+    cells: list[str]
+    """With `run_started`, this ties it to the results that were seen, and not to others that take their folder."""
+    run_started: datetime
+    written: datetime
 
 
 class KernelProfile(BaseModel):
