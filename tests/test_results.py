@@ -9,7 +9,7 @@ from harness.suite import load_suite
 from results.accuracy import study as accuracy
 from results.leaderboard import tables as dense
 from results.learning_curve import cpu
-from results.papers.claims import Claim
+from results.papers.claims import Claim, claims
 from results.papers.figures import FOLDER, LIVE, Gain, comparison, study
 from results.papers.tables import tables
 from results.stock import study as stock
@@ -18,6 +18,14 @@ from results.stock import study as stock
 def test_the_manual_shows_the_committed_figures():
     page = (Path(__file__).parents[1] / "docs/results.md").read_text()
     assert [table in page for table in tables()] == [True] * 11
+
+
+def test_the_readme_sets_a_papers_figure_beside_the_same_metric():
+    page = " ".join((Path(__file__).parents[1] / "README.md").read_text().split())
+    tlp, _, mtl_tlp, *_ = claims()
+    for claim, where in ((tlp, " live"), (mtl_tlp, "")):
+        value, interval = str(claim.ours).split(" ", 1)
+        assert f"{claim.published} is {value}{where} {interval}" in page
 
 
 def test_the_manual_shows_the_studies():
