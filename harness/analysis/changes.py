@@ -7,7 +7,7 @@ from itertools import product
 from typing import Literal
 
 from harness.analysis.cells import CellResult
-from harness.analysis.inference import ALPHA, LEAST_SPREAD, holm, pooled_spread
+from harness.analysis.inference import ALPHA, LEAST_SPREAD, holm, mean_difference, pooled_spread
 from harness.analysis.nights import THRESHOLD, Night, cause, log_times, nights_of
 from harness.analysis.power import usual_spread
 from harness.analysis.verdicts import Costs, Measure, costs
@@ -98,6 +98,9 @@ def _shift(base: Night, new: Night, model: str, metric: str) -> Shift | None:
 
 def _is_within_noise(found: Costs, usual: float, earlier_rise: float | None) -> bool:
     """The allowance follows from the base night's seeds, so a night cannot earn a wider one by being erratic."""
+    # Most nights end here, which keeps a year of them quick.
+    if earlier_rise is None and mean_difference(found.theirs, found.ours) < THRESHOLD:
+        return True
     rise, spread = found.gain, pooled_spread(found.ours)
     error = (usual if spread is None else spread) * math.sqrt(1 / len(found.ours[0]) + 1 / len(found.theirs[0]))
     if rise.value >= max(THRESHOLD, min(rise.half_width, _USUAL_SWING * error)):

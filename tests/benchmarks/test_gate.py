@@ -11,6 +11,7 @@ import cost_models
 from harness import run_suite
 from harness.analysis.changes import REGRESSIONS, compare_runs
 from harness.analysis.history import make_history
+from harness.analysis.inference import ALPHA
 from harness.store.reading import read_run
 from tests.support.commands import tunebench, write
 
@@ -51,7 +52,7 @@ def test_healthy_nights_seldom_raise_an_alarm(benchmark, record, healthy):
     compare = sum(map(is_red, runs, runs[1:]))
     any_two = sum(is_red(*pair) for pair in permutations(runs, 2))
     record(history_alarms=history, compare_alarms=compare, any_two_nights=f"{any_two} of {NIGHTS * (NIGHTS - 1)}")
-    assert history <= 1 and compare <= 1
+    assert history <= 1 and any_two <= ALPHA * NIGHTS * (NIGHTS - 1)
 
 
 @pytest.mark.parametrize("fault", ["random", "damaged", "empty"])

@@ -184,4 +184,4 @@ def test_accept_names_what_is_wrong_and_writes_nothing(tmp_path):
 def test_a_stored_acceptance_opens(tmp_path):
     run = shutil.copytree(SAMPLES / "run-format-2", tmp_path / "n00")
     shutil.copytree(SAMPLES / "accepted-format-1", run / "accepted")
-    assert [own.reason for own in make_history([read_run(run)], []).accepted] == ["The new weights are meant."]
+    assert [one.reason for one in make_history([read_run(run)], []).accepted] == ["The new weights are meant."]

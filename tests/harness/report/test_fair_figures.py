@@ -44,7 +44,7 @@ def test_a_damaged_cell_takes_its_seed_out_for_all_models(tmp_path, harm):
     run = make_run(tmp_path / "run", stories)
     HARMS[harm](cell_folder(run, "fast", 4))
     found = load_report(run).json
-    without = load_report(make_run(tmp_path / "four", {model: own[:4] for model, own in stories.items()})).json
+    without = load_report(make_run(tmp_path / "four", {model: five[:4] for model, five in stories.items()})).json
     assert [found[key] for key in ("pairs", "ranking", "summaries")] == [
         without[key] for key in ("pairs", "ranking", "summaries")
     ]
