@@ -65,5 +65,5 @@ def disagreement(name, outputs):
     """The library has matched `outputs`, which must also be what the suite expects."""
     for got, want in zip(outputs, map(_array, cases()[name].data_sets[0][1]), strict=False):
         if (error := error_of(got, want, largest_size(want))) > 1e-3:
-            return f"the reference is off by {error:.2g} from what the suite expects"
+            return f"ONNX Runtime itself is off by {error:.2g} from what the suite expects"
     return None

@@ -27,5 +27,7 @@ def outcome(suite, name, device, workers):
             if _NAMES_OPERATOR.search(message):
                 return "refused", message
             return "unusable" if any(words in message for words in _UNUSABLE) else "wrong", message
-        problem = "; ".join(network.recipe.omissions()) or suite.disagreement(name, network.example().outputs.values())
-        return ("wrong", problem) if problem else ("accepted", "")
+        if omissions := network.recipe.omissions():
+            return "wrong", "; ".join(omissions)
+        disagreement = suite.disagreement(name, network.example().outputs.values())
+        return ("unusable", disagreement) if disagreement else ("accepted", "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.networks.check.comparing import describe_error, error_of, largest_size, usual_size
+from harness.networks.check.comparing import describe_error, error_of, is_float, largest_size, usual_size
 from harness.networks.example import Example, Probe
 
 Sensitivity = Callable[[Probe, Mapping[str, float]], Mapping[str, float]]
@@ -48,7 +48,8 @@ class Judge:
             is_explained = errors[name] <= MARGIN * explained[name] and got[name].shape == want[name].shape
             # The example is what the user cares for, so there rounding excuses only what is small beside the whole.
             is_small = error_of(got[name], want[name], largest_size(want[name])) <= tolerance
-            if is_explained and (is_small or not probe.is_example):
+            is_tie = not is_float(want[name].dtype) and math.isfinite(explained[name])
+            if is_explained and (is_small or is_tie or not probe.is_example):
                 continue
             subject = f"the output {name}" if len(want) > 1 else "the output"
             problem = f"{subject} {describe_error(got[name], want[name], errors[name], tolerance)}"

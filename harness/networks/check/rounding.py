@@ -10,13 +10,13 @@ from harness.errors import InputError
 from harness.networks.check.comparing import error_of, is_float
 from harness.networks.example import Arrays
 
-Change = Callable[[np.ndarray, bool], np.ndarray]
-"""From a floating-point operand of an operator that rounds or sorts, and whether it sorts, to the operand to use."""
+Change = Callable[[np.ndarray], np.ndarray]
+"""From a floating-point operand of an operator that rounds, to the operand to use."""
 Trace = Callable[[Arrays, Change | None, bool], Arrays]
 """From inputs, a change, and whether to compute in float64, to the result of each of the source's operators."""
 
 # A long sum in float32 is off by up to a hundred roundings, and half types are summed in float32.
-_ROUNDINGS = {2: 1, 4: 100, 8: 100}
+_ROUNDINGS = {1: 0, 2: 1, 4: 100, 8: 100}
 _DRAWS = 2
 
 
@@ -24,13 +24,11 @@ def _shaken(seed: int, sign: int) -> Change:
     """A right kernel gives the exact result of operands that lie about this near."""
     rng = np.random.default_rng(seed)
 
-    def change(operand: np.ndarray, is_sorted: bool) -> np.ndarray:
-        step = sign * _ROUNDINGS.get(operand.itemsize, 0) * float(ml_dtypes.finfo(operand.dtype).eps)
-        noise = step * rng.standard_normal(operand.shape)
-        # Equal entries may be sorted in any order, and zeros too.
-        shaken = operand * (1 + noise) + (noise * 1e-3 if is_sorted else 0)
-        limits = ml_dtypes.finfo(operand.dtype)
-        return np.where(np.isfinite(operand), np.clip(shaken, limits.min, limits.max), operand).astype(operand.dtype)
+    def change(operand: np.ndarray) -> np.ndarray:
+        limits, exact = ml_dtypes.finfo(operand.dtype), np.float64 if operand.itemsize == 8 else np.float32
+        noise = sign * _ROUNDINGS[operand.itemsize] * float(limits.eps) * rng.standard_normal(operand.shape, exact)
+        shaken = np.clip(operand.astype(exact) * (1 + noise), float(limits.min), float(limits.max))
+        return np.where(np.isfinite(operand), shaken, operand).astype(operand.dtype)
 
     return change
 

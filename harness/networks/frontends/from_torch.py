@@ -19,7 +19,7 @@ from harness.errors import InputError, summary
 from harness.networks.frontends import torch_corrections, torch_definitions, torch_operators
 from harness.networks.frontends.operators.indexing import from_the_start
 from harness.networks.frontends.operators.resampling import rearranged
-from harness.networks.frontends.refusals import data_dependent, drawing_at_random, unsupported
+from harness.networks.frontends.refusals import data_dependent, drawing_at_random, not_honoured, unsupported
 from harness.networks.frontends.values import (
     HALF,
     PRODUCTS,
@@ -130,6 +130,10 @@ def _names_an_axis(node: fx.Node) -> bool:
     return bool(names & {"dim", "dims"}) and _name(node) not in ("unsqueeze", "permute")
 
 
+def _is_complex(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def _is_empty(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not value.numel()
 
@@ -211,6 +215,8 @@ class _Conversion:
         if self._is_constant(node):
             arguments, keywords = fx.map_arg((node.args, node.kwargs), self.constants.__getitem__)
             self.constants[node] = node.target(*arguments, **keywords)
+        elif any(map(_is_complex, tree_leaves([expected, *map(_example, node.all_input_nodes)]))):
+            raise not_honoured(name, "the type", "complex")
         elif self.is_corrected and _is_empty(expected):
             self.constants[node] = torch.empty(expected.shape, dtype=expected.dtype)
         elif (converter := self._converter(node)) is None:
@@ -306,6 +312,8 @@ def convert(program: Any, results: Sequence[fx.Node], version: int) -> tvm.IRMod
             conversion.constants[node] = stored[spec.target]
             continue
         example = _example(node)
+        if _is_complex(example):
+            raise not_honoured(next((_name(user) for user in node.users if user.op != "output"), "clone"), "the type", "complex")
         parameters.append(relax.Var(node.name, relax.TensorType(list(example.shape), _type_name(example.dtype))))
         if _is_empty(example):
             conversion.constants[node] = torch.empty(example.shape, dtype=example.dtype)

@@ -17,7 +17,7 @@ from harness.networks.frontends import onnx_recurrent, onnx_windows
 from harness.networks.frontends.onnx_node import Node
 from harness.networks.frontends.operators import arithmetic, indexing, norms
 from harness.networks.frontends.refusals import drawing_at_random, not_honoured
-from harness.networks.frontends.values import as_type, constant, dtype_of, emit, like, reshaped, sizes_of
+from harness.networks.frontends.values import as_type, constant, dtype_of, emit, like, reshaped, sizes_of, sliced
 
 
 def _is_float(value: Any) -> bool:
@@ -190,6 +190,28 @@ def _tensor_scatter(node: Node) -> Any:
     return indexing.scattered(cache, axis, indexing.expanded(places, sizes_of(update)), update)
 
 
+def _expand(node: Node) -> Any:
+    wanted = node.fixed(1)
+    shape = np.broadcast_shapes(sizes_of(node.inputs[0]), () if wanted is None else tuple(wanted.tolist()))
+    return indexing.expanded(node.inputs[0], shape)
+
+
+def _one_hot(node: Node) -> Any:
+    (index, _, values), depth = node.inputs, int(np.ravel(node.fixed(1))[0])
+    rank = len(sizes_of(index)) + 1
+    axis = node.attributes.get("axis", -1) % rank
+    classes = constant(np.arange(depth).reshape(-1, *[1] * (rank - axis - 1)))
+    is_hot = op.equal(op.expand_dims(indexing.wrapped(index, depth), axis), classes)
+    return op.where(is_hot, sliced(values, 0, 1, 2), sliced(values, 0, 0, 1))
+
+
+def _roi_align(node: Node) -> Any:
+    # ONNX and TVM take other maxima.
+    if node.word("mode", "avg") != "avg":
+        raise node.refuse("mode")
+    return node.by_tvm("RoiAlign", node.inputs)
+
+
 def _space_to_depth(node: Node) -> Any:
     (data,), side = node.inputs, node.attributes["blocksize"]
     batch, channels, height, width = sizes_of(data)
@@ -207,7 +229,8 @@ def _pad(node: Node) -> Any:
         pads, value = node.fixed(1), 0 if value is None else value if node.arrays[2] is None else node.arrays[2]
     widths, axes = np.zeros((rank, 2), int), node.fixed(3)
     widths[slice(None) if axes is None else axes] = np.reshape(pads, (2, -1)).T
-    return indexing.padded(data, widths, mode, value)
+    # ONNX crops before it pads.
+    return indexing.padded(indexing.cropped(data, widths), widths, mode, value)
 
 
 def _reverse_sequence(node: Node) -> Any:
@@ -254,6 +277,7 @@ CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "Pow": _power,
     "Expm1": lambda node: arithmetic.expm1(*node.inputs),
     "Log1p": lambda node: arithmetic.log1p(*node.inputs),
+    "Equal": lambda node: op.equal(*(as_type(part, "int32") if dtype_of(part) == "bool" else part for part in node.inputs)),
     "IsInf": _is_infinite,
     "Cast": _cast,
     "CastLike": _cast,
@@ -276,6 +300,9 @@ CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "TensorScatter": _tensor_scatter,
     "SpaceToDepth": _space_to_depth,
     "Pad": _pad,
+    "Expand": _expand,
+    "OneHot": _one_hot,
+    "RoiAlign": _roi_align,
     "ReverseSequence": _reverse_sequence,
     "MaxUnpool": _max_unpool,
     "Col2Im": _columns_to_image,

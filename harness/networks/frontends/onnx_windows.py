@@ -30,6 +30,9 @@ def windows_of(node: Node, sizes: tuple[int, ...], kernels: Any) -> list[pooling
 
 
 def _pool_windows(node: Node) -> list[pooling.Window]:
+    # ONNX Runtime gives such a pooling another shape than ONNX does.
+    if node.word("auto_pad", "").startswith("SAME") and max(node.attributes.get("dilations", [1])) > 1:
+        raise node.refuse("auto_pad")
     return windows_of(node, sizes_of(node.inputs[0])[2:], node.attributes["kernel_shape"])
 
 

@@ -233,7 +233,7 @@ def _pad(mode: str, data: Any, pad: list[int], value: float = 0) -> Any:
     """PyTorch lists the last axis first."""
     widths = np.zeros((len(sizes_of(data)), 2), int)
     widths[len(widths) - len(pad) // 2 :] = np.reshape(pad, (-1, 2))[::-1]
-    return indexing.padded(data, widths, mode, value)
+    return indexing.cropped(indexing.padded(data, widths, mode, value), widths)
 
 
 def _index_put(data: Any, indices: list[Any], values: Any, accumulate: bool = False) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import Cache
 
 from harness.errors import InputError
 from harness.networks.check.comparing import error_of, tolerance_for, usual_size
@@ -42,7 +43,10 @@ class _Step(nn.Module):
             return {"logits": self.model(input_ids=tokens).logits[:, -1]}
         known = dict(zip(("attention_mask", "position_ids"), rest, strict=False))
         past = dict(zip(self.past_names, rest[2:], strict=True))
-        if self.closes_gaps:
+        if not any(map(caches.is_per_token, past)):
+            # A model of states alone would apply the cache's mask to its one token.
+            known = {}
+        elif self.closes_gaps:
             known["attention_mask"], past = caches.without_gaps(known["attention_mask"], past)
         cache = caches.filled(self.model.config, past)
         result = self.model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1, **known)
@@ -56,12 +60,10 @@ def _arrays(tensors: Tensors) -> Arrays:
 @torch.no_grad()
 def _plain_pass(model: Any, tokens: torch.Tensor, new: int) -> Arrays:
     """What the model gives its user for these tokens, with its cache's entries for the last `new` ones."""
-    if not _has_cache(model):
-        return _arrays({"logits": model(input_ids=tokens).logits[:, -1]})
     result = model(input_ids=tokens, use_cache=True, logits_to_keep=1)
-    entries = caches.contents(result.cache, new)
-    if not entries:
-        raise InputError("the model takes a cache and leaves it empty; this version of transformers is not supported")
+    # Found by its type, so that the check misses no keys and values if transformers renames the argument again.
+    cache = next((part for part in result.values() if isinstance(part, Cache)), None)
+    entries = {} if cache is None else caches.contents(cache, new)
     if any(caches.is_per_token(name) and tensor.shape[2] < new for name, tensor in entries.items()):
         # The model's own cache has dropped what lies outside a window.
         entries = {name: tensor for name, tensor in _Step(model)(tokens).items() if name != "logits"}

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper
-from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from harness.errors import InputError, summary
 from harness.networks.check.comparing import error_of, is_float, largest_size
@@ -57,28 +56,35 @@ def _session(model: onnx.ModelProto) -> Any:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
+def _evaluator(model: onnx.ModelProto) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(model)
+
+
 class Reference:
     """ONNX Runtime, or where that lacks an operator, a type or a version, ONNX's own slower evaluator."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        from onnx.reference import ReferenceEvaluator
-
-        self._names = [value.name for value in model.graph.output]
-        ends = [value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)]
-        try:
-            self._runner = ReferenceEvaluator(model) if onnx.TensorProto.BFLOAT16 in ends else _session(model)
-        except (failures.NotImplemented, failures.Fail, failures.InvalidGraph, failures.InvalidArgument) as refusal:
-            try:
-                self._runner = ReferenceEvaluator(model)
-            except Exception:
-                raise InputError(f"ONNX Runtime cannot run this network: {summary(refusal)}") from None
+        self._model, self._names = model, [value.name for value in model.graph.output]
+        self._runner: Any = None
 
     def results(self, inputs: Mapping[str, Any]) -> list[Any]:
-        try:
-            with np.errstate(all="ignore"):
-                return self._runner.run(None, dict(inputs))
-        except Exception as error:
-            raise InputError(f"ONNX Runtime cannot run this network: {summary(error)}") from None
+        """The first of the two that runs the first inputs serves from then on."""
+        graph, problems = self._model.graph, []
+        ends = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+        choices = [_evaluator] if onnx.TensorProto.BFLOAT16 in ends else [_session, _evaluator]
+        for choice in choices[: 1 if self._runner else None]:
+            try:
+                runner = self._runner or choice(self._model)
+                with np.errstate(all="ignore"):
+                    results = runner.run(None, dict(inputs))
+            except Exception as error:
+                problems.append(summary(error))
+                continue
+            self._runner = runner
+            return results
+        raise InputError(f"ONNX Runtime cannot run this network: {problems[0]}")
 
     def run(self, inputs: Arrays) -> Arrays:
         outputs = dict(zip(self._names, self.results(inputs), strict=True))

@@ -49,7 +49,7 @@ def trace(model: onnx.ModelProto, inputs: Arrays, change: Change | None, in_floa
         depends = not varying.keys().isdisjoint(operands) and node.op_type not in ("Shape", "Size")
         if change and node.op_type not in _EXACT:
             for name in [name for name in operands if name in varying and _has_floats(operands[name])]:
-                operands[name] = change(operands[name], node.op_type == "TopK")
+                operands[name] = change(operands[name])
         results = run_node(node, operands, opsets)
         if in_float64 and depends:
             doubles = {name: wide.get(name, v.astype(np.float64)) for name, v in operands.items() if _has_floats(v)}

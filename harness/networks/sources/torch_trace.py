@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx
 from torch.export.graph_signature import OutputKind
@@ -25,7 +26,6 @@ _EXACT = frozenset(
         *("split_with_sizes", "trunc", "unsqueeze", "view", "where"),
     )
 )
-_SORTING = frozenset(("sort", "topk"))
 
 
 def _name(node: fx.Node) -> str:
@@ -52,10 +52,18 @@ class _Tracer(fx.Interpreter):
         else:
             arguments = fx.map_arg((node.args, node.kwargs), lambda source: self._operand(node, source))
             positional, named = tree_map(_widened, arguments) if self._in_float64 else arguments
-            result = node.target(*positional, **named)
+            is_shuffled = self._change and _name(node) == "topk" and positional[0].ndim
+            result = (self._shuffled_topk if is_shuffled else node.target)(*positional, **named)
         if node in self._varying or self.graph.output_node() in node.users:
             self.results[node] = result
         return result
+
+    def _shuffled_topk(self, data: torch.Tensor, k: int, dim: int = -1, *settings: bool) -> tuple[Any, Any]:
+        """PyTorch leaves the order of equal entries open."""
+        assert self._change is not None
+        order = torch.from_numpy(self._change(np.ones(data.shape[dim])).argsort())
+        values, places = data.index_select(dim, order).topk(k, dim, *settings)
+        return values, order[places]
 
     def _operand(self, node: fx.Node, source: fx.Node) -> Any:
         value = self.env[source]
@@ -63,7 +71,7 @@ class _Tracer(fx.Interpreter):
         is_exact = _name(node) in _EXACT or node.kwargs.get("rounding_mode") == "floor"
         if self._change is None or is_exact or not is_float or source not in self._varying:
             return value
-        return torch.empty_like(value).copy_(to_tensor(self._change(to_array(value), _name(node) in _SORTING)))
+        return torch.empty_like(value).copy_(to_tensor(self._change(to_array(value))))
 
 
 class CoreGraph:
@@ -76,6 +84,8 @@ class CoreGraph:
             for node, spec in zip(program.graph.output_node().args[0], signature.output_specs, strict=True)
             if spec.kind == OutputKind.USER_OUTPUT and isinstance(getattr(node, "meta", {}).get("val"), torch.Tensor)
         ]
+        if len(results) != len(output_names):
+            raise InputError(f"the exported network gives {len(results)} tensors, where the source gives {len(output_names)}")
         self.outputs = dict(zip(output_names, results, strict=True))
         self._varying: set[fx.Node] = set()
         self._steps: dict[str, fx.Node] = {}

@@ -91,21 +91,25 @@ def scattered(data: Any, axis: int, index: Any, values: Any, reduction: str = "u
     return emit(op.scatter_elements(data, index, expanded(values, sizes), axis % len(sizes), reduction))
 
 
-def padded(data: Any, widths: np.ndarray, mode: str, value: Any = 0) -> Any:
-    """`widths` has a row an axis, and a negative one crops. The modes are NumPy's."""
-    if mode != "constant":
-        for axis, (before, after) in enumerate(widths.tolist()):
-            places = np.pad(np.arange(sizes_of(data)[axis]), (max(before, 0), max(after, 0)), mode)  # type: ignore[call-overload]
-            places = places[max(-before, 0) : len(places) + min(after, 0)]
-            data = emit(op.take(data, constant(places), axis)) if before or after else data
-        return data
-    grown = np.maximum(widths, 0)
-    # TVM holds the value as a float32.
-    if not is_tensor(value) and (dtype_of(data) == "float32" or not value):
-        data = emit(op.nn.pad(data, grown.reshape(-1).tolist(), "constant", float(np.ravel(value)[0])))
-    else:
-        is_inside = constant(np.pad(np.ones(sizes_of(data), bool), grown))
-        data = emit(op.where(is_inside, op.nn.pad(data, grown.reshape(-1).tolist()), like(data, value)))
+def cropped(data: Any, widths: np.ndarray) -> Any:
+    """`widths` has a row an axis, and the negative ones count."""
     for axis, (before, after) in enumerate(np.minimum(widths, 0).tolist()):
         data = sliced(data, axis, -before, sizes_of(data)[axis] + after) if before or after else data
     return data
+
+
+def padded(data: Any, widths: np.ndarray, mode: Any, value: Any = 0) -> Any:
+    """Here the positive ones count. The modes are NumPy's."""
+    widths = np.maximum(widths, 0)
+    if not widths.any():
+        return data
+    if mode != "constant":
+        for axis, (size, pair) in enumerate(zip(sizes_of(data), widths, strict=True)):
+            data = emit(op.take(data, constant(np.pad(np.arange(size), pair, mode)), axis)) if pair.any() else data
+        return data
+    flat = widths.reshape(-1).tolist()
+    # TVM holds the value as a float32.
+    if not is_tensor(value) and (dtype_of(data) == "float32" or not value):
+        return emit(op.nn.pad(data, flat, "constant", float(np.ravel(value)[0])))
+    is_inside = constant(np.pad(np.ones(sizes_of(data), bool), widths))
+    return emit(op.where(is_inside, op.nn.pad(data, flat), like(data, value)))
