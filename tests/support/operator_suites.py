@@ -2,15 +2,24 @@
 
 import re
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import InputError
 from harness.networks.loading import load_network
 from harness.suite import load_suite
+from harness.workers import fork_server
 
 _NAMES_OPERATOR = re.compile(r"(lacks the operator|the operator \S+ (is not supported|gives a shape|draws random))")
 # The source itself cannot run or export these, or gives nothing that could be checked.
 _UNUSABLE = ("PyTorch cannot run", "torch.export cannot trace", "could not be told from a right one")
+
+
+@contextmanager
+def suite_workers(suite):
+    with fork_server() as workers:
+        workers.preload("harness.networks.importing", suite.__name__)
+        yield workers
 
 
 def outcome(suite, name, device, workers):

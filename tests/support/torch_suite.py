@@ -89,11 +89,10 @@ def write_network(name, folder):
     return "{python: 'case:make'}"
 
 
-def warm_up():
-    """PyTorch's first export in a process takes a second, which every case's worker would spend again."""
-    torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions(decompositions())
-
-
 def disagreement(name, outputs):
     """PyTorch itself is this suite's reference."""
     return None
+
+
+# PyTorch's first export takes a second. A fork server that has imported this module saves each case that second.
+torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions(decompositions())

@@ -313,7 +313,9 @@ def convert(program: Any, results: Sequence[fx.Node], version: int) -> tvm.IRMod
             continue
         example = _example(node)
         if _is_complex(example):
-            raise not_honoured(next((_name(user) for user in node.users if user.op != "output"), "clone"), "the type", "complex")
+            raise not_honoured(
+                next((_name(user) for user in node.users if user.op != "output"), "clone"), "the type", "complex"
+            )
         parameters.append(relax.Var(node.name, relax.TensorType(list(example.shape), _type_name(example.dtype))))
         if _is_empty(example):
             conversion.constants[node] = torch.empty(example.shape, dtype=example.dtype)

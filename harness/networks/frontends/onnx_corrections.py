@@ -277,7 +277,9 @@ CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "Pow": _power,
     "Expm1": lambda node: arithmetic.expm1(*node.inputs),
     "Log1p": lambda node: arithmetic.log1p(*node.inputs),
-    "Equal": lambda node: op.equal(*(as_type(part, "int32") if dtype_of(part) == "bool" else part for part in node.inputs)),
+    "Equal": lambda node: op.equal(
+        *(as_type(part, "int32") if dtype_of(part) == "bool" else part for part in node.inputs)
+    ),
     "IsInf": _is_infinite,
     "Cast": _cast,
     "CastLike": _cast,

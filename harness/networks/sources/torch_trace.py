@@ -85,7 +85,9 @@ class CoreGraph:
             if spec.kind == OutputKind.USER_OUTPUT and isinstance(getattr(node, "meta", {}).get("val"), torch.Tensor)
         ]
         if len(results) != len(output_names):
-            raise InputError(f"the exported network gives {len(results)} tensors, where the source gives {len(output_names)}")
+            raise InputError(
+                f"the exported network gives {len(results)} tensors, where the source gives {len(output_names)}"
+            )
         self.outputs = dict(zip(output_names, results, strict=True))
         self._varying: set[fx.Node] = set()
         self._steps: dict[str, fx.Node] = {}

@@ -23,8 +23,14 @@ MODELS = {
     "decoder": ("GPT2LMHeadModel", {"n_layer": 1, "n_embd": 8, "n_head": 2, "vocab_size": 50, "n_positions": 16}),
     "bare": ("BertModel", LAYERS | {"vocab_size": 50, "max_position_embeddings": 16}),
     "mistral": ("MistralForCausalLM", DECODER | {"sliding_window": 16}),
-    "gemma": ("Gemma3ForCausalLM", DECODER | {"sliding_window": 16, "head_dim": 4, "layer_types": ["sliding_attention"]}),
-    "neo": ("GPTNeoForCausalLM", {"num_layers": 1, "num_heads": 2, "attention_types": [[["local"], 1]], "window_size": 16} | SMALL),
+    "gemma": (
+        "Gemma3ForCausalLM",
+        DECODER | {"sliding_window": 16, "head_dim": 4, "layer_types": ["sliding_attention"]},
+    ),
+    "neo": (
+        "GPTNeoForCausalLM",
+        {"num_layers": 1, "num_heads": 2, "attention_types": [[["local"], 1]], "window_size": 16} | SMALL,
+    ),
     "mpt": ("MptForCausalLM", {"n_layers": 1, "d_model": 8, "n_heads": 2, "vocab_size": 50}),
     "hybrid": ("Lfm2ForCausalLM", DECODER | {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]}),
     "mamba": ("MambaForCausalLM", SMALL | {"num_hidden_layers": 1, "state_size": 4}),
@@ -59,7 +65,9 @@ def test_a_folder_gets_its_usual_inputs_by_name(saved, imported, name, keys, inp
 
 
 @pytest.mark.parametrize("name", ["decoder", "mistral", "gemma", "neo", "mpt", "hybrid", "mamba"])
-def test_decoding_from_the_front_of_the_cache_gives_a_plain_forward_pass(saved, imported, workers, host, tmp_path, name):
+def test_decoding_from_the_front_of_the_cache_gives_a_plain_forward_pass(
+    saved, imported, workers, host, tmp_path, name
+):
     context = 15 if name == "decoder" else 40
     files, tasks = imported(f"{{hf: {saved(name)}, context: {context}}}")
 
@@ -87,7 +95,9 @@ def test_decoding_from_the_front_of_the_cache_gives_a_plain_forward_pass(saved, 
 
 
 def test_the_check_finds_a_window_that_goes_by_places_in_the_cache(saved, workers, tmp_path):
-    suite = load_suite(write(tmp_path / "s.yaml", f"{{networks: {{hf: {saved('mistral')}, context: 64}}, models: random, budget: 9}}"))
+    suite = load_suite(
+        write(tmp_path / "s.yaml", f"{{networks: {{hf: {saved('mistral')}, context: 64}}, models: random, budget: 9}}")
+    )
 
     def problem():
         from harness.networks.importing import Importer

@@ -45,6 +45,10 @@ class Window:
         """A row a window. Those in the padding lie outside the axis."""
         return np.arange(self.count)[:, None] * self.stride - self.before + np.arange(self.kernel) * self.dilation
 
+    def hits(self) -> np.ndarray:
+        """A row a window, with a one for each place of the axis that it covers."""
+        return (self.places()[:, :, None] == np.arange(self.size)).sum(1)
+
 
 def _by_tvm(kind: str, data: Any, windows: Sequence[Window], counts_padding: bool = False) -> Any:
     """The overhang is given as padding, since TVM rounds up by another rule."""
@@ -63,7 +67,8 @@ def max_pool(data: Any, windows: Sequence[Window]) -> Any:
 
 
 def sum_pool(data: Any, windows: Sequence[Window], divisor: int = 1) -> Any:
-    return emit(_by_tvm("avg", data, windows, True) * like(data, math.prod(w.kernel for w in windows) / divisor))
+    sums = resampled(data, {axis: window.hits() for axis, window in enumerate(windows, 2)})
+    return sums if divisor == 1 else emit(sums / like(data, divisor))
 
 
 def average_pool(data: Any, windows: Sequence[Window], counts_padding: bool) -> Any:
@@ -71,8 +76,7 @@ def average_pool(data: Any, windows: Sequence[Window], counts_padding: bool) -> 
         return _by_tvm("avg", data, windows, counts_padding)
     weights = {}
     for axis, window in enumerate(windows, 2):
-        places = window.places()
-        hits = (places[:, :, None] == np.arange(window.size)).sum(1)
+        places, hits = window.places(), window.hits()
         counts = (places < window.size + window.after).sum(1) if counts_padding else hits.sum(1)
         weights[axis] = hits / np.maximum(counts, 1)[:, None]
     return resampled(data, weights)
