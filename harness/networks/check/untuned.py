@@ -18,10 +18,30 @@ from harness.networks.example import Arrays, flat_arrays
 
 # Below this, compiling a better loop order takes longer than it saves.
 _LEAST_STEPS = 1 << 20
+_ROWS, _COLUMNS = 7, 16
+
+
+def _split(schedule: Schedule, loop: Any, most: int) -> list[Any]:
+    size = int(schedule.get(loop).extent)
+    return schedule.split(loop, [None, max(part for part in range(1, most + 1) if size % part == 0)])
+
+
+def _tile(schedule: Schedule, block: Any, spatial: list[Any], reducing: list[Any]) -> None:
+    """Keeps a few rows of sums in registers. Each sum still adds its terms in order."""
+    *outer, last = [loop for loop in spatial if int(schedule.get(loop).extent) > 1]
+    tiles, columns = _split(schedule, last, _COLUMNS)
+    rows = []
+    if outer:
+        longest = max(reversed(outer), key=lambda loop: int(schedule.get(loop).extent))
+        outer[outer.index(longest)], *rows = _split(schedule, longest, _ROWS)
+    schedule.reorder(tiles, *outer, *reducing, *rows, columns)
+    schedule.vectorize(columns)
+    for loop in rows:
+        schedule.unroll(loop)
+    schedule.decompose_reduction(block, reducing[0])
 
 
 def _with_quick_loops(function: Any) -> Any:
-    """Moves each reduction outside the last spatial loop, which LLVM can then vectorise."""
     if not is_schedulable(tvm.IRModule({"main": function})):
         return function
     schedule = Schedule(function)
@@ -33,14 +53,15 @@ def _with_quick_loops(function: Any) -> Any:
         spatial = [loop for loop, axis in zip(loops, axes, strict=True) if axis.iter_type != REDUCTION_AXIS]
         reducing = [loop for loop, axis in zip(loops, axes, strict=True) if axis.iter_type == REDUCTION_AXIS]
         with suppress(ValueError, RuntimeError):
-            schedule.reorder(*reducing, *spatial[-1:])
-            schedule.decompose_reduction(block, reducing[0])
+            _tile(schedule, block, spatial, reducing)
     return schedule.mod["main"].with_attrs(dict(function.attrs))
 
 
 def _target() -> dict[str, Any]:
     flags = (cpu_info().get("flags") or "").split()
-    return {"kind": "llvm", "mattr": ["+avx2", "+fma"]} if {"avx2", "fma"} <= set(flags) else {"kind": "llvm"}
+    # The highest level takes twice as long to compile convolutions.
+    target = {"kind": "llvm", "opt-level": 2}
+    return target | {"mattr": ["+avx2", "+fma"]} if {"avx2", "fma"} <= set(flags) else target
 
 
 def untuned_outputs(module: tvm.IRModule, inputs: Sequence[Arrays]) -> list[list[np.ndarray]]:
