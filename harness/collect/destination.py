@@ -8,7 +8,7 @@ from harness.collect.loop import CollectedTask
 from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, device_name, operator_shapes
 from harness.datasets.reading import read_folder
-from harness.datasets.shards import PATTERN, Record, ShardWriter
+from harness.datasets.shards import Record, ShardWriter, listed_shards
 from harness.errors import InputError, suggest
 from harness.machine import Machine
 from harness.store.records import GRAPH_PIPELINE
@@ -95,13 +95,14 @@ class Destination:
         return [CollectedTask(task, place[0], self._records.get(place, [])) for place, task in chosen.items()]
 
     def write_catalogues(self) -> None:
-        for held_out, own in self._catalogues.items():
-            if own.networks:
-                own.write(self._folders[held_out])
+        for held_out, side in self._catalogues.items():
+            if side.networks:
+                # A collection may have been killed after a shard, and before the list that names it.
+                side.shards = listed_shards(self._folders[held_out], side)
+                side.write(self._folders[held_out])
 
     def append(self, held_out: bool, records: Sequence[Record]) -> None:
-        self._writers[held_out].append(records)
-        own, folder = self._catalogues[held_out], self._folders[held_out]
-        if new := {path.name for path in folder.glob(PATTERN)} - set(own.shards):
-            own.shards = sorted({*own.shards, *new})
-            own.write(folder)
+        shard, side = self._writers[held_out].append(records), self._catalogues[held_out]
+        if shard not in side.shards:
+            side.shards.append(shard)
+            side.write(self._folders[held_out])

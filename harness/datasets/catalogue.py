@@ -9,6 +9,7 @@ from cost_models import Device, Task
 from harness.machine import Machine
 from harness.store.folder import read_record, write_record
 from harness.store.records import Versioned, digest
+from harness.suite.schema import NetworkSpec
 
 DATA_FORMAT = 1
 FILE = "catalogue.json.gz"
@@ -40,6 +41,8 @@ class Catalogue(Versioned):
     """Hashes of the logs that release 0.1.0 imported."""
     shards: list[str] = Field(default_factory=list)
     """The files that were written, so that a lost one is noticed. That release did not list them."""
+    checksums: dict[str, int] = Field(default_factory=dict)
+    """Of each imported shard's records, by which an import knows that it has restored a lost one."""
 
     @classmethod
     def read(cls, folder: Path) -> "Catalogue":
@@ -53,6 +56,10 @@ def device_name(device: Device, machine: Machine | str | None) -> str:
     """Differs whenever the CPU model, its cores or caches, the target or the threads do. A remote device is a text."""
     cpu = re.sub(r"[^\w.]+", "_", str(device.target.get("mcpu") or device.target.get("arch") or device.target["kind"]))
     return f"{cpu}-{device.threads}t-{digest(machine, device.target, device.threads)[:8]}"
+
+
+def network_identity(spec: NetworkSpec, versions: dict[str, str]) -> str | None:
+    return None if spec.source else digest(spec.name, spec.variant, versions)
 
 
 def operator_shapes(task: Task) -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.datasets.catalogue import FILE, SIDES
+from harness.store.atomic import recover
 from harness.store.folder import exclusive
 
 
@@ -15,5 +16,6 @@ def locked(out: Path) -> Iterator[None]:
         # One data set may lie within another, as the shipped ones do.
         return not all(any(path.glob(f"*/*/{FILE}")) for path in others)
 
+    recover(out)
     with exclusive(out, "collection or import", "a data set", holds_others):
         yield

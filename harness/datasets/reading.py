@@ -12,12 +12,25 @@ from cost_models import Device, Programs, Task
 from cost_models.programs.batch import Executor
 from harness.datasets import catalogue
 from harness.datasets.catalogue import Catalogue
+from harness.datasets.marks import mark_of
 from harness.datasets.public import public_data
-from harness.datasets.shards import LOGGED, PATTERN, REPEAT, Record, lost_shards, read_shard, settled
+from harness.datasets.shards import (
+    LOGGED,
+    PATTERN,
+    REPEAT,
+    Record,
+    describe_loss,
+    lost_shards,
+    read_shard,
+    settled,
+    shard_versions,
+)
 from harness.errors import InputError, complain
+from harness.store.atomic import recover
 from harness.store.records import digest
 from harness.store.vectors import vectors_and_seconds
 from harness.suite.load import BUNDLED
+from harness.suite.schema import NetworkSpec
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,9 @@ class TaskRecords:
     """A second timing, or NaN."""
     costs: np.ndarray
     """A row a program: what its building and its timing added to a search's clock."""
+    marks: np.ndarray
+    """A tuple a program, with the mark of each of its timings."""
+    proposers: frozenset[str]
     argument: int = 0
     """Which of the paths named it came from."""
 
@@ -44,21 +60,25 @@ class TaskRecords:
 
     @property
     def fingerprint(self) -> str:
-        """Tells these timings from all others, whatever their device is called."""
-        return digest(self.task.key, self.seconds[np.isfinite(self.seconds)][:1].tolist())
+        """What a card of format 1 holds of these records."""
+        return fingerprint_of(self.task, self.seconds[np.isfinite(self.seconds)][:1].tolist())
 
     def __len__(self) -> int:
         return len(self.seconds)
 
     def take(self, rows: np.ndarray) -> "TaskRecords":
-        columns = {name: getattr(self, name)[rows] for name in ("vectors", "seconds", "repeated_seconds", "costs")}
-        return replace(self, **columns)
+        columns = ("vectors", "seconds", "repeated_seconds", "costs", "marks")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def programs(self, executor: Executor | None = None) -> Programs:
         return Programs.of(self.task, self.device, self.vectors, executor)
 
     def valid(self) -> "TaskRecords":
         return self.take(np.flatnonzero(np.isfinite(self.seconds)))
+
+
+def fingerprint_of(task: Task, first_timing: list[float]) -> str:
+    return digest(task.key, first_timing)
 
 
 def data_digest(data: Iterable[TaskRecords]) -> str:
@@ -69,8 +89,7 @@ def read_folder(folder: Path) -> tuple[Catalogue, list[Record]]:
     """One device's folder."""
     found = Catalogue.read(folder)
     if lost := lost_shards(folder, found):
-        advice = "restore it" if found.machine else "restore it, or import the logs again"
-        complain(f"warning: {folder} has lost {', '.join(lost)}; {advice}")
+        raise InputError(describe_loss(folder, found, lost))
     records = [record for path in sorted(folder.glob(PATTERN)) for record in read_shard(path, found)]
     if doubles := len(records) - len(records := _without_doubles(records, found)):
         complain(f"warning: {folder} holds {doubles} records twice, from copies of a log; each counts once")
@@ -103,6 +122,7 @@ def named_data(named: Path, held_out: bool = False) -> Path | None:
 
 def _device_folders(named: Path) -> list[Path]:
     path = named.expanduser()
+    recover(path)
     path = path if path.exists() else named_data(named) or path
     if not path.exists():
         raise InputError(f"{named}: no such folder; tunebench's own records are shipped/train and shipped/test")
@@ -117,13 +137,35 @@ def _device_folders(named: Path) -> list[Path]:
     return sorted(folders)
 
 
+def holds_other_variant(path: Path, device: str, spec: NetworkSpec) -> bool:
+    """Whether the records under this network's label are of another size or form than the one that it spells out."""
+    if spec.source or spec.variant == NetworkSpec.model_validate(spec.name).variant:
+        return False
+    for folder in _device_folders(path):
+        found = Catalogue.read(folder)
+        entry = found.networks.get(spec.label) if found.device.name == device else None
+        identities = {catalogue.network_identity(spec, versions) for versions in shard_versions(folder)}
+        if entry and identities and entry.identity not in identities:
+            return True
+    return False
+
+
+def _program(record: Record) -> object:
+    return record.module or (record.sketch, *record.decisions)
+
+
 def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
     task = max((source.tasks[key] for source in sources), key=lambda own: len(own.sketches))
-    width, timings = task.width, defaultdict(list)
+    timings: defaultdict[object, list[Record]] = defaultdict(list)
+    width, marks = task.width, defaultdict(list)
     for record in records:
         record.decisions.extend([0] * (width - len(record.decisions)))
+        if record.seconds:
+            marks[_program(record)].append(mark_of(record, task))
     for record in (*settled(records), *(record for record in records if record.proposer == REPEAT)):
-        timings[record.module or (record.sketch, *record.decisions)].append(record)
+        # A copy of a record, as from a copy of its folder, is no second timing.
+        if record not in (earlier := timings[_program(record)]):
+            earlier.append(record)
     firsts = [own[0] for own in timings.values()]
     vectors, seconds = vectors_and_seconds(firsts, task)
     builders = sources[0].machine.cores if sources[0].machine else 1
@@ -141,6 +183,8 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
         seconds=seconds,
         repeated_seconds=np.array([(own[1].seconds if own[1:] else None) or math.nan for own in timings.values()]),
         costs=np.array([(record.build_seconds / builders, record.run_seconds) for record in firsts]),
+        marks=np.fromiter((tuple(marks[program]) for program in timings), dtype=object),
+        proposers=frozenset(record.proposer for record in firsts),
         argument=argument,
     )
 

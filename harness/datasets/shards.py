@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import re
+import shlex
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +16,7 @@ import pyarrow.parquet as pq
 from harness.datasets.catalogue import DATA_FORMAT, Catalogue
 from harness.errors import InputError
 from harness.machine import versions
-from harness.store.folder import write_atomically
+from harness.store.atomic import write_atomically
 
 RANDOM = "random"
 REPEAT = "repeat"
@@ -65,7 +68,7 @@ class Record:
         facts = (
             task,
             self.sketch,
-            _trimmed(self.decisions),
+            trimmed(self.decisions),
             self.seconds,
             self.error,
             struct.pack("f", self.run_seconds),
@@ -80,7 +83,7 @@ def settled(records: Sequence[Record]) -> list[Record]:
     return [replace(own, seconds=fresh[own.module]) if own.module in fresh else own for own in firsts]
 
 
-def _trimmed(decisions: list[int]) -> list[int]:
+def trimmed(decisions: list[int]) -> list[int]:
     end = len(decisions)
     while end and not decisions[end - 1]:
         end -= 1
@@ -91,21 +94,58 @@ def _keys(records: list[Record], catalogue: Catalogue) -> set[str]:
     return {record.task for record in records} & catalogue.tasks.keys()
 
 
-def next_shard(folder: Path) -> Path:
-    numbers = (path.stem.removeprefix("shard-") for path in folder.glob(PATTERN))
-    return folder / f"shard-{max((int(number) for number in numbers if number.isdigit()), default=0) + 1:04}.parquet"
+def _last_number(names: Iterable[str]) -> int:
+    return max((int(match[1]) for name in names if (match := re.match(r"shard-(\d+)\.", name))), default=0)
+
+
+def next_shard(folder: Path, catalogue: Catalogue) -> Path:
+    """A lost shard's number is never used again, which would hide the loss."""
+    number = _last_number([*catalogue.shards, *(path.name for path in folder.glob("shard-*"))]) + 1
+    return folder / f"shard-{number:04}.parquet"
+
+
+def listed_shards(folder: Path, catalogue: Catalogue) -> list[str]:
+    """Those that were ever written. Without a list in the catalogue, only a gap in their numbers shows a lost one."""
+    present = [path.name for path in folder.glob(PATTERN)]
+    before_last = (f"shard-{number:04}.parquet" for number in range(1, _last_number(present)))
+    return sorted({*(catalogue.shards or before_last), *present})
+
+
+def _given_up(shard: Path) -> Path:
+    """With this file, the user says that the data set goes on without the shard."""
+    return shard.with_suffix(".lost")
 
 
 def lost_shards(folder: Path, catalogue: Catalogue) -> list[str]:
-    """Without a list in the catalogue, only a gap in their numbers shows."""
-    before_next = (f"shard-{number:04}.parquet" for number in range(1, int(next_shard(folder).stem[6:])))
-    return [name for name in catalogue.shards or before_next if not (folder / name).exists()]
+    """But for those that the user has given up."""
+    shards = [folder / name for name in listed_shards(folder, catalogue)]
+    return [shard.name for shard in shards if not (shard.exists() or _given_up(shard).exists())]
+
+
+def describe_loss(folder: Path, catalogue: Catalogue, lost: Sequence[str]) -> str:
+    again = ", or import the same logs again" if catalogue.checksums.keys() >= set(lost) else ""
+    command = shlex.join(["touch", *(str(_given_up(folder / name)) for name in lost)])
+    return f"{folder} has lost {', '.join(lost)}; restore it{again}. To go on without its records, run: {command}"
+
+
+def checksum(records: Iterable[Record]) -> int:
+    """A sum, so that it is the same in any order and however the records are divided."""
+    return sum(int.from_bytes(record.fingerprint(record.task)[:4]) for record in records)
+
+
+def _header(schema: pa.Schema) -> Any:
+    return json.loads((schema.metadata or {})[b"tunebench"])
+
+
+def shard_versions(folder: Path) -> list[dict[str, str]]:
+    """For each shard, the versions of the libraries that wrote it."""
+    return [_header(pq.read_schema(path))["versions"] for path in folder.glob(PATTERN)]
 
 
 def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
     try:
         table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
-        header = json.loads((table.schema.metadata or {})[b"tunebench"])
+        header = _header(table.schema)
         if header["format"] > DATA_FORMAT:
             raise InputError(f"{path} has format {header['format']}, newer than this tunebench reads; upgrade it")
         if header["device"]["name"] != catalogue.device.name:
@@ -126,7 +166,8 @@ def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
                 raise ValueError("a record has a time that is not positive")
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         cause = "it is not a tunebench shard" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise InputError(f"{path} is truncated or damaged: {cause}; restore it, or move it away") from None
+        advice = f"restore it, or rename it to {_given_up(path).name} to go on without its records"
+        raise InputError(f"{path} is truncated or damaged: {cause}; {advice}") from None
     return records
 
 
@@ -134,16 +175,18 @@ class ShardWriter:
     """Writes its open shard anew after every batch, so that an interruption loses only the batch under way."""
 
     def __init__(self, folder: Path, catalogue: Catalogue) -> None:
-        self._folder = folder
+        self._folder, self._catalogue = folder, catalogue
         header = catalogue.model_dump(mode="json", include={"format", "device", "machine"}) | {"versions": versions()}
         self._schema = _SCHEMA.with_metadata({"tunebench": json.dumps(header)})
-        self._path, self._open = next_shard(folder), self._schema.empty_table()
+        self._path, self._open = next_shard(folder, catalogue), self._schema.empty_table()
 
-    def append(self, records: Sequence[Record]) -> None:
+    def append(self, records: Sequence[Record]) -> str:
+        """Returns the name of the shard that holds them."""
         if len(self._open) >= RECORDS_A_SHARD:
-            self._path, self._open = next_shard(self._folder), self._schema.empty_table()
+            self._path, self._open = next_shard(self._folder, self._catalogue), self._schema.empty_table()
         added = pa.Table.from_pylist([vars(record) for record in records], self._schema)
         self._open = pa.concat_tables([self._open, added]).combine_chunks()
         data = pa.BufferOutputStream()
         pq.write_table(self._open, data, compression="zstd", write_page_checksum=True)
         write_atomically(self._path, data.getvalue().to_pybytes())
+        return self._path.name

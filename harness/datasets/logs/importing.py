@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 import re
-import tempfile
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from typing import Any
 
 from cost_models import Device
 from cost_models.programs.gpu_blocks import is_ansor_gpu
-from harness.datasets.catalogue import FILE, Catalogue
+from harness.datasets.catalogue import FILE, SIDES, Catalogue
 from harness.datasets.locking import locked
 from harness.datasets.logs import LOG_FORMATS
 from harness.datasets.logs.base import LogFormat
@@ -25,7 +25,7 @@ from harness.datasets.logs.lines import TooLarge, read_lines
 from harness.datasets.logs.staging import StagedDevice, stored_catalogues
 from harness.datasets.logs.workloads import Fidelity
 from harness.errors import InputError
-from harness.store.folder import STAGING
+from harness.store.atomic import replacing_folder
 
 _LOG_NAME = re.compile(r".*\.(log|jsonl?|pkl)(\.gz|\.xz)?$", re.IGNORECASE)
 _LINES_TO_DETECT = 200
@@ -227,6 +227,16 @@ def _cause(error: Exception) -> str:
     return text if text.startswith(("it", "a ", "the ")) else f"a field is missing or wrong ({text})"
 
 
+def _copy_sides(out: Path, staging: Path) -> None:
+    """File by file, since `copytree` would hide a full disk in an error of its own."""
+    for side in SIDES.values():
+        for path in (out / side).rglob("*"):
+            copy = staging / path.relative_to(out)
+            if path.is_symlink() or path.is_file():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy, follow_symlinks=False)
+
+
 def import_logs(
     paths: Sequence[Path],
     name: str,
@@ -242,13 +252,14 @@ def import_logs(
         raise InputError(f"--device: {name!r} cannot name a folder; use letters, digits, '-', '_' and '.'")
     formats = formats or {entry.name: LOG_FORMATS.load(entry) for entry in LOG_FORMATS.entries()}
     files = {path.resolve(): path for path in _log_files(paths, formats, say)}.values()
-    with locked(out), tempfile.TemporaryDirectory(prefix=STAGING, dir=out) as staging:
-        importer = _Importer(out, Path(staging), name, hold_out, say)
+    with locked(out), replacing_folder(out) as staging:
+        _copy_sides(out, staging)
+        importer = _Importer(out, staging, name, hold_out, say)
         for path in progress(files):
             importer.read(path, formats, as_logged)
         if not importer.totals.records:
             raise InputError(f"there is no record in {', '.join(map(str, paths))}, so {out} is as it was")
         for staged in importer.devices.values():
-            staged.commit()
+            staged.finish()
     importer.totals.devices = [staged.device.name for staged in importer.devices.values()]
     return importer.totals

@@ -1,15 +1,27 @@
-"""One device's imported records. They are staged, so that a failed import leaves the data set as it was."""
+"""One device's imported records. They go into a copy of the data set, which takes its place when all is read."""
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from cost_models import Device
 from cost_models.programs.traces import SketchIndex
-from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, operator_shapes
 from harness.datasets.logs.entries import LogRecord, Workload
 from harness.datasets.logs.workloads import Fidelity, WorkloadTasks
-from harness.datasets.shards import LOGGED, PATTERN, RECORDS_A_SHARD, Record, ShardWriter, next_shard, read_shard
+from harness.datasets.shards import (
+    LOGGED,
+    PATTERN,
+    RECORDS_A_SHARD,
+    Record,
+    ShardWriter,
+    checksum,
+    describe_loss,
+    listed_shards,
+    lost_shards,
+    read_shard,
+)
+from harness.errors import InputError
 from harness.store.records import digest
 
 _MOST_SKETCHES = 2**15
@@ -17,7 +29,7 @@ _MOST_SKETCHES = 2**15
 
 def stored_catalogues(out: Path, name: str) -> dict[bool, Catalogue]:
     folders = {held_out: out / side / name for held_out, side in SIDES.items()}
-    return {held_out: Catalogue.read(path) for held_out, path in folders.items() if (path / catalogue.FILE).exists()}
+    return {held_out: Catalogue.read(path) for held_out, path in folders.items() if any(path.glob("[!.]*"))}
 
 
 class StagedDevice:
@@ -32,12 +44,15 @@ class StagedDevice:
         self._workloads: dict[tuple[str, str], WorkloadTasks] = {}
         self._writers = {side: ShardWriter(self._folder(staging, side), own) for side, own in self._catalogues.items()}
         self._waiting: dict[bool, list[Record]] = {side: [] for side in SIDES}
-        self._known = {
-            record.fingerprint(record.task)
-            for side, own in stored.items()
-            for shard in self._folder(out, side).glob(PATTERN)
-            for record in read_shard(shard, own)
-        }
+        self._added: dict[bool, Counter[str]] = {side: Counter() for side in SIDES}
+        """The checksum of each new shard."""
+        self._known: set[bytes] = set()
+        for side, catalogue in stored.items():
+            catalogue.shards = listed_shards(self._folder(out, side), catalogue)
+            for shard in self._folder(out, side).glob(PATTERN):
+                records = read_shard(shard, catalogue)
+                self._known.update(record.fingerprint(record.task) for record in records)
+                catalogue.checksums[shard.name] = checksum(records)
 
     def add(self, entry: LogRecord, fidelity: Fidelity) -> bool:
         """Whether the record was stored: it is not if the same program has the same result already."""
@@ -62,33 +77,39 @@ class StagedDevice:
             self._flush(held_out)
         return True
 
-    def commit(self) -> None:
-        for held_out, own in self._catalogues.items():
+    def finish(self) -> None:
+        """Writes the last shards and the catalogues."""
+        for held_out, catalogue in self._catalogues.items():
             self._flush(held_out)
-            own.tasks = {
+            if not (added := self._added[held_out]):
+                continue
+            self._forget_restored(held_out)
+            catalogue.tasks = {
                 k: index.task for k, (side, index) in self._indexes.items() if side == held_out and index.task.sketches
             }
-            shards, folder = (
-                sorted(self._folder(self._staging, held_out).glob(PATTERN)),
-                self._folder(self._out, held_out),
-            )
-            if not shards and not own.shards:
-                continue
-            own.networks = {LOGGED: NetworkEntry(weights=dict.fromkeys(own.tasks, 1))}
-            # Shards need their tasks to be there first.
-            own.write(folder)
-            for shard in shards:
-                shard.rename(next_shard(folder))
-            own.shards = sorted(path.name for path in folder.glob(PATTERN))
-            own.write(folder)
+            catalogue.networks = {LOGGED: NetworkEntry(weights=dict.fromkeys(catalogue.tasks, 1))}
+            catalogue.shards += added
+            catalogue.checksums |= added
+            catalogue.write(self._folder(self._staging, held_out))
+
+    def _forget_restored(self, held_out: bool) -> None:
+        """Where shards are lost, only their very records may be added. Any others would pass for them."""
+        folder, catalogue = self._folder(self._out, held_out), self._catalogues[held_out]
+        if not (lost := lost_shards(folder, catalogue)):
+            return
+        sums = [catalogue.checksums.pop(name) for name in lost if name in catalogue.checksums]
+        if len(sums) == len(lost) and sum(sums) == self._added[held_out].total():
+            catalogue.shards = [name for name in catalogue.shards if name not in lost]
+        else:
+            raise InputError(f"nothing was imported, as {describe_loss(folder, Catalogue.read(folder), lost)}")
 
     def _folder(self, root: Path, held_out: bool) -> Path:
         return root / SIDES[held_out] / self.device.name
 
     def _flush(self, held_out: bool) -> None:
-        if self._waiting[held_out]:
-            self._writers[held_out].append(self._waiting[held_out])
-            self._waiting[held_out].clear()
+        if waiting := self._waiting[held_out]:
+            self._added[held_out][self._writers[held_out].append(waiting)] += checksum(waiting)
+            waiting.clear()
 
     def _tasks(self, workload: Workload) -> WorkloadTasks:
         if (place := (workload.origin, workload.identity)) not in self._workloads:

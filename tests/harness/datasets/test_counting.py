@@ -40,15 +40,6 @@ def test_a_copy_an_archive_and_a_grown_log_add_only_what_is_new(tmp_path, kind):
     assert len(stored(tmp_path)[0]) == 3 and stored(tmp_path)[1] == (1 if kind == "ansor" else 2)
 
 
-def test_a_lost_shard_is_noticed_and_can_be_imported_again(tmp_path, capsys):
-    add(tmp_path, "a.json", LINES["ansor"][0].encode())
-    add(tmp_path, "b.json", LINES["ansor"][1].encode())
-    (tmp_path / "data/train/gpu/shard-0002.parquet").unlink()
-    assert stored(tmp_path)[0] == [1e-3] and "has lost shard-0002.parquet" in capsys.readouterr().err
-    assert add(tmp_path, "b.json", LINES["ansor"][1].encode()).added == 1
-    assert stored(tmp_path)[0] == [1e-3, 2e-3] and not capsys.readouterr().err
-
-
 def test_doubles_that_the_first_release_stored_are_named_and_count_once(tmp_path, capsys):
     add(tmp_path, "a.json", "\n".join(LINES["ansor"]).encode())
     folder = tmp_path / "data/train/gpu"

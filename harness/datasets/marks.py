@@ -1,0 +1,37 @@
+"""A mark for each measurement, which every copy of it shares.
+
+Stored weights hold these marks, so what goes into one must never change.
+"""
+
+import hashlib
+import math
+
+from cost_models import Task
+from cost_models.programs.task import Sketch
+from harness.datasets.shards import Record, trimmed
+
+# A log of these may not name its tasks. Their keys then follow the file's first entry, which a part of it lacks.
+_UNNAMED = ("metaschedule", "kernel-tuner", "tvm")
+
+
+def _tiling(sketch: Sketch, decisions: list[int]) -> list[tuple[int, ...]]:
+    """Each tiled loop's extent and inner factors. An Ansor record has the same, whether it was lifted or not."""
+    tiles = []
+    for knob in sketch.knobs:
+        if knob.width > 2:
+            first, *inner = decisions[knob.columns]
+            tiles.append((first if knob.kind == "logged" else first * math.prod(inner), *inner))
+    return tiles
+
+
+def _program(record: Record, task: Task) -> object:
+    """The sketch's number is left out, since an import numbers sketches as it meets them."""
+    if task.origin == "ansor" and (tiling := _tiling(task.sketches[record.sketch], record.decisions)):
+        return tiling
+    return "" if task.origin in _UNNAMED else task.key, trimmed(record.decisions)
+
+
+def mark_of(record: Record, task: Task) -> int:
+    """64 bits of the program, its time and what timing it cost. No device's name and no place in a log is in them."""
+    facts = repr((_program(record, task), record.seconds, record.run_seconds))
+    return int.from_bytes(hashlib.blake2b(facts.encode(), digest_size=8).digest())
