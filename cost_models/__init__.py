@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cost_models.errors import InputError
 
 if TYPE_CHECKING:
-    from cost_models.interface import Context, CostModel
+    from cost_models.interface import Context, CostModel, Use
     from cost_models.models import register
     from cost_models.neural.model import NeuralModel
     from cost_models.programs.batch import Programs
@@ -35,6 +35,7 @@ _MODULES = {
     "Space": "spaces.space",
     "Task": "programs.task",
     "TreeModel": "trees.model",
+    "Use": "interface",
     "View": "views.base",
     "create": "resolve",
     "register": "models",
@@ -43,7 +44,7 @@ _MODULES = {
 }
 __all__ = [
     "Context", "CostModel", "Device", "InputError", "NeuralModel", "Programs", "Rows", "ScheduleView", "Space", "Task",
-    "TreeModel", "View", "create", "for_tvm", "from_tvm", "register", "register_space", "register_view",
+    "TreeModel", "Use", "View", "create", "for_tvm", "from_tvm", "register", "register_space", "register_view",
 ]  # fmt: skip
 
 

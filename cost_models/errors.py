@@ -26,6 +26,10 @@ class SettingError(InputError):
         return ": ".join(filter(None, [".".join(map(str, self.place)), self.problem]))
 
 
+class IdleSetting(SettingError):
+    """A setting that could change nothing."""
+
+
 class ModelError(Exception):
     """A model misbehaved, or its weights cannot be loaded. The message says why."""
 

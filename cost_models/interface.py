@@ -1,7 +1,7 @@
 """What a cost model is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,6 +26,18 @@ class Context:
     threads: int
 
 
+@dataclass(frozen=True)
+class Use:
+    """What a model is about to be used for, which decides whether a setting can act."""
+
+    has_weights: bool
+    trains: bool
+    """Whether `fit` will be called."""
+    searches: bool
+    """Whether `update` will be."""
+    on_gpu: bool
+
+
 class CostModel(ABC):
     """Subclass this, write `predict`, and decorate the class with `register`. The rest is optional."""
 
@@ -35,6 +47,10 @@ class CostModel(ABC):
     """The share of the target device's records that `fit` gets by default, if it also gets other devices'."""
     parts: ClassVar[Sequence[str]] = ()
     """Its settings that name other models, which a run then resolves and keeps track of as it does this one."""
+    adjustable: ClassVar[Sequence[str]] = ("frozen",)
+    """The settings that may differ from those its weights were trained with. Its base classes' count too."""
+    gpu_defaults: ClassVar[Mapping[str, Any]] = {}
+    """The settings whose default is another on a GPU."""
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
@@ -49,6 +65,11 @@ class CostModel(ABC):
     def caveat(cls, settings: Any, task: Task) -> str | None:
         """What holds the model back on this task. Its cells run, and the report says it."""
         return None
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        """The settings that cannot act in this use, each with the reason. Changing one is refused."""
+        return {}
 
     @abstractmethod
     def predict(self, programs: Programs) -> np.ndarray:
@@ -81,6 +102,17 @@ class CostModel(ABC):
     def has_updated(self) -> bool:
         """Whether `update` has changed it. Reports call it learning if so, and frozen if not."""
         return type(self).update is not CostModel.update and not getattr(self.settings, "frozen", False)
+
+
+def adjustable_settings(kind: type[CostModel]) -> set[str]:
+    return {key for base in kind.__mro__ for key in vars(base).get("adjustable", ())}
+
+
+def why_not_learning(use: Use, is_frozen: bool) -> str | None:
+    """Why a model will learn nothing from `update`, as a reason for `idle_settings`."""
+    if not use.searches:
+        return "nothing is learnt while it is only scored"
+    return "the model is frozen, and learns only with frozen: false" if is_frozen else None
 
 
 def checked_scores(model: CostModel, name: str, programs: Programs) -> np.ndarray:

@@ -2,26 +2,27 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import psutil
 
 from cost_models.errors import InputError, ModelError, SettingError
 from cost_models.features.knobs import chosen_view
-from cost_models.interface import Context, CostModel
+from cost_models.given_settings import require_as_trained, require_effect
+from cost_models.interface import Context, CostModel, Use, adjustable_settings
 from cost_models.models import BUILT_IN, MODELS, listed_views, shipped_weights
 from cost_models.programs.task import GENERIC_CPU, Device
 from cost_models.registry import Entry, canonical
 from cost_models.settings import as_json, changed_settings, checked_settings
-from cost_models.weight_files import trained_settings
+from cost_models.weight_files import Training, read_training
 
 SHIPPED = "shipped"
 NONE = "none"
 _OWN_KEYS = ("name", "label", "weights", "settings")
-# Settings that weights must agree with, and in which a model's two sets of shipped weights may differ.
-_BINDING = ("loss", "reduction")
+Result = TypeVar("Result")
 
 
 def split_view(name: str) -> tuple[str, dict[str, Any]]:
@@ -70,10 +71,14 @@ class ResolvedModel:
         }
 
 
-def _fit_only(folder: Path, other: Path, entry: Entry, given: Mapping[str, Any]) -> bool:
-    """Whether the settings suit the weights in `folder`, and not those in `other`."""
-    own, others = (trained_settings(weights, entry.name) for weights in (folder, other))
-    return any(given[key] == own.get(key) != others.get(key) for key in _BINDING if key in given)
+def _usual_settings(kind: type[CostModel], training: Training | None, for_gpu: bool) -> dict[str, Any]:
+    """What a model has unless it is given others. Weights fit the settings that they were trained with."""
+    trained = changed_settings(kind.Settings, training.settings) if training else {}
+    defaults = dict(kind.gpu_defaults) if for_gpu else {}
+    if training:
+        may_differ = adjustable_settings(kind) if training.was_for_cpu else ()
+        defaults = {key: value for key, value in defaults.items() if key in may_differ}
+    return defaults | trained
 
 
 @dataclass(frozen=True)
@@ -84,24 +89,34 @@ class Resolver:
     unnamed_weights: Literal["usual", "shipped", "none"] = "usual"
     """What a model starts from if no weights are named. `usual` is as in a search."""
     for_gpu: bool = False
-    """Whether the shipped weights are those trained on GPUs."""
+    """Whether the shipped weights and the defaults are those for GPUs."""
+    job: Literal["search", "evaluation"] | None = None
+    """A setting that cannot act in it is refused. In a training all can, since the weights keep them."""
 
     def look_up(self, name: str, settings: Mapping[str, Any], weights: str | None) -> ResolvedModel:
         """As much as can be known without importing the model."""
         plain, implied = split_view(name)
         entry, given = MODELS.find(plain, self.plugins), implied | dict(settings)
         named = weights or self._unnamed(entry, given)
-        folder = self._folder(entry, named, given)
-        # Weights only fit the settings that they were trained with, so those are the defaults.
-        trained = trained_settings(folder, entry.name) if folder else {}
+        folder = self._folder(entry, named)
+        training = read_training(folder, entry.name) if folder else None
+        trained = training.settings if training else {}
         return ResolvedModel(entry, trained | given, folder, named if folder else None, listed_views(entry))
 
     def resolve(self, name: str, settings: Mapping[str, Any], weights: str | None = None) -> ResolvedModel:
         found = self.look_up(name, settings, weights)
-        kind = MODELS.load(found.entry)
-        given = split_view(name)[1] | dict(settings)
-        found = replace(found, settings=changed_settings(kind.Settings, found.settings) | given)
+        kind, given = MODELS.load(found.entry), split_view(name)[1] | dict(settings)
+        training = read_training(found.weights, found.entry.name) if found.weights else None
+        usual = _usual_settings(kind, training, self.for_gpu)
+        found = replace(found, settings=usual | given)
         chosen = checked_settings(kind.Settings, found.settings, found.entry.name, "label", "weights", "sweep")
+        if training:
+            require_as_trained(kind, chosen, given, training.settings, str(found.weights_name))
+        if self.job:
+            trains = self.job == "evaluation" and not found.weights
+            require_effect(
+                kind, chosen, given, usual, Use(bool(found.weights), trains, self.job == "search", self.for_gpu)
+            )
         # Parts start cold only in a model that can then train them.
         is_fixed = self.unnamed_weights == NONE and kind.fit is CostModel.fit
         inner = replace(self, unnamed_weights="usual") if is_fixed else self
@@ -134,17 +149,26 @@ class Resolver:
             return NONE
         return SHIPPED if self.unnamed_weights == SHIPPED or BUILT_IN[entry.name].starts_shipped else NONE
 
-    def _folder(self, entry: Entry, named: str, given: Mapping[str, Any]) -> Path | None:
+    def _folder(self, entry: Entry, named: str) -> Path | None:
         if named.lower() == NONE:
             return None
         if named.lower() == SHIPPED:
-            if (shipped := shipped_weights(entry)) is None:
+            if (shipped := shipped_weights(entry, self.for_gpu)) is None:
                 raise InputError(f"{entry.name} has no shipped weights; name a folder of weights, or none")
-            own = shipped_weights(entry, for_gpu=True) if self.for_gpu else None
-            return own if own and not _fit_only(shipped, own, entry, given) else shipped
+            return shipped
         if not (folder := self.locate(named).expanduser()).is_dir():
             raise InputError(f"no such folder of weights: {folder}")
         return folder
+
+
+def on_either_device(resolve: Callable[[bool], Result]) -> Result:
+    """Before the device is known, settings pass if they suit a CPU or a GPU. `resolve` is told whether for a GPU."""
+    try:
+        return resolve(False)
+    except SettingError:
+        with suppress(SettingError):
+            return resolve(True)
+        raise
 
 
 def create(

@@ -37,12 +37,16 @@ def as_json(values: Any) -> Any:
     return to_jsonable_python(values, by_alias=True, inf_nan_mode="strings", fallback=_plain)
 
 
+def default_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON. A default may be made from the other settings, which are `stored`."""
+    return {
+        field.alias or name: as_json(field.get_default(call_default_factory=True, validated_data=dict(stored)))
+        for name, field in kind.model_fields.items()
+        if not field.is_required()
+    }
+
+
 def changed_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[str, Any]:
     """Of settings that were stored as JSON, those that the model still has and that are not its defaults."""
-    defaults = {
-        own.alias or name: as_json(own.get_default(call_default_factory=True, validated_data=dict(stored)))
-        for name, own in kind.model_fields.items()
-        if not own.is_required()
-    }
-    has_any = kind.model_config.get("extra") == "allow"
+    defaults, has_any = default_settings(kind, stored), kind.model_config.get("extra") == "allow"
     return {k: v for k, v in stored.items() if (has_any or k in setting_keys(kind)) and defaults.get(k, ()) != v}

@@ -4,9 +4,9 @@ import os
 import sys
 from typing import IO
 
-from cost_models.errors import InputError, SettingError, suggest
+from cost_models.errors import IdleSetting, InputError, SettingError, suggest
 
-__all__ = ["InputError", "ModelFailure", "SettingError", "complain", "suggest", "summary"]
+__all__ = ["IdleSetting", "InputError", "ModelFailure", "SettingError", "complain", "suggest", "summary"]
 
 
 class ModelFailure(Exception):

@@ -16,7 +16,7 @@ from cost_models.programs.sketching import make_task, module_key, plain_trace
 from cost_models.programs.targets import describe_target, plain_target
 from cost_models.programs.task import Device
 from cost_models.programs.traces import SketchIndex, before_postprocessing
-from cost_models.resolve import Resolver
+from cost_models.resolve import ResolvedModel, Resolver, on_either_device
 
 # TVM's runners report a failure as this many seconds, or as none.
 _FAILURE_SECONDS = 1e9
@@ -103,5 +103,10 @@ class Bridge(ms.cost_model.PyCostModel):
 
 def for_tvm(name: str, weights: str | os.PathLike[str] | None, seed: int, settings: dict[str, Any]) -> Any:
     folder, threads = os.fspath(weights) if weights else None, ms.utils.cpu_count(logical=False)
-    resolved = {for_gpu: Resolver(for_gpu=for_gpu).resolve(name, settings, folder) for for_gpu in (False, True)}
-    return Bridge(resolved[False].label, lambda device: resolved[device.is_gpu].create(Context(seed, device, threads)))
+
+    def resolve(for_gpu: bool) -> ResolvedModel:
+        return Resolver(for_gpu=for_gpu, job="search").resolve(name, settings, folder)
+
+    return Bridge(
+        on_either_device(resolve).label, lambda device: resolve(device.is_gpu).create(Context(seed, device, threads))
+    )

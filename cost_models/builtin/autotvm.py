@@ -1,12 +1,12 @@
 """AutoTVM's trees (Chen et al. 2018): XGBoost on loop context and relation features, with its transfer rule."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xgboost
 from pydantic import Field
 
-from cost_models import Programs, register
+from cost_models import Programs, Use, register
 from cost_models.features.relations import context_and_relations
 from cost_models.programs.rows import Rows
 from cost_models.trees.boosting import Examples, TreeSettings
@@ -19,6 +19,15 @@ _LEAST_TRUST = 0.05
 @register("autotvm")
 class AutoTVM(XGBoostBase):
     views = ("loops",)
+    adjustable = tree_settings = (
+        "max_depth",
+        "eta",
+        "gamma",
+        "min_child_weight",
+        "rounds",
+        "patience",
+        "global_rounds",
+    )
 
     class Settings(TreeSettings):
         loss: Literal["rank", "regression"] = "rank"
@@ -29,6 +38,13 @@ class AutoTVM(XGBoostBase):
         rounds: int = Field(8000, ge=1)
         patience: int = Field(20, ge=1)
         global_rounds: int = Field(400, ge=1)
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        idle = super().idle_settings(settings, use)
+        if not use.trains:
+            idle["global_rounds"] = "only offline training reads it"
+        return idle
 
     def features(self, programs: Programs) -> Rows:
         return context_and_relations(programs.loops)

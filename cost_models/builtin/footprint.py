@@ -33,6 +33,7 @@ class Footprint(LightGBMBase):
     views = ("tiles", "knobs")
     features_version = 2
     retrain_growth = 0.02
+    adjustable = tree_settings = ("rounds", "num_leaves", "learning_rate")
     _gpu = FITTED
     _reads_device_fit = True
 

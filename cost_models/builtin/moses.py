@@ -11,7 +11,7 @@ from torch import nn
 from cost_models import Context, Programs, register
 from cost_models.features.knobs import ViewChoice, perceptron_rows, perceptron_width
 from cost_models.history import task_name
-from cost_models.interface import Measured
+from cost_models.interface import Measured, Use, why_not_learning
 from cost_models.neural.adaptation import Adapter
 from cost_models.neural.layers import ColumnScale, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
@@ -20,6 +20,8 @@ from cost_models.programs.rows import Rows
 
 _SOURCE_ROWS = 512
 _STEPS_A_PHASE = 16
+_ADAPTING = ("adaptation_rate", "transferable", "decay", "adversarial")
+_STOPPING = ("stop_variation", "stop_window")
 
 
 class AdaptableNetwork(nn.Module):
@@ -55,6 +57,7 @@ class AdaptableNetwork(nn.Module):
 @register("moses")
 class Moses(NeuralModel):
     views = ("statements",)
+    adjustable = (*_ADAPTING, *_STOPPING)
 
     class Settings(NeuralSettings, ViewChoice):
         frozen: bool = False
@@ -73,6 +76,19 @@ class Moses(NeuralModel):
         self._adapter: Adapter | None = None
         self._slowest: dict[str, tuple[float, Rows]] = {}
         self._expectations: defaultdict[str, list[float]] = defaultdict(list)
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        idle = super().idle_settings(settings, use)
+        if reason := why_not_learning(use, settings.frozen):
+            # Such a model never stops a task, which is just what a variation of 0 asks for.
+            idle |= dict.fromkeys(_STOPPING if settings.stop_variation else ("stop_window",), reason)
+            idle |= {} if use.trains else dict.fromkeys(_ADAPTING, reason)
+        elif use.has_weights:
+            idle["learning_rate"] = "loaded weights learn at the adaptation_rate"
+        else:
+            idle |= dict.fromkeys(_ADAPTING, "there are no weights to adapt")
+        return idle
 
     def build(self) -> nn.Module:
         return AdaptableNetwork(perceptron_width(self.settings))

@@ -13,6 +13,7 @@ from cost_models import Context, Programs, register
 from cost_models.features.operator_flags import FLAGGED_WIDTH, flagged
 from cost_models.features.pruner import ACCESS_WIDTH, ACCESSES, dataflow, draft_seconds
 from cost_models.features.shortlists import verified_first
+from cost_models.interface import Use, why_not_learning
 from cost_models.neural.layers import ColumnScale, Residual, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
 from cost_models.neural.training import Trainer, TrainingSet
@@ -20,6 +21,7 @@ from cost_models.programs.gpu_blocks import LEVELS
 from cost_models.programs.rows import Rows
 
 _ROUNDS_A_REFIT = 4
+_DRAFTING = ("share", "multiprocessors", "gigaflops", "gigabytes_a_second")
 
 
 class PatternNetwork(nn.Module):
@@ -49,6 +51,7 @@ class PatternNetwork(nn.Module):
 @register("pruner")
 class Pruner(NeuralModel):
     views = ("statements", "tiles")
+    adjustable = ("momentum", *_DRAFTING)
 
     class Settings(NeuralSettings):
         loss: Literal["lambdarank", "mse"] = "lambdarank"
@@ -67,6 +70,20 @@ class Pruner(NeuralModel):
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self._rounds, self._slow = 0, dict[str, torch.Tensor]()
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        idle = super().idle_settings(settings, use)
+        if not use.on_gpu:
+            # With a share of 1 nothing is drafted on any device.
+            idle |= dict.fromkeys(_DRAFTING[1:] if settings.share == 1 else _DRAFTING, "it drafts only on a GPU")
+        if reason := why_not_learning(use, cls.is_frozen(settings, use.has_weights)):
+            idle["momentum"] = reason
+        elif not use.has_weights:
+            idle["momentum"] = "there are no weights to adapt"
+        elif settings.momentum is not None:
+            del idle["batch_size"]
+        return idle
 
     def build(self) -> nn.Module:
         return PatternNetwork()

@@ -1,6 +1,7 @@
 """TLP (Zhai et al. 2023): self-attention over schedule primitives. It never makes or lowers a schedule."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -59,6 +60,8 @@ class TLP(NeuralModel):
     views = ("primitives",)
     features_version = 2
     input_settings = ("arguments",)
+    adjustable = ("rows",)
+    gpu_defaults: ClassVar[Mapping[str, Any]] = {"rows": 40}
 
     class Settings(NeuralSettings):
         loss: Literal["lambdarank", "logistic", "mse"] = "lambdarank"

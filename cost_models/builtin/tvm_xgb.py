@@ -55,7 +55,7 @@ class TvmXGB(CostModel):
 
     def save(self, folder: Path) -> None:
         if not self.is_guessing():
-            self._model.booster.save_model(Path(folder) / "trees-0.ubj")
+            (Path(folder) / "trees-0.ubj").write_bytes(self._model.booster.save_raw("ubj"))
         write_tree_index(folder, self, _FEATURES_VERSION, int(not self.is_guessing()))
 
     def load(self, folder: Path) -> None:

@@ -1,9 +1,11 @@
 """Pack-sum XGBoost on statement features, with the settings of MetaSchedule's default cost model."""
 
+from typing import Any
+
 import xgboost
 from pydantic import Field
 
-from cost_models import register
+from cost_models import Use, register
 from cost_models.trees.boosting import (
     Examples,
     TreeSettings,
@@ -17,6 +19,7 @@ from cost_models.trees.xgboost_files import XGBoostBase, XGBoostTrees
 @register("xgboost")
 class XGBoostModel(XGBoostBase):
     views = ("statements",)
+    adjustable = tree_settings = ("max_depth", "gamma", "min_child_weight", "eta", "rounds", "patience", "warmup")
 
     class Settings(TreeSettings):
         max_depth: int = Field(10, ge=1)
@@ -26,6 +29,13 @@ class XGBoostModel(XGBoostBase):
         rounds: int = Field(10_000, ge=1)
         patience: int = Field(50, ge=1)
         warmup: int = Field(100, ge=0)
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        idle = super().idle_settings(settings, use)
+        if use.has_weights or use.trains:
+            idle["warmup"] = "only a search without weights has a warm-up"
+        return idle
 
     def is_guessing(self) -> bool:
         return super().is_guessing() or (not self.loaded and len(self.history) < self.settings.warmup)

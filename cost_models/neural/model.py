@@ -2,6 +2,7 @@
 
 import json
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +13,7 @@ from pydantic import BaseModel, Field
 from torch import nn
 
 from cost_models.history import History
-from cost_models.interface import Context, CostModel, Measured
+from cost_models.interface import Context, CostModel, Measured, Use, why_not_learning
 from cost_models.neural.training import Trainer, TrainingSet, observe_columns, scores_of, zero_negligible
 from cost_models.programs.batch import Programs
 from cost_models.programs.rows import FEATURELESS_SCORE, Rows, signed_log
@@ -44,6 +45,22 @@ class NeuralModel(CostModel):
     input_settings: ClassVar[tuple[str, ...]] = ()
     """Settings that change what the network reads, but not its shape, so that only a header can tell them."""
     loss_by_device: ClassVar[bool] = False
+    adjustable: ClassVar[Sequence[str]] = ("epochs", "batch_size", "learning_rate", "steps_per_round")
+
+    @classmethod
+    def is_frozen(cls, settings: Any, has_weights: bool) -> bool:
+        return has_weights if settings.frozen is None else settings.frozen
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        idle: dict[str, str] = {}
+        if not use.trains:
+            idle |= dict.fromkeys(("epochs", "batch_size"), "only offline training reads it")
+        if reason := why_not_learning(use, cls.is_frozen(settings, use.has_weights)):
+            idle["steps_per_round"] = reason
+            if not use.trains:
+                idle["learning_rate"] = reason
+        return idle
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
@@ -90,8 +107,7 @@ class NeuralModel(CostModel):
         return np.exp(-np.maximum(self.predict(programs), -50)) / 1e3
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
-        is_frozen = self.is_pretrained if self.settings.frozen is None else self.settings.frozen
-        if is_frozen or not len(programs):
+        if self.is_frozen(self.settings, self.is_pretrained) or not len(programs):
             return
         rows = Rows.of(self.features(programs))
         self._history.add(programs, rows, seconds)
@@ -127,7 +143,10 @@ class NeuralModel(CostModel):
     def save(self, folder: Path) -> None:
         header = describe(self, self.features_version) | {"learnt": self._has_learnt} | self._binding_settings
         header |= self.saved_facts()
-        safetensors.torch.save_file(self.network.state_dict(), Path(folder) / _FILE, {"tunebench": json.dumps(header)})
+        # The library's own `save_file` writes for the owner alone, whatever the umask.
+        (Path(folder) / _FILE).write_bytes(
+            safetensors.torch.save(self.network.state_dict(), {"tunebench": json.dumps(header)})
+        )
 
     def load(self, folder: Path) -> None:
         path = Path(folder) / _FILE

@@ -1,6 +1,7 @@
 """What the boosted-tree models share: when they retrain, and their files."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -9,7 +10,7 @@ import numpy as np
 
 from cost_models.features.knobs import ViewChoice, knob_rows
 from cost_models.history import History, task_name
-from cost_models.interface import Context, CostModel, Measured
+from cost_models.interface import Context, CostModel, Measured, Use, why_not_learning
 from cost_models.programs.batch import Programs
 from cost_models.programs.rows import FEATURELESS_SCORE, Rows
 from cost_models.weight_files import reading, tree_files, write_tree_index
@@ -51,6 +52,13 @@ class BoostedModel(CostModel):
     """Raise it when the meaning of a feature changes, so that older weights are refused."""
     retrain_growth: ClassVar[float] = 0.2
     """Retrain once the history has grown by this share, as TVM does, so that training stays linear."""
+    tree_settings: ClassVar[Sequence[str]] = ()
+    """Those that only shape the trees that it grows."""
+
+    @classmethod
+    def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
+        reason = None if use.trains else why_not_learning(use, settings.frozen)
+        return dict.fromkeys(cls.tree_settings, reason) if reason else {}
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)

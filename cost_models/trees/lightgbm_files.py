@@ -20,7 +20,8 @@ class LightGBMTrees:
         return self.booster.predict(values, num_threads=self.threads)
 
     def save(self, path: Path) -> None:
-        self.booster.save_model(path)
+        # The library's own `save_model` takes a full disk for success.
+        path.write_text(self.booster.model_to_string())
 
 
 class LightGBMBase(BoostedModel):

@@ -9,9 +9,21 @@ from pydantic import Field
 from cost_models.trees.boosting import Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
 from cost_models.trees.lightgbm_files import LightGBMBase, LightGBMTrees, repeatable
 
+# A subclass may add settings of its own, which LightGBM must not see.
+_LIBRARY_KEYS = {
+    "num_leaves",
+    "learning_rate",
+    "feature_fraction",
+    "bagging_fraction",
+    "bagging_freq",
+    "min_sum_hessian_in_leaf",
+}
+
 
 class TreeModel(LightGBMBase):
     """Name a view in `views`, or write `features`. Training, online updates, saving and loading are done here."""
+
+    adjustable = tree_settings = (*_LIBRARY_KEYS, "rounds", "patience")
 
     class Settings(TreeSettings):
         num_leaves: int = Field(72, ge=2)
@@ -47,7 +59,3 @@ class TreeModel(LightGBMBase):
         if validation and errors:
             booster = lightgbm.Booster(model_str=booster.model_to_string(max(int(np.argmin(errors)), 1)))
         return LightGBMTrees(booster, self.context.threads)
-
-
-# A subclass may add settings of its own, which LightGBM must not see.
-_LIBRARY_KEYS = TreeModel.Settings.model_fields.keys() - {"frozen", "view", "rounds", "patience"}

@@ -17,7 +17,7 @@ class XGBoostTrees:
         return self.booster.inplace_predict(values)
 
     def save(self, path: Path) -> None:
-        self.booster.save_model(path)
+        path.write_bytes(self.booster.save_raw("ubj"))
 
 
 class XGBoostBase(BoostedModel):

@@ -6,7 +6,7 @@ from typing import Any
 from cost_models.models import MODELS
 from cost_models.registry import canonical
 from cost_models.resolve import Resolver, model_label, split_view
-from harness.errors import InputError, SettingError, suggest
+from harness.errors import IdleSetting, InputError, SettingError, suggest
 from harness.models.inspection import InspectedModel
 from harness.models.planning import plan_model, setting_keys_of
 from harness.workers import ForkServer
@@ -30,25 +30,36 @@ def choose(
     resolver: Resolver,
     workers: ForkServer,
 ) -> list[InspectedModel]:
-    """A setting goes to every model that has its key, or with `MODEL.KEY` or `LABEL.KEY` to some."""
+    """A setting goes to every model in which its key can act, or with `MODEL.KEY` or `LABEL.KEY` to some."""
     models, folders = _labelled(names), {canonical(label): folder for label, folder in weights.items()}
     labels = [canonical(label) for label in models]
     for label in folders:
         if label not in labels and not any(split_view(own)[0] == label for own in labels):
             raise InputError(f"--weights: {label!r} is not among the models; {suggest(label, models)}")
     chosen, unused, offered = [], set(settings), list[str]()
+    idle: dict[str, str] = {}
     for label, (name, is_labelled) in models.items():
         plain = split_view(name)[0]
         keys = setting_keys_of(MODELS.find(plain, resolver.plugins), workers)
+        offered += keys
         spellings = {prefix + key: key for prefix in ("", f"{plain}.", f"{label}.") for key in keys}
-        own = {key: settings[spelling] for spelling, key in spellings.items() if spelling in settings}
-        unused, offered = unused - spellings.keys(), offered + keys
+        spellings = {spelling: key for spelling, key in spellings.items() if spelling in settings}
         folder = folders.get(canonical(label)) or (None if plain in labels or is_labelled else folders.get(plain))
-        try:
-            chosen.append(plan_model(resolver, label if is_labelled else None, name, own, folder, workers))
-        except SettingError as error:
-            raise InputError(f"--set {SettingError((plain, *error.place), error.problem)}") from None
+        while True:
+            given = {key: settings[spelling] for spelling, key in spellings.items()}
+            try:
+                chosen.append(plan_model(resolver, label if is_labelled else None, name, given, folder, workers))
+                break
+            except SettingError as error:
+                message = f"--set {SettingError((plain, *error.place), error.problem)}"
+                if not isinstance(error, IdleSetting):
+                    raise InputError(message) from None
+                # Another model may have a use for it.
+                idle |= {spelling: message for spelling, key in spellings.items() if key == error.place[0]}
+                spellings = {spelling: key for spelling, key in spellings.items() if key != error.place[0]}
+        unused -= spellings.keys()
     if unused:
         key = min(unused)
-        raise InputError(f"--set: no model here has the setting {key!r}; {suggest(key, dict.fromkeys(offered))}")
+        unknown = f"--set: no model here has the setting {key!r}; {suggest(key, dict.fromkeys(offered))}"
+        raise InputError(idle.get(key, unknown))
     return chosen

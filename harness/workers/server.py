@@ -27,7 +27,7 @@ from typing import NoReturn
 import cloudpickle
 import psutil
 
-from harness.errors import InputError, SettingError, summary
+from harness.errors import IdleSetting, InputError, SettingError, summary
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENFILE, errno.ECHILD)
@@ -74,7 +74,9 @@ def _answer(connection: Connection, request: bytes, held: list[object]) -> None:
         reply = cloudpickle.dumps(("result", result))
     except BaseException as error:
         if isinstance(error, InputError) and not _machine_fault(error):
-            reply = pickle.dumps(("input", error if type(error) is SettingError else InputError(str(error))))
+            # A plugin's own kind of error could not be unpickled where the plugin is not loaded.
+            is_plain = type(error) in (SettingError, IdleSetting)
+            reply = pickle.dumps(("input", error if is_plain else InputError(str(error))))
         else:
             with contextlib.suppress(OSError):
                 traceback.print_exc()

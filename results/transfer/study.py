@@ -69,7 +69,9 @@ def _replayed_models(source: str, target: str) -> Iterator[object]:
     """With the weights of the first training seed."""
     yield "random"
     for method in transfers(source, target, SEEDS[0], SHARE):
-        model = method.settings | {"name": method.model, "weights": f"weights/{method.name}"}
+        # How it was trained has no part in a search.
+        settings = {key: value for key, value in method.settings.items() if key in ("view", "rows")}
+        model = settings | {"name": method.model, "weights": f"weights/{method.name}"}
         yield model | {"label": f"{method.label}, {method.method}", "frozen": True}
         if (method.model, method.method) == ("moses", "source only"):
             yield model | {"label": f"{method.label}, adapting as it searches"}
