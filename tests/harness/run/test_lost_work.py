@@ -116,6 +116,11 @@ def second_release(out):
     return out
 
 
+def listed_files(out):
+    shutil.copy(SAMPLES / "export-format-1-listed.json", second_release(out) / "export.json")
+    return out
+
+
 def refusal(run, out):
     before = contents(out)
     message = tunebench("export", run, "--out", out, status=2).stderr
@@ -135,6 +140,11 @@ def test_a_card_of_another_program_makes_no_folder_ours(run, tmp_path, card):
 def test_a_loader_of_the_user_in_an_export_of_a_release_stays(run, tmp_path, release):
     write(release(tmp_path / "out") / "load.py", "mine")
     assert "load.py" in refusal(run, tmp_path / "out")
+
+
+def test_a_stored_card_tells_which_of_its_files_the_user_changed(run, tmp_path):
+    write(listed_files(tmp_path / "out") / "module.json", "mine")
+    assert "would overwrite module.json in" in refusal(run, tmp_path / "out")
 
 
 def test_an_export_replaces_only_what_an_export_wrote(run, tmp_path):
