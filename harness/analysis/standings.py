@@ -1,6 +1,6 @@
 """A leaderboard in trials, from the order in which each model measured the programs of some tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +16,8 @@ Picks = Sequence[Sequence[Sequence[int]]]
 @dataclass(frozen=True)
 class Standing:
     model: str
-    rank: int
-    """One more than the number of models that are shown to be better."""
+    rank: int | None
+    """One more than the number of models that are shown to be better. None for one that had an advantage."""
     score: float
     """How many times fewer trials it needs than random picks are expected to."""
     low: float
@@ -44,17 +44,22 @@ def _gain(ours: np.ndarray, theirs: np.ndarray) -> Difference:
     return difference(list(theirs[:, None]), list(ours[:, None]), is_paired=True)
 
 
-def standings(tables: Sequence[np.ndarray], picks: Mapping[str, Picks], budget: int) -> list[Standing]:
-    """Best first. `tables` has each table's seconds, and `budget` is the trials for one of them."""
+def standings(
+    tables: Sequence[np.ndarray], picks: Mapping[str, Picks], budget: int, unranked: Collection[str] = ()
+) -> list[Standing]:
+    """Best first. `tables` has each table's seconds, and `budget` is the trials for one of them.
+
+    The `unranked` models get a score, come last, and cost no other model a place.
+    """
     chance = np.array([expected_log_trials(seconds, budget) for seconds in tables])
     costs = {
         model: np.mean([[log_trials(*own, budget) for own in zip(tables, seed, strict=True)] for seed in seeds], axis=0)
         for model, seeds in picks.items()
     }
-    found = []
-    for model, own in costs.items():
-        gain = _gain(own, chance)
-        beaten = sum(_gain(own, other).verdict(MARGINS["trials"]) == "worse" for other in costs.values())
+    rivals, found = [cost for model, cost in costs.items() if model not in unranked], []
+    for model, cost in costs.items():
+        gain = _gain(cost, chance)
+        beaten = sum(_gain(cost, rival).verdict(MARGINS["trials"]) == "worse" for rival in rivals)
         score, low, high = np.exp(gain.value + gain.half_width * np.array([0, -1, 1])).tolist()
-        found.append(Standing(model, 1 + beaten, score, low, high))
-    return sorted(found, key=lambda own: (own.rank, -own.score))
+        found.append(Standing(model, None if model in unranked else 1 + beaten, score, low, high))
+    return sorted(found, key=lambda standing: (standing.rank or np.inf, -standing.score))

@@ -69,10 +69,10 @@ def train(
     if prune_by not in _PRUNING_RULES:
         raise InputError(f"--prune-by: unknown rule {prune_by!r}; {suggest(prune_by, _PRUNING_RULES)}")
     share = None if target_share is None else options.share("--target-share", target_share)
-    card = training.train(
+    folder, card = training.train(
         model,
         options.paths(data, "--data"),
-        folder := Path(out).expanduser(),
+        Path(out).expanduser(),
         options.paths(plugin),
         options.settings(set),
         None if from_ is None else os.fspath(from_),
@@ -94,6 +94,7 @@ def evaluate(
     split: str | None = None,
     seed: int = 0,
     seeds: int | str | Iterable[int] | None = None,
+    allow_seen: bool = False,
 ) -> "Evaluation":
     """Score models on data sets, as `tunebench evaluate` does. The result has the keys of its JSON, and `table`."""
     from harness.datasets.splits import Split
@@ -112,5 +113,6 @@ def evaluate(
         None if split is None else Split.parse(split),
         seed := options.seed("--seed", seed),
         options.training_seeds(seeds, seed),
+        allow_seen,
         complain,
     )

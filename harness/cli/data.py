@@ -143,11 +143,14 @@ def evaluate(
     seeds: Annotated[
         str | None, typer.Option(metavar="N", help="With a split, train this often, or with the seeds listed.")
     ] = None,
+    allow_seen: Annotated[
+        bool, typer.Option("--allow-seen", help="Also score the tasks that the weights were trained on.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score models on data sets. With a split, score its test side, and train models without weights on the other."""
     from harness.datasets.origins import search_log_label
-    from harness.report.evaluation import evaluation_table
+    from harness.report.evaluation import evaluation_table, remarks_on
     from harness.report.tables import print_table
 
     with interruptible("The features computed so far are cached."):
@@ -160,14 +163,13 @@ def evaluate(
             split=split,
             seed=seed,
             seeds=seeds,
+            allow_seen=allow_seen,
         )
     if as_json:
         print(found.model_dump_json(indent=2))
         for model in found.models:
-            if model.error or model.seen_tasks:
-                complain(
-                    f"warning: {model.model}: {model.error or f'it was trained on {model.seen_tasks} test task(s)'}"
-                )
+            for remark in remarks_on(model):
+                complain(remark)
     elif table := evaluation_table(found.models):
         print_table(results_console(), table)
         print(f"\n{found.programs} valid programs of {found.tasks} tasks.")

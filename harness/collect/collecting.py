@@ -12,6 +12,7 @@ from harness.collect.destination import Destination
 from harness.collect.loop import CollectedTask, CollectionLoop
 from harness.collect.passes import Passes
 from harness.collect.turns import MOST_PROGRAMS
+from harness.datasets.catalogue import network_identity
 from harness.datasets.locking import locked
 from harness.datasets.shards import IN_TURNS, RANDOM, REPEAT, Record
 from harness.errors import ModelFailure
@@ -27,7 +28,6 @@ from harness.networks.loading import load_tasks
 from harness.plugins import suite_plugins
 from harness.progress import Progress, spell
 from harness.search.planning import PlannedSearch, plan_search
-from harness.store.records import digest
 from harness.suite import Suite, SuiteFile, load_suite
 from harness.suite.targets import RpcSpec
 from harness.workers import ForkServer, WorkerFailure, fork_server
@@ -51,7 +51,7 @@ def _import_networks(
 ) -> None:
     needed = []
     for index, spec in enumerate(source.suite.networks):
-        identity = None if spec.source else digest(spec.name, spec.variant, versions())
+        identity = network_identity(spec, versions())
         place = (spec.label, spec.label in source.suite.collect.held_out, identity)
         lacking = [own for own in destinations if not own.knows(*place)]
         for version in {own.pipeline(*place[:2]) for own in lacking}:
@@ -139,6 +139,15 @@ def _require_room_for_turns(source: SuiteFile, subjects: list[CollectedTask]) ->
         raise source.error(("collect", "turns"), problem)
 
 
+def _proposers(source: SuiteFile, planned: SuiteModels, device: Device) -> list[InspectedModel]:
+    """Without one of them, the data set would hold other programs than were asked for."""
+    models = planned.on(device)
+    for model in models:
+        if model.unusable:
+            raise source.error(source.model_place(model.label), f"{model.unusable}; restore them, or remove the model")
+    return models
+
+
 def collect(named: str, out: Path) -> list[Collected]:
     source, machine = load_suite(named), this_machine()
     suite, totals = source.suite, []
@@ -165,12 +174,12 @@ def collect(named: str, out: Path) -> list[Collected]:
             place = Destination(out, site.device, machine, site.hardware)
             routes[place.device.name] = place, target.rpc
         destinations = [destination for destination, _ in routes.values()]
-        usable = [[model for model in planned.on(own.device) if not model.unusable] for own in destinations]
+        proposers = [_proposers(source, planned, destination.device) for destination in destinations]
         _import_networks(source, destinations, machine, workers, progress.say)
         plans = [(destination, destination.subjects(suite, progress.say)) for destination in destinations]
         for _, subjects in plans:
             _require_room_for_turns(source, subjects)
-        for (destination, subjects), models in zip(plans, usable, strict=True):
+        for (destination, subjects), models in zip(plans, proposers, strict=True):
             destination.write_catalogues()
             if subjects:
                 search.require_fit([subject.task for subject in subjects], source, workers)

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from harness.datasets.catalogue import operator_shapes
-from harness.datasets.origins import origins_of, search_log_label
 from harness.datasets.reading import TaskRecords
-from harness.errors import InputError, complain, suggest
+from harness.datasets.shards import LOGGED, RANDOM
+from harness.errors import InputError, suggest
 
 KINDS = ("within-task", "by-task", "by-network", "by-target")
 _TEST_SHARE = 0.1
@@ -51,11 +51,37 @@ def _divide(data: Sequence[TaskRecords], is_test: Callable[[TaskRecords], bool])
     return [own for own in data if not is_test(own)], [own for own in data if is_test(own)]
 
 
-def _within_tasks(data: Sequence[TaskRecords], rng: np.random.Generator) -> Sides:
+def _near_copies(records: TaskRecords, row: int) -> np.ndarray:
+    """Which programs differ from that one in one decision at most, as after one mutation."""
+    differs = records.vectors != records.vectors[row]
+    knobs = records.task.sketches[records.vectors[row, 0]].knobs
+    changes = sum(differs[:, 1:][:, knob.columns].any(axis=1) for knob in knobs)
+    return ~differs[:, 0] & (changes <= 1)
+
+
+def _test_rows(records: TaskRecords, rng: np.random.Generator) -> np.ndarray:
+    """A mask. Of a search's programs, one with a near copy on the training side joins it there."""
     # Two programs are the fewest that can be ranked.
-    parts = [(own, rng.permutation(len(own)), min(max(_a_tenth(len(own)), 2), len(own) - 1)) for own in data]
-    train = [own.take(np.sort(order[count:])) for own, order, count in parts]
-    return train, [own.take(np.sort(order[:count])) for own, order, count in parts if count]
+    count = min(max(_a_tenth(len(records)), 2), len(records) - 1)
+    is_test = np.isin(np.arange(len(records)), rng.permutation(len(records))[:count])
+    # Kernel Tuner's caches hold whole spaces, which no search has drawn from.
+    if records.task.origin == "kernel-tuner" or records.proposers == {RANDOM}:
+        return is_test
+    if LOGGED in records.proposers:
+        raise InputError(
+            f"--split within-task: {records.task.name} is from the log of a search, whose programs are near copies of "
+            "one another and would fall on both sides; use --split by-task"
+        )
+    copies = {row: _near_copies(records, row) for row in np.flatnonzero(is_test).tolist()}
+    while joining := [row for row in copies if is_test[row] and (copies[row] & ~is_test).any()]:
+        is_test[joining] = False
+    return is_test
+
+
+def _within_tasks(data: Sequence[TaskRecords], rng: np.random.Generator) -> Sides:
+    masks = [(records, _test_rows(records, rng)) for records in data]
+    train = [records.take(np.flatnonzero(~is_test)) for records, is_test in masks]
+    return train, [records.take(np.flatnonzero(is_test)) for records, is_test in masks if is_test.any()]
 
 
 def by_task(data: Sequence[TaskRecords], rng: np.random.Generator) -> Sides:
@@ -74,8 +100,6 @@ def _chosen(split: Split, known: set[str], rng: np.random.Generator) -> set[str]
 def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
     rng = np.random.default_rng(seed)
     if split.kind == "within-task":
-        if label := search_log_label(origins_of(own.task for own in data)):
-            complain(f"warning: these are {label}; a split within tasks tests on near copies, so prefer by-task")
         train, test = _within_tasks(data, rng)
     elif split.kind == "by-task":
         train, test = by_task(data, rng)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from cost_models import Device, Task
 from cost_models.models import MODELS
 from cost_models.registry import Entry
-from cost_models.resolve import ResolvedModel, Resolver
+from cost_models.resolve import ResolvedModel, Resolver, on_either_device
 from cost_models.settings import setting_keys
 from harness.errors import InputError, complain
 from harness.models.inspection import InspectedModel, caveat, inspect_model, skip_reason, try_weights
@@ -66,12 +66,17 @@ def look_up_model(source: SuiteFile, spec: ModelSpec, plugins: Sequence[Entry]) 
 
 
 def plan_suite_model(
-    source: SuiteFile, spec: ModelSpec, plugins: Sequence[Entry], workers: ForkServer, for_gpu: bool = False
+    source: SuiteFile, spec: ModelSpec, plugins: Sequence[Entry], workers: ForkServer, for_gpu: bool | None = None
 ) -> InspectedModel:
-    look_up_model(source, spec, plugins)
-    resolver = Resolver(plugins, source.path, for_gpu=for_gpu)
-    with source.blaming(source.model_place(spec.label)):
+    """`for_gpu` is None while the device is unknown."""
+
+    def plan(is_gpu: bool) -> InspectedModel:
+        resolver = Resolver(plugins, source.path, for_gpu=is_gpu, job="search")
         return plan_model(resolver, spec.label, spec.name, spec.settings, spec.weights, workers)
+
+    look_up_model(source, spec, plugins)
+    with source.blaming(source.model_place(spec.label)):
+        return on_either_device(plan) if for_gpu is None else plan(for_gpu)
 
 
 def damage_to_weights(model: InspectedModel, device: Device, workers: ForkServer) -> str | None:
@@ -103,13 +108,13 @@ class SuiteModels:
         say: Callable[[str], None],
     ) -> None:
         self._source, self._workers, self._say = source, workers, cache(say)
-        self._planned = cache(lambda for_gpu: [plan_suite_model(source, s, plugins, workers, for_gpu) for s in specs])
+        self._planned = lambda for_gpu: [plan_suite_model(source, s, plugins, workers, for_gpu) for s in specs]
         self._checked: dict[bool, list[InspectedModel]] = {}
-        self.labels = [model.label for model in self._planned(False)]
+        self.labels = [model.label for model in self._planned(None)]
 
-    def on(self, device: Device, cpu_weights: bool = False) -> list[InspectedModel]:
+    def on(self, device: Device) -> list[InspectedModel]:
         """With their weights checked."""
-        if (for_gpu := device.is_gpu and not cpu_weights) not in self._checked:
+        if (for_gpu := device.is_gpu) not in self._checked:
             self._checked[for_gpu] = [self._with_checked_weights(model, device) for model in self._planned(for_gpu)]
         return self._checked[for_gpu]
 

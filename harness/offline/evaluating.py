@@ -1,6 +1,5 @@
 """`evaluate`."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from cost_models.interface import checked_scores
-from cost_models.resolve import Resolver
+from cost_models.resolve import SHIPPED, Resolver
 from harness.analysis import accuracy
 from harness.analysis.accuracy import METRICS, Scored
 from harness.datasets.origins import origins_of
-from harness.datasets.reading import TaskRecords, data_digest, read_data
+from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import Split, split_data
 from harness.errors import InputError
 from harness.measure.supervisor import JobFailure
@@ -22,15 +21,13 @@ from harness.models.executor import preload_scheduling
 from harness.models.inspection import InspectedModel
 from harness.models.planning import damage_to_weights, obstacle_to
 from harness.offline.choices import choose
+from harness.offline.leaks import had_this_split, training_data, unseen_tasks
 from harness.offline.model import OfflineModel, run_offline
 from harness.offline.selection import Selection, trainable
+from harness.offline.speed import programs_per_second
 from harness.plugins import find_plugins
 from harness.report.evaluation import Accuracy, Evaluation, Ranking
 from harness.workers import ForkServer, WorkerFailure, fork_server
-
-_SPEED_SECONDS = 2
-_SPEED_BATCH = 128
-_WARM_UP_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -42,17 +39,6 @@ class _Answers:
     programs_per_second: float
 
 
-def _speed(offline: OfflineModel, test: Sequence[TaskRecords]) -> float:
-    """With no cache, as in a search."""
-    offline.model.predict(test[0].programs(offline.uncached)[:_WARM_UP_BATCH])
-    scored, started = 0, time.perf_counter()
-    for records in test:
-        scored += len(offline.model.predict(records.programs(offline.uncached)[:_SPEED_BATCH]))
-        if time.perf_counter() - started > _SPEED_SECONDS:
-            break
-    return scored / (time.perf_counter() - started)
-
-
 def _answer(test: list[TaskRecords], train: list[TaskRecords], offline: OfflineModel) -> _Answers:
     if train:
         offline.fit(train)
@@ -62,7 +48,7 @@ def _answer(test: list[TaskRecords], train: list[TaskRecords], offline: OfflineM
         predicted.append(offline.model.predict_seconds(programs))
     latencies, measured = [own for own in predicted if own is not None], np.concatenate([r.seconds for r in test])
     mape = accuracy.mean_absolute_percentage_error(np.concatenate(latencies), measured) if latencies else None
-    return _Answers(scores, mape, _speed(offline, test))
+    return _Answers(scores, mape, programs_per_second(offline, test))
 
 
 def _estimates(
@@ -98,41 +84,28 @@ def _accuracy(label: str, by_seed: dict[int, _Answers], test: list[TaskRecords],
     )
 
 
-def _seen_tasks(
-    model: InspectedModel, test: list[TaskRecords], data: list[TaskRecords], split: Split | None, seed: int
-) -> int:
-    """Test tasks that the weights were trained on. Under a split, any is an error."""
-    card = model.card
-    if card is None or (split and (card.split, card.seed, card.data_digest) == (str(split), seed, data_digest(data))):
-        return 0
-    seen = sum(records.name in card.tasks for records in test)
-    if seen and split:
-        weights = model.resolved.weights or model.label
-        raise InputError(
-            f"the test set overlaps the training data of {weights} in {seen} task(s); "
-            "train with the same --data, --split and --seed"
-        )
-    return seen
-
-
-def _evaluate_one(
-    model: InspectedModel,
-    train: list[TaskRecords],
-    test: list[TaskRecords],
-    source: str,
-    seeds: Sequence[int],
-    workers: ForkServer,
-) -> Accuracy:
-    device = min(test, key=lambda records: records.device.name).device
-    train, answers = train if model.needs_training else [], {}
+def _unscored(
+    model: InspectedModel, train: list[TaskRecords], test: list[TaskRecords], source: str, workers: ForkServer
+) -> Accuracy | None:
+    """The result of a model that cannot be scored."""
+    train = train if model.needs_training else []
     try:
         obstacle = damage_to_weights(model, test[0].device, workers)
         if model.needs_training and not train:
             obstacle = f"it has no weights; give --weights {model.label}=DIR, or a --split to train on"
-        tasks = [records.task for records in (*train, *test)]
-        if obstacle := obstacle_to(model, tasks, source, workers)[0] or obstacle:
-            return Accuracy(model=model.label, status="not_applicable", error=obstacle)
-        preload_scheduling(tasks, workers)
+        obstacle = obstacle_to(model, [records.task for records in (*train, *test)], source, workers)[0] or obstacle
+    except WorkerFailure as failure:
+        return Accuracy(model=model.label, status="failed", error=str(failure))
+    return Accuracy(model=model.label, status="not_applicable", error=obstacle) if obstacle else None
+
+
+def _evaluate_one(
+    model: InspectedModel, train: list[TaskRecords], test: list[TaskRecords], seeds: Sequence[int], workers: ForkServer
+) -> Accuracy:
+    device = min(test, key=lambda records: records.device.name).device
+    train, answers = train if model.needs_training else [], {}
+    try:
+        preload_scheduling([records.task for records in (*train, *test)], workers)
         for seed in seeds if train else seeds[:1]:
             chosen = train
             if train:
@@ -142,6 +115,14 @@ def _evaluate_one(
     except (JobFailure, WorkerFailure) as failure:
         return Accuracy(model=model.label, status="failed", error=str(failure))
     return _accuracy(model.label, answers, test, bool(train))
+
+
+def _require_one_kind_of_device(models: Sequence[InspectedModel], data: Sequence[TaskRecords]) -> None:
+    if len({records.device.is_gpu for records in data}) > 1 and (shipped := [m.label for m in models if m.is_shipped]):
+        raise InputError(
+            f"the data has records of both CPUs and GPUs, and {shipped[0]} ships other weights for each; "
+            "score the two kinds apart, or name a folder with --weights"
+        )
 
 
 def _agreement(test: Sequence[TaskRecords]) -> tuple[int, float | None]:
@@ -159,27 +140,47 @@ def evaluate(
     split: Split | None,
     seed: int,
     training_seeds: Sequence[int],
+    allow_seen: bool,
     say: Callable[[str], None],
 ) -> Evaluation:
     data = read_data(paths)
-    train, test = split_data(data, split, seed) if split else ([], data)
-    test = [records.valid() for records in test]
-    if not (test := [records for records in test if len(records) > 1]):
+    train, offered = split_data(data, split, seed) if split else ([], data)
+    offered = [records for records in map(TaskRecords.valid, offered) if len(records) > 1]
+    if not offered:
         raise InputError("the test set is empty: no task in it has two valid programs to rank")
+    # Shipped weights are those for the test side. A model that is trained here must suit both sides.
+    to_suit = offered if SHIPPED in map(str.lower, weights.values()) else [*train, *offered]
     with fork_server() as workers:
-        found, for_gpu = find_plugins(plugins, workers), all(records.device.is_gpu for records in test)
-        resolver = Resolver(found, unnamed_weights="none" if split else "shipped", for_gpu=for_gpu)
+        found, for_gpu = find_plugins(plugins, workers), any(records.device.is_gpu for records in to_suit)
+        resolver = Resolver(found, unnamed_weights="none" if split else "shipped", for_gpu=for_gpu, job="evaluation")
         models, source = choose(names, settings, weights, resolver, workers), ", ".join(map(str, paths))
+        _require_one_kind_of_device(models, to_suit)
         if train and any(model.needs_training for model in models):
             train = trainable(train, say)
-        seen = [_seen_tasks(model, test, data, split, seed) for model in models]
-        results = [_evaluate_one(model, train, test, source, training_seeds, workers) for model in models]
+        unscored = [_unscored(model, train, offered, source, workers) for model in models]
+        usable = [model for model, result in zip(models, unscored, strict=True) if result is None]
+        trainings = {model.label: training_data(model, train) for model in usable}
+        seen = {label: {r.name for r in offered if training.has_seen(r)} for label, training in trainings.items()}
+        seen |= {model.label: set() for model in usable if had_this_split(model, data, split, seed)}
+        test = offered if allow_seen else unseen_tasks(offered, seen, split)
+
+        def scored(model: InspectedModel) -> Accuracy:
+            result, seen_names = _evaluate_one(model, train, test, training_seeds, workers), seen[model.label]
+            unseen = [records for records in test if records.name not in seen_names]
+            result.seen_tasks = len(test) - len(unseen)
+            result.left_out_tasks = len(seen_names) - result.seen_tasks
+            result.seen_shapes = sum(trainings[model.label].has_shapes_of(records.task) for records in unseen)
+            return result
+
+        results = [result or scored(model) for model, result in zip(models, unscored, strict=True)]
     repeats, agreement = _agreement(test)
     return Evaluation(
-        models=[result.model_copy(update={"seen_tasks": count}) for result, count in zip(results, seen, strict=True)],
+        models=results,
         split=str(split) if split else None,
         tasks=len(test),
         programs=sum(map(len, test)),
+        left_out_tasks=len(offered) - len(test),
+        allow_seen=allow_seen,
         repeats=repeats,
         agreement=agreement,
         origins=origins_of(records.task for records in test),

@@ -1,5 +1,6 @@
 """Offline accuracy: what `evaluate` prints, and what a report shows beside the search outcome."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +38,11 @@ class Accuracy(Ranking):
     mape: float | None = None
     programs_per_second: float | None = None
     seen_tasks: int = 0
-    """Test tasks that the model was trained on."""
+    """Scored tasks whose records the model was trained on. There are none without `--allow-seen`."""
+    left_out_tasks: int = 0
+    """Tasks whose records it was trained on, and on which no model was scored for that."""
+    seen_shapes: int = 0
+    """Scored tasks whose shapes it was trained on, but with other records, as on another device."""
     networks: dict[str, Ranking] = {}
     intervals: dict[str, tuple[float, float]] = {}
     """For each metric, a 95% interval over tasks, and over training seeds if there are several."""
@@ -51,6 +56,9 @@ class Evaluation(BaseModel):
     split: str | None = None
     tasks: int | None = None
     programs: int | None = None
+    left_out_tasks: int = 0
+    """The tasks that some model was trained on. `tasks` and `programs` do not count them."""
+    allow_seen: bool = False
     repeats: int = 0
     agreement: Share = None
     """The pairwise accuracy of a second timing: about the most that a model can reach."""
@@ -77,18 +85,35 @@ def read_evaluation(path: Path) -> list[Accuracy]:
 
 
 def _with_interval(accuracy: Accuracy, name: str) -> str:
-    bounds = ", ".join(map(figure, accuracy.intervals.get(name, ())))
-    return figure(getattr(accuracy, name)) + f" [{bounds}]" * bool(bounds)
+    value, bounds = figure(getattr(accuracy, name)), ", ".join(map(figure, accuracy.intervals.get(name, ())))
+    return f"{value} [{bounds}]" if bounds else value
+
+
+def _status(accuracy: Accuracy) -> str:
+    return f"{accuracy.status}, on seen tasks" if accuracy.seen_tasks else accuracy.status
+
+
+def remarks_on(accuracy: Accuracy) -> Iterator[str]:
+    """What a reader of its figures must know."""
+    model = accuracy.model
+    if accuracy.error:
+        yield f"{model}: {accuracy.error}."
+    if accuracy.seen_tasks:
+        yield f"{model} was trained on {accuracy.seen_tasks} of these tasks, so its figures are too good."
+    if accuracy.left_out_tasks:
+        yield f"{model} was trained on {accuracy.left_out_tasks} more task(s), which are left out for all models."
+    if accuracy.seen_shapes:
+        yield f"{model} has seen the shapes of {accuracy.seen_shapes} of these tasks, but no known record of them."
+    if len(accuracy.seeds) > 1:
+        yield f"{model} is the mean of {len(accuracy.seeds)} training seeds."
 
 
 def evaluation_table(accuracies: list[Accuracy]) -> Table | None:
     shown = [name for name in _COLUMNS if any(getattr(a, name) is not None for a in accuracies)]
-    rows = [[a.model, a.status, *(_with_interval(a, name) for name in shown)] for a in accuracies]
-    remarks = [f"{a.model}: {a.error}." for a in accuracies if a.error]
-    remarks += [f"{a.model} was trained on {a.seen_tasks} of these tasks." for a in accuracies if a.seen_tasks]
-    remarks += [f"{a.model} is the mean of {len(a.seeds)} training seeds." for a in accuracies if len(a.seeds) > 1]
+    rows = [[a.model, _status(a), *(_with_interval(a, name) for name in shown)] for a in accuracies]
+    remarks = [remark for accuracy in accuracies for remark in remarks_on(accuracy)]
     if any(a.intervals for a in accuracies):
-        seeds = ", and over training seeds where there are several" * any(a.seeds for a in accuracies)
+        seeds = ", and over training seeds where there are several" if any(a.seeds for a in accuracies) else ""
         remarks.append(f"Square brackets: 95% intervals over tasks{seeds}.")
     columns = ["Model", "Status", *(_COLUMNS[name] for name in shown)]
     return Table("Offline accuracy", columns, rows, " ".join(remarks), text_columns=2) if rows else None

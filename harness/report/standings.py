@@ -24,28 +24,39 @@ class Ranked(BaseModel):
     """For each table and seed."""
     seeds: int
     seen_shapes: int = 0
-    """The tables whose shapes the model was trained on."""
+    """The tables whose shapes the model was trained on. With any, it has no rank."""
 
     @property
     def caption(self) -> str:
-        return (
+        caption = (
             f"A score is how many times fewer trials a model needs than random picks, over {self.seeds} seeds of "
             f"{self.trials} trials on each of {self.tables} tables. The 95% intervals are over the tables. A rank is "
             "one more than the number of models that are shown to be better."
         )
+        if self.seen_shapes:
+            caption += (
+                f" {self.model} has no rank: it was trained on the shapes of {self.seen_shapes} of the tables, "
+                "and no built-in model was."
+            )
+        return caption
 
 
 def standings_table(ranked: Ranked) -> Table:
     rows = [
         [
-            own.model + "  <--" * (own.model == ranked.model),
-            str(own.rank),
-            figure(own.score),
-            f"{figure(own.low)} to {figure(own.high)}",
+            f"{standing.model}  <--" if standing.model == ranked.model else standing.model,
+            str(standing.rank or "none"),
+            figure(standing.score),
+            f"{figure(standing.low)} to {figure(standing.high)}",
         ]
-        for own in ranked.ranking
+        for standing in ranked.ranking
     ]
     return Table(_TITLE, ["Model", "Rank", "Score", "Interval"], rows, ranked.caption)
+
+
+def _chart_label(standing: Standing) -> str:
+    name = short(one_line(standing.model), 24)
+    return name if standing.rank else f"{name} (no rank)"
 
 
 def standings_chart(ranked: Ranked) -> Chart:
@@ -57,7 +68,7 @@ def standings_chart(ranked: Ranked) -> Chart:
             reach = [[own.score - own.low], [own.high - own.score]]
             look = {"color": COLOURS[1], "marker": "D"} if own.model == ranked.model else {"color": COLOURS[0]}
             axes.errorbar(own.score, place, xerr=reach, **{"marker": "o", "markersize": 5} | look)
-        labels = [short(one_line(own.model), 24) for own in ranked.ranking]
+        labels = [_chart_label(standing) for standing in ranked.ranking]
         axes.set_yticks(range(len(labels)), labels)
         for text, own in zip(axes.get_yticklabels(), ranked.ranking, strict=True):
             text.set_fontweight("bold" if own.model == ranked.model else "normal")

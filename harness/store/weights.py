@@ -1,20 +1,31 @@
 """A folder of trained weights: the model's own files, and a card that says where they came from."""
 
-import os
-import shutil
+import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, field_validator, model_validator
 
 from cost_models.weight_files import CARD
 from harness.errors import InputError
+from harness.store.atomic import recover, replacing_folder
 from harness.store.folder import read_record, write_record
 from harness.store.records import Versioned, digest
 
-CARD_FORMAT = 1
+CARD_FORMAT = 2
+_MARK = "<u8"
+
+
+def packed(marks: np.ndarray) -> str:
+    return base64.b64encode(marks.astype(_MARK).tobytes()).decode()
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text, validate=True), _MARK)
 
 
 class TrainingCard(Versioned):
@@ -34,19 +45,44 @@ class TrainingCard(Versioned):
     """Device and key of each task that it learnt from or was validated on."""
     operators: list[str]
     """The shapes of their main operators."""
+    marks: str = ""
+    """The sorted marks of their timings, packed. They tell those records under any name."""
+    unmarked_tasks: list[str] = Field(default_factory=list)
+    """The tasks that a card of format 1 lists, which has no marks: this one, or that of weights it started from."""
     fingerprints: list[str] = Field(default_factory=list)
-    """Of each task's records, so that a replay knows them under another device's name too."""
+    """Of the first timing of each of those tasks."""
     syllabus: dict[str, Any] = Field(default_factory=dict)
     """The target device, its share, and the pruning."""
     trained_on: str | None = None
+    for_gpu: bool | None = None
+    """Whether it was trained as a model for GPUs. Format 1 does not say."""
+    recipe: str | None = None
+    """A digest of the model's code, settings and starting weights, and of the data and how it was drawn from."""
     files: list[str] = Field(default_factory=list)
+
+    @field_validator("marks")
+    @classmethod
+    def _whole(cls, marks: str) -> str:
+        _unpacked(marks)
+        return marks
+
+    @model_validator(mode="after")
+    def _format_1_has_no_marks(self) -> Self:
+        if self.format == 1:
+            self.unmarked_tasks = self.tasks
+        return self
+
+    def mark_array(self) -> np.ndarray:
+        return _unpacked(self.marks)
 
     def after(self, earlier: "TrainingCard") -> "TrainingCard":
         """For weights that were trained further: what the earlier ones saw still counts."""
-        lists = ("data", "devices", "tasks", "operators", "fingerprints")
+        lists = ("data", "devices", "tasks", "operators", "unmarked_tasks", "fingerprints")
         joined = {name: list(dict.fromkeys([*getattr(earlier, name), *getattr(self, name)])) for name in lists}
         totals = {"records": earlier.records + self.records, "seconds": round(earlier.seconds + self.seconds, 1)}
-        return self.model_copy(update=joined | totals | {"data_digest": digest(earlier.data_digest, self.data_digest)})
+        marks = packed(np.union1d(earlier.mark_array(), self.mark_array()))
+        both = {"marks": marks, "data_digest": digest(earlier.data_digest, self.data_digest)}
+        return self.model_copy(update=joined | totals | both)
 
 
 def read_card(folder: Path) -> TrainingCard | None:
@@ -58,29 +94,22 @@ def write_card(folder: Path, card: TrainingCard) -> None:
     write_record(folder / CARD, card.model_copy(update={"files": sorted(path.name for path in folder.iterdir())}))
 
 
+def variant_folder(first: Path, recipe: str) -> Path:
+    """Of `first`, `first-2` and so on, the one with the weights of this recipe, or else the first that is free."""
+    recover(first)
+    folders = chain([first], (first.with_name(f"{first.name}-{number}") for number in count(2)))
+    return next(
+        folder for folder in folders if not folder.exists() or ((card := read_card(folder)) and card.recipe == recipe)
+    )
+
+
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
     """An empty folder that takes the place of `folder` once the block has ended well."""
     folder = folder.expanduser().resolve()
+    recover(folder)
     if folder.exists() and not (folder.is_dir() and ((folder / CARD).exists() or not any(folder.iterdir()))):
         raise InputError(f"{folder} exists, and is not a folder of trained weights; choose a new or empty one")
     card = read_card(folder)
-    new, old = (folder.with_name(f".{folder.name}.{os.getpid()}.{age}") for age in ("new", "old"))
-    try:
-        new.mkdir(parents=True)
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}") from None
-    try:
+    with replacing_folder(folder, card.files if card else ()) as new:
         yield new
-        folder.mkdir(exist_ok=True)
-        for path in folder.iterdir():
-            # What the user put beside the old weights stays.
-            if path.name not in (card.files if card else ()) and not (new / path.name).exists():
-                (shutil.copytree if path.is_dir() else shutil.copy2)(path, new / path.name)
-        folder.rename(old)
-        new.rename(folder)
-    finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        for leftover in (new, old):
-            shutil.rmtree(leftover, ignore_errors=True)

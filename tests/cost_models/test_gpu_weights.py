@@ -1,6 +1,7 @@
 """The weights that ship for GPUs, and when they are chosen."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +10,15 @@ import cost_models
 import harness
 from cost_models.models import MODELS, shipped_weights
 from cost_models.resolve import Resolver
+from harness import InputError
 from harness.datasets.logs.importing import import_logs
-from harness.run.plan.replay import ReplayGroup
 from harness.store.reading import read_run
 from harness.store.weights import read_card
+from tests.support import logs
 from tests.support.ansor_steps import product_search
-from tests.support.commands import write
+from tests.support.commands import tunebench, write
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 SHIPPED = [entry for entry in MODELS.installed if shipped_weights(entry)]
 
 
@@ -42,10 +45,42 @@ def test_a_gpu_gets_weights_from_the_public_training_records(entry, programs):
     assert np.isfinite(chosen).all() and (chosen == named).all() and (chosen != other).any()
 
 
-@pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)
-def test_the_settings_of_the_cpu_weights_still_load_on_a_gpu(entry, programs):
-    settings = read_card(shipped_weights(entry)).settings
-    assert not cost_models.create(entry.name, weights="shipped", device=programs.device, **settings).is_guessing()
+def test_a_setting_of_the_cpu_weights_does_not_bring_them_to_a_gpu(programs):
+    with pytest.raises(InputError, match='trained with loss: "lambdarank"'):
+        cost_models.create("tenset-mlp", device=programs.device, loss="mse")
+
+
+def test_a_suite_for_a_gpu_may_spell_out_the_settings_of_the_gpu_weights(data, tmp_path):
+    suite = {"targets": [{"replay": str(data)}], "models": {"name": "tenset-mlp", "loss": "lambdarank"}, "budget": 4}
+    tunebench("check", write(tmp_path / "s.yaml", json.dumps(suite)), "--deep")
+
+
+def test_shipped_weights_are_not_scored_on_cpus_and_gpus_together(data):
+    with pytest.raises(InputError, match="both CPUs and GPUs"):
+        harness.evaluate("footprint", [data, SAMPLES / "data-format-1/test"])
+
+
+@pytest.mark.parametrize("name", ["tlp", "mtl-tlp"])
+def test_tlp_reads_a_gpus_traces_whole_whatever_it_starts_from(name, programs):
+    for weights in ("none", shipped_weights(MODELS.find(name, ()))):
+        model = cost_models.create(name, weights=weights, device=programs.device)
+        assert model.settings.rows == 40 and model.caveat(model.settings, programs.task) is None
+        assert cost_models.create(name, weights=weights).settings.rows == 25
+
+
+def test_tlp_reads_a_gpus_traces_whole_when_a_split_trains_it_for_a_cpu(data, capsys):
+    cpu = SAMPLES / "data-format-1/test"
+    split = f"by-target={next(cpu.iterdir()).name}"
+    (found,) = harness.evaluate("tlp", [data, cpu], split=split, set={"epochs": 1}).models
+    assert found.status == "ok" and "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("card_format", [1, 2])
+def test_weights_that_learnt_from_a_gpus_cut_traces_go_on_cutting_them(data, programs, tmp_path, card_format):
+    weights = harness.train("tlp", data, tmp_path / "w", set={"rows": 25, "epochs": 1}).folder
+    if card_format == 1:
+        write(weights / "training.json", json.dumps(read_card(weights).model_dump(exclude={"for_gpu"}) | {"format": 1}))
+    assert cost_models.create("tlp", weights=weights, device=programs.device).settings.rows == 25
 
 
 def test_the_parts_of_a_cascade_get_gpu_weights_too():
@@ -57,14 +92,18 @@ def trained_on(run):
     return {cell.plan.pretraining.data[0] for group in read_run(run).groups for cell in group.cells}
 
 
-def test_a_replay_takes_gpu_weights_unless_they_have_seen_its_records(data, tmp_path, monkeypatch, capsys):
+def test_a_replay_takes_gpu_weights(data, tmp_path):
     suite = {"targets": [{"replay": str(data)}], "models": [{"name": "footprint", "weights": "shipped"}], "budget": 4}
-    harness.run_suite(path := write(tmp_path / "s.yaml", json.dumps(suite)), out=tmp_path / "unseen")
-    assert trained_on(tmp_path / "unseen") == {"public/v100/train"}
-    # The public records are not in the repository.
-    monkeypatch.setattr(ReplayGroup, "tasks_seen", lambda _, card: card.data == ["public/v100/train"])
-    harness.run_suite(path, out=tmp_path / "seen")
-    assert trained_on(tmp_path / "seen") == {"shipped/train"} and "the CPU weights are used" in capsys.readouterr().err
+    harness.run_suite(write(tmp_path / "s.yaml", json.dumps(suite)), out=tmp_path / "run")
+    assert trained_on(tmp_path / "run") == {"public/v100/train"}
+
+
+@logs.needs_public_logs
+def test_a_replay_of_records_that_the_gpu_weights_have_seen_is_refused(tmp_path):
+    import_logs(sorted((logs.PUBLIC / "ansor/roller/v100/conv").glob("*.xz"))[:2], "mine", tmp_path / "data", 0, print)
+    suite = write(tmp_path / "s.yaml", "{targets: [{replay: data}], models: tlp, budget: 4}")
+    with pytest.raises(InputError, match=r"tlp was trained on the records of .* public/v100/test"):
+        harness.run_suite(suite, out=tmp_path / "run")
 
 
 def test_training_and_evaluating_on_a_gpus_records_start_from_gpu_weights(data, tmp_path):

@@ -49,7 +49,8 @@ def old_workload(number):
     return json.dumps([str(number), base64.b64encode(bytes(8) + b'{"root": 1, "tvm_version": "0.16"}').decode()])
 
 
-def ansor_search(sizes=(64, 128, 256)):
+def ansor_search(sizes=(64, 128, 256), slowness=1):
     """108 programs a task, which are faster the more threads they have."""
     tilings = [(a, b, c, d) for a in (1, 2, 4) for b in (1, 2, 4, 8) for c in (1, 2, 4) for d in (1, 2, 4)]
-    return "\n".join(ansor(n * 1e-5 * (1 + sum(t) / 50) / t[1], size=n, lengths=t) for n in sizes for t in tilings)
+    lines = (ansor(slowness * n * 1e-5 * (1 + sum(t) / 50) / t[1], size=n, lengths=t) for n in sizes for t in tilings)
+    return "\n".join(lines)

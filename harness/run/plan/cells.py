@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from harness.datasets.catalogue import operator_shapes
+from harness.datasets.seen import TrainingData
 from harness.machine import this_machine, versions
 from harness.measure.survey import Site
 from harness.models.inspection import InspectedModel
@@ -75,11 +75,12 @@ def interleave(
 def _pretraining(model: InspectedModel, group: PlannedGroup) -> Pretraining | None:
     if (card := model.card) is None:
         return None
+    training = TrainingData.on_card(card)
     return Pretraining(
         data=card.data,
         records=card.records,
         seconds=card.seconds,
-        seen_tasks=sum(operator_shapes(task) in card.operators for task in group.tasks if not task.replaces),
+        seen_tasks=sum(training.has_shapes_of(task) for task in group.tasks if not task.replaces),
         other_device=group.device_name not in card.devices,
     )
 
@@ -88,33 +89,22 @@ def _for_group(source: SuiteFile, model: InspectedModel, group: PlannedGroup, wo
     place = source.model_place(model.label)
     with source.blaming(place, WorkerFailure):
         obstacle, caveat = obstacle_to(model, group.tasks, group.target.replay or "", workers)
-    if model.card and (seen := group.tasks_seen(model.card)) and not obstacle:
+    if model.card and (seen := group.tasks_seen(TrainingData.on_card(model.card))) and not obstacle:
         raise source.error(
             place,
             f"{model.label} was trained on the records of {seen} task(s) that {group.target.name} replays; "
-            "replay held-out records, or use other weights",
+            "replay held-out records, such as shipped/test or public/v100/test, or give it other weights, or none",
         )
     return replace(model, unusable=model.unusable or obstacle, caveat=caveat)
-
-
-def _models_of(group: PlannedGroup, models: SuiteModels, planning: Planning) -> list[InspectedModel]:
-    device = group.record.device
-    own = models.on(device)
-    if device.is_gpu and any(model.is_shipped and model.card and group.tasks_seen(model.card) for model in own):
-        planning.say(
-            f"warning: the shipped GPU weights were trained on records that {group.target.name} replays, so the "
-            "CPU weights are used; replay held-out records, such as public/v100/test"
-        )
-        own = models.on(device, cpu_weights=True)
-    return [_for_group(planning.source, model, group, planning.workers) for model in own]
 
 
 def _cells(planning: Planning, groups: list[PlannedGroup], models: SuiteModels) -> list[PlannedCell]:
     source, cells = planning.source, {}
     for number, group in enumerate(groups):
         of_group = keys.group_inputs(source.suite, group)
-        for index, model in enumerate(_models_of(group, models, planning)):
-            spec = source.suite.models[index]
+        for index, planned in enumerate(models.on(group.record.device)):
+            spec, model = source.suite.models[index], _for_group(source, planned, group, planning.workers)
+            pretraining = _pretraining(model, group)
             inputs = group.key_inputs(source.suite.for_model(spec)) | of_group
             inputs |= keys.model_inputs(model) | keys.version_inputs(model, group)
             for seed in source.suite.seeds:
@@ -124,7 +114,7 @@ def _cells(planning: Planning, groups: list[PlannedGroup], models: SuiteModels) 
                     model=model.label,
                     seed=seed,
                     weights=model.weights_name,
-                    pretraining=_pretraining(model, group),
+                    pretraining=pretraining,
                     settings=model.resolved.values,
                     caveat=model.caveat,
                     effort=spec.effort,

@@ -11,6 +11,7 @@ import numpy as np
 from cost_models import Task
 from cost_models.programs.batch import Executor
 from cost_models.registry import Entry
+from harness.datasets.seen import TrainingData
 from harness.measure.clock import Clock
 from harness.measure.interface import Measurer
 from harness.measure.survey import Site
@@ -21,7 +22,6 @@ from harness.sources import Source
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell
 from harness.store.records import Group, TaskSummary, digest
-from harness.store.weights import TrainingCard
 from harness.suite import Suite, SuiteFile
 from harness.suite.targets import TargetSpec
 from harness.workers import ForkServer
@@ -82,7 +82,7 @@ class PlannedGroup(ABC):
     def baseline_inputs(self) -> dict[str, str]:
         return {}
 
-    def tasks_seen(self, card: TrainingCard) -> int:
+    def tasks_seen(self, training: TrainingData) -> int:
         """For how many of its tasks a model was trained on the very timings that it would be judged by."""
         return 0
 

@@ -11,7 +11,8 @@ import numpy as np
 from cost_models import Task
 from harness.analysis.whole_spaces import describe_space
 from harness.datasets.origins import origins_of
-from harness.datasets.reading import TaskRecords, data_digest, named_data, read_data
+from harness.datasets.reading import TaskRecords, data_digest, holds_other_variant, named_data, read_data
+from harness.datasets.seen import TrainingData
 from harness.errors import InputError, suggest
 from harness.machine import this_machine, versions
 from harness.measure.clock import Clock, own_seconds
@@ -23,7 +24,6 @@ from harness.run.plan.groups import CellParts, PlannedGroup, Planning, TaskSourc
 from harness.search.recorded import RecordedSearch, RecordedSpace
 from harness.sources import module_source
 from harness.store.records import Replay, digest
-from harness.store.weights import TrainingCard
 from harness.suite import Suite, SuiteFile
 from harness.suite.targets import TargetSpec
 from harness.workers import ForkServer, Pool, Worker
@@ -65,13 +65,17 @@ class ReplayGroup(PlannedGroup):
     def cell_seconds(self, suite: Suite, is_costly: bool) -> float:
         return _CELL_SECONDS
 
-    def tasks_seen(self, card: TrainingCard) -> int:
-        return sum(own.name in card.tasks or own.fingerprint in card.fingerprints for own in self.recorded)
+    def tasks_seen(self, training: TrainingData) -> int:
+        return sum(map(training.has_seen, self.recorded))
+
+
+def _folder(source: SuiteFile, target: TargetSpec) -> Path:
+    path = source.path(str(target.replay))
+    return path if path.exists() else named_data(Path(str(target.replay)), held_out=True) or path
 
 
 def _one_device(source: SuiteFile, target: TargetSpec) -> list[TaskRecords]:
-    path = source.path(str(target.replay))
-    data = read_data([path if path.exists() else named_data(Path(str(target.replay)), held_out=True) or path])
+    data = read_data([_folder(source, target)])
     devices = sorted({records.device.name for records in data})
     if len(devices) > 1 and target.name not in devices:
         raise InputError(
@@ -89,7 +93,7 @@ def _are_whole_spaces(data: list[TaskRecords]) -> bool:
 def _each_as_a_network(data: list[TaskRecords]) -> Iterator[tuple[str, TaskRecords]]:
     names = Counter(records.task.name for records in data)
     for records in sorted(data, key=lambda records: records.task.name):
-        label = records.task.name + f" {records.task.key[:6]}" * (names[records.task.name] > 1)
+        label = f"{records.task.name} {records.task.key[:6]}" if names[records.task.name] > 1 else records.task.name
         yield label, replace(records, networks={label: 1})
 
 
@@ -120,6 +124,31 @@ def _group(planning: Planning, target: TargetSpec, site: Site, label: str, own: 
     return ReplayGroup(record, target, tasks, *sources, own)
 
 
+def _require_networks(source: SuiteFile, target: TargetSpec, data: list[TaskRecords]) -> None:
+    recorded = sorted({label for records in data for label in records.networks})
+    for index, spec in enumerate(source.suite.networks):
+        if spec.label not in recorded:
+            raise source.error(
+                ("networks", index),
+                f"{target.replay} has no records of {spec.label}, only of {', '.join(recorded)}; name one of those, "
+                "or replay all of its tasks in a suite without networks",
+            )
+        if holds_other_variant(_folder(source, target), data[0].device.name, spec):
+            raise source.error(
+                ("networks", index),
+                f"the records of {spec.label} in {target.replay} were collected with other keys than these; "
+                "remove the keys, or collect this network",
+            )
+
+
+def _require_plain_search(source: SuiteFile) -> None:
+    search = source.suite.search
+    for key, value, usual in (("name", search.name, "evolution"), ("space", search.space or "default", "default")):
+        if value != usual:
+            problem = f"a replay draws from its records, so the {key} {value!r} cannot act; remove it, or search live"
+            raise source.error(("search", key), problem)
+
+
 class RecordedTasks(TaskSource):
     is_replay = True
 
@@ -128,30 +157,24 @@ class RecordedTasks(TaskSource):
         return Site(this_machine(), versions())
 
     def groups(self, planning: Planning, sites: Mapping[int, Site]) -> Iterator[ReplayGroup]:
-        """One for each of the suite's networks that the records have, or else one of all their tasks.
+        """One for each of the suite's networks, or if it names none, one of all recorded tasks.
 
         A kernel of Kernel Tuner's is a search of its own.
         """
-        suite = planning.source.suite
-        named = [spec.label for spec in suite.networks]
-        if len(self.targets) == len(suite.targets) and suite.search.model_dump(
-            include={"name", "space"}, exclude_defaults=True
-        ):
-            planning.say("warning: a replay draws from its records, so the search's name and space do not apply")
+        source, suite = planning.source, planning.source.suite
+        if len(self.targets) == len(suite.targets):
+            _require_plain_search(source)
         for index, target in self.targets.items():
-            with planning.source.blaming(("targets", index, "replay")):
-                data = _one_device(planning.source, target)
+            with source.blaming(("targets", index, "replay")):
+                data = _one_device(source, target)
+            labels = [spec.label for spec in suite.networks]
             if _are_whole_spaces(data):
-                for label, space in _each_as_a_network(data):
-                    yield _group(planning, target, sites[index], label, [space])
-                continue
-            labels = [label for label in named if any(label in records.networks for records in data)]
-            if lacking := [label for label in named if label not in labels]:
-                instead = "" if labels else ", so all of its tasks are replayed together"
-                planning.say(f"warning: {target.name} has no records of {', '.join(lacking)}{instead}")
+                spaces = dict(_each_as_a_network(data))
+                data, labels = list(spaces.values()), labels or list(spaces)
+            _require_networks(source, target, data)
             for label in labels or [""]:
-                own = [records for records in data if not label or label in records.networks]
-                yield _group(planning, target, sites[index], label, own)
+                chosen = [records for records in data if not label or label in records.networks]
+                yield _group(planning, target, sites[index], label, chosen)
 
     def threads(self, target: TargetSpec) -> None:
         return None

@@ -86,8 +86,8 @@ def test_a_data_set_of_logged_steps_does_not_gain_their_lifted_copies(tmp_path):
 
 def test_results_on_lifted_records_say_whose_builds_they_are(tmp_path):
     imported(tmp_path, product_search(16), product_search(32))
-    scored = tunebench("evaluate", "--models", "analytical", "--data", tmp_path / "data", "--split", "within-task")
-    assert "timings of Ansor's builds" in scored.stdout and "prefer by-task" in scored.stderr
+    scored = tunebench("evaluate", "--models", "analytical", "--data", tmp_path / "data")
+    assert "timings of Ansor's builds" in scored.stdout
     suite = write(tmp_path / "s.yaml", "{targets: [{replay: data}], models: [autotvm], budget: {trials: 8}}")
     tunebench("run", suite, "--out", tmp_path / "run")
     report = json.loads(tunebench("report", tmp_path / "run", "--format", "json").stdout)

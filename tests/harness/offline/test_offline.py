@@ -64,9 +64,8 @@ def test_trained_weights_serve_evaluate_and_run(tmp_path):
     broken = shutil.copytree(weights, tmp_path / "broken") / "network.safetensors"
     broken.write_bytes(broken.read_bytes()[:5000])
 
-    found = evaluated(
-        "--models", "tenset-mlp,analytical,tlp,gnn", "--weights", f"tenset-mlp={weights}", "--weights", "tlp=none"
-    )
+    named = ("--weights", f"tenset-mlp={weights}", "--weights", "tlp=none")
+    found = evaluated("--models", "tenset-mlp,analytical,tlp,gnn", *named, "--allow-seen")
     assert found["tenset-mlp"]["seen_tasks"] == 3 and found["tenset-mlp"]["mape"] is None
     assert 0 < found["analytical"]["top1"] <= found["analytical"]["top5"] <= 1 and found["analytical"]["mape"] > 0
     assert found["tlp"]["status"] == "not_applicable" and "no weights" in found["tlp"]["error"]
@@ -140,9 +139,16 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, arguments, message)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+def test_a_collection_does_not_go_on_without_a_proposer_whose_weights_are_damaged(tmp_path):
+    weights = shutil.copytree(SAMPLE.with_name("weights-format-1") / "footprint", tmp_path / "w")
+    write(weights / "trees-0.txt", "cut short")
+    suite = write(tmp_path / "s.yaml", "{networks: dense, models: {name: footprint, weights: w}, budget: 2}")
+    assert "restore them, or remove" in tunebench("collect", suite, "--out", tmp_path / "data", status=2).stderr
+
+
 def test_transfer_between_imported_devices(tmp_path):
-    log = write(tmp_path / ".a.log", logs.ansor_search(range(8, 72, 8)))
-    for device in ("source", "target"):
+    for device, slowness in (("source", 1), ("target", 1.3)):
+        log = write(tmp_path / ".a.log", logs.ansor_search(range(8, 72, 8), slowness))
         import_logs([log], device, tmp_path, 0.3, print)
     source, target, once = tmp_path / "train/source", tmp_path / "train/target", ("--set", "epochs=1")
     done = tunebench("train", "mtl-tlp", "--data", source, target, "--out", tmp_path / "mtl", *once)

@@ -1,12 +1,16 @@
 import json
 import re
+import shutil
 
 import pytest
 
-from cost_models.models import BUILT_IN
+from cost_models.models import BUILT_IN, MODELS, shipped_weights
+from harness.datasets.catalogue import operator_shapes
+from harness.datasets.seen import marks_of
 from harness.rank.replaying import read_tables
 from harness.rank.stored import Leaderboard
-from harness.store.weights import read_card, write_card
+from harness.store.weights import packed, read_card, write_card
+from results.leaderboard.rebuild import standings
 from tests.support.commands import tunebench, write
 from tests.support.manual import example_files
 
@@ -38,8 +42,18 @@ def test_a_model_is_trained_first_if_asked_and_its_weights_are_kept(tmp_path):
     card = read_card(weights := tmp_path / "out/weights")
     assert card.data == Leaderboard.read().training_data
 
-    write_card(weights, card.model_copy(update={"fingerprints": [read_tables()[0].fingerprint]}))
+    write_card(weights, card.model_copy(update={"marks": packed(marks_of(read_tables()[:1])[-1:])}))
     assert "was trained on records of" in tunebench("rank", *model, "--weights", weights, status=2).stderr
+
+
+def test_weights_that_saw_a_tables_shapes_get_a_score_and_no_rank(tmp_path):
+    weights = shutil.copytree(shipped_weights(MODELS.find("footprint", ())), tmp_path / "weights")
+    card = read_card(weights)
+    write_card(weights, card.model_copy(update={"operators": [operator_shapes(read_tables()[0].task)]}))
+    done = tunebench("rank", "footprint", "--weights", weights, "--set", "frozen=true", "--out", tmp_path, "--json")
+    *built_in, mine = json.loads(done.stdout)["ranking"]
+    assert (mine["model"], mine["rank"]) == ("footprint (yours)", None) and mine["score"] > 1
+    assert [row["rank"] for row in built_in] == [standing.rank for standing in standings().ranking]
 
 
 def test_a_changed_built_in_model_stands_beside_its_shipped_self(tmp_path):

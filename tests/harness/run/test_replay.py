@@ -47,6 +47,28 @@ def test_a_replay_is_labelled_charged_the_recorded_costs_and_refuses_a_model_tha
     assert "trained on the records of 2 task(s)" in tunebench("check", seen, "--deep", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"networks": "vit_tiny"}, "has no records of vit_tiny, only of bert_base, bert_tiny"),
+        ({"networks": ["bert_tiny", "vit_tiny"]}, "has no records of vit_tiny"),
+        ({"networks": {"name": "bert_tiny", "batch": 8}}, "were collected with other keys"),
+        ({"search": "annealing"}, "the name 'annealing' cannot act"),
+        ({"search": {"space": "tvm"}}, "the space 'tvm' cannot act"),
+    ],
+)
+def test_a_replay_refuses_what_its_records_cannot_stand_for(tmp_path, keys, message):
+    suite = {"targets": [{"replay": "shipped/second/test"}], "models": "random", "budget": 20} | keys
+    done = tunebench("run", write(tmp_path / "s.yaml", json.dumps(suite)), "--out", tmp_path / "run", status=2)
+    assert message in done.stderr
+
+
+def test_a_replay_takes_a_network_as_its_collection_spelt_it(tmp_path):
+    network = {"name": "llama_tiny", "label": "decode", "phase": "decode"}
+    suite = {"networks": network, "targets": [{"replay": "shipped/dense"}], "models": "random", "budget": 4}
+    tunebench("check", write(tmp_path / "s.yaml", json.dumps(suite)), "--deep")
+
+
 def test_cached_views_cost_each_cell_what_they_cost_the_first(tmp_path, monkeypatch):
     monkeypatch.setenv("TUNEBENCH_CACHE", str(tmp_path / "cache"))
     models = [{"name": "xgboost", "label": label, "warmup": 0, "rounds": 3} for label in "ab"]
