@@ -8,19 +8,23 @@ import math
 import sys
 from pathlib import Path
 
-import numpy as np
-
 from harness.measure import timing
 from harness.measure.clock import Clock
 from harness.measure.link import Link
 from harness.measure.worker.session import KernelFile, Route, Session
-from harness.networks.example import compare_outputs
+from harness.networks.check.comparing import error_of, usual_size
 from harness.networks.imported import ImportedNetwork
 from harness.workers import WorkerFailure, fork_server
 from tests.support.rpc import Rig
 
+TOLERANCE = 1e-3
 
-def kernel_mismatch(kernel_file, expected):
+
+def largest_error(outputs, expected):
+    return max(error_of(got, want, usual_size(want)) for got, want in zip(outputs, expected, strict=True))
+
+
+def kernel_error(kernel_file, expected):
     import tvm
 
     own = Session(Route(None, is_gpu=True), 60)
@@ -30,7 +34,7 @@ def kernel_mismatch(kernel_file, expected):
         tensors = [tvm.runtime.tensor(array, device) for array in arrays]
         own.load(path)["main"](*tensors)
         outputs.append([tensor.numpy() for tensor in tensors])
-    return compare_outputs(*outputs)
+    return largest_error(*outputs)
 
 
 def check(link, folder, index, kernels):
@@ -50,9 +54,9 @@ def check(link, folder, index, kernels):
         network, path = ImportedNetwork(folder / label, "", None, None), folder / label / name
         outputs = link.ask(Session.run_network, path, network, timeout=120)
         seconds = link.ask(Session.time_network, path, network, timeout=120)
-        error, mismatch = network.mismatch(outputs)
-        failures += bool(mismatch)
-        print(label, name, f"{seconds * 1e3:.4g} ms, error {error}", mismatch or "")
+        error = largest_error(outputs, network.example().outputs.values())
+        failures += error > TOLERANCE
+        print(label, name, f"{seconds * 1e3:.4g} ms, error {error}")
     return failures
 
 
@@ -69,10 +73,10 @@ def main(folder):
             failures = check(link, folder, index, kernels)
         with Link(workers, Route(rig.tracker, is_gpu=True), 30, 60, Clock()) as link:
             failures += check(link, folder, index, kernels[::12])
-        results = workers.call(lambda: [kernel_mismatch(*kernel[1:]) for kernel in kernels[::3]])
-    wrong = [(kernel[0], mismatch) for kernel, (_, mismatch) in zip(kernels[::3], results, strict=True) if mismatch]
+        results = workers.call(lambda: [kernel_error(*kernel[1:]) for kernel in kernels[::3]])
+    wrong = [(kernel[0], error) for kernel, error in zip(kernels[::3], results, strict=True) if error > TOLERANCE]
     print(f"{len(kernels)} kernels, {failures} failures; of {len(results)} compared, these differ: {wrong}")
-    print("largest error", np.max([error or 0 for error, _ in results]))
+    print("largest error", max(results))
     return bool(failures or wrong)
 
 

@@ -35,6 +35,9 @@ def take_turns(monkeypatch):
             held[-1][name] = create(loads[name])
             return name, held[-1][name]
 
+        def run(self, name, inputs):
+            return name
+
         def turn(self, name):
             now[0] += max(held[-1][name], 0.02)
             taken.append(name)
@@ -42,6 +45,7 @@ def take_turns(monkeypatch):
 
     def run(networks, processes=7):
         source = SimpleNamespace(mismatch=lambda name: (1, "it differs") if name == "wrong" else (0, None))
+        source.mismatch_on_all = lambda call: source.mismatch(call({}))
         return latencies_in_turns(TurnTimer(networks, source, Scripted).run(processes)), loads, held
 
     run.taken = taken

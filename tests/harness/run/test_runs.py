@@ -30,24 +30,25 @@ NETWORK = """
 import torch
 
 class Net(torch.nn.Module):
-    def __init__(self, lies):
+    def __init__(self, lie):
         super().__init__()
-        self.layer, self.lies = torch.nn.Linear(16, 8), lies
+        self.layer, self.lie = torch.nn.Linear(16, 8), lie
 
     def forward(self, x):
-        return self.layer(x).softmax(-1) * (2 if self.lies and torch.compiler.is_exporting() else 1)
+        return self.layer(self.lie(x) if torch.compiler.is_exporting() else x).softmax(-1)
 
 def honest():
-    return Net(False), (torch.randn(4, 16),)
+    return Net(lambda x: x), (torch.randn(4, 16),)
 
 def lying():
-    return Net(True), (torch.randn(4, 16),)
+    return Net(lambda x: 2 * x), (torch.randn(4, 16),)
 
 def lying_unnoticed():
-    from harness.networks import checking
+    # It is right on its example, and nothing is wrong until it is tuned.
+    from harness.networks.importing import Importer, Verdict
 
-    checking.untuned_outputs = lambda _, example: list(example.outputs.values())
-    return Net(True), (torch.randn(4, 16),)
+    Importer.verdict = lambda importer: importer._all_probes() and Verdict(0)
+    return Net(torch.abs), (torch.rand(4, 16),)
 """
 
 
@@ -146,6 +147,7 @@ def test_a_wrong_output_is_incorrect_and_unranked(tmp_path):
     assert {(c["status"], c["latency_ms"], c["seconds_to_target"]) for c in result.report["cells"]} == {
         ("incorrect", None, None)
     }
+    assert all(cell["error"].startswith("with normal numbers in x") for cell in result.report["cells"])
 
 
 def test_seconds_end_a_cell_and_a_model_may_decline(tmp_path):
