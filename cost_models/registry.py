@@ -57,6 +57,10 @@ class Registry(Generic[Member]):
         self._members: dict[str, type[Member]] = {}
         _registries.append(self)
 
+    def offer(self, name: str, location: str, description: str) -> None:
+        """Adds a built-in member that lies in another package, without importing it."""
+        self._built_in[name] = Entry(self.kind, name, location, description)
+
     def register(self, name: str) -> Callable[[Kind], Kind]:
         """A decorator that makes a class available under `name`."""
         if not isinstance(name, str) or not name.strip():
@@ -79,10 +83,14 @@ class Registry(Generic[Member]):
 
         return decorate
 
-    @cached_property
+    @property
     def installed(self) -> list[Entry]:
         """The built-in members, then those that installed packages declare."""
-        found = list(self._built_in.values())
+        return [*self._built_in.values(), *self._declared]
+
+    @cached_property
+    def _declared(self) -> list[Entry]:
+        found = []
         for point in metadata.entry_points(group=self._group):
             summary = point.dist.metadata.json.get("summary", "") if point.dist else ""
             found.append(Entry(self.kind, canonical(point.name), point.value, str(summary), "entry point"))

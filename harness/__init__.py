@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from harness.api.gate import accept
 from harness.api.offline import TrainResult, evaluate, load_data, train
 from harness.api.runs import Report, RunResult, load_report, run_suite
+from harness.compiler import offer_space
 from harness.errors import InputError, ModelFailure
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ __all__ = [
     "evaluate", "load_data", "load_report", "register_log_format", "register_runtime", "register_search", "run_suite",
     "train",
 ]  # fmt: skip
+offer_space()
 
 
 def __getattr__(name: str) -> Any:

@@ -10,15 +10,16 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from cost_models.programs import postprocessors
 from cost_models.registry import Entry, source_file
-from harness.store.records import digest
+from harness.digests import digest
 
 _OURS = ("cost_models", "harness")
 # Of our own modules, only these can change a result. The others find, check, store and report.
 _COUNTED = (
     *(f"cost_models.{name}." for name in ("bridges", "builtin", "features", "history", "interface", "neural")),
     *(f"cost_models.{name}." for name in ("programs", "spaces", "trees", "views")),
-    *(f"harness.{name}." for name in ("measure", "runtimes", "search", "threads")),
+    *(f"harness.{name}." for name in ("compiler", "measure", "runtimes", "search", "system.threads")),
 )
 _PLUMBING = {"cloudpickle", "filelock", "psutil", "pydantic", "safetensors"}
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
@@ -127,6 +128,10 @@ class _Reader:
 
     def module(self, name: str, wanted: Wanted) -> None:
         top = name.partition(".")[0]
+        if name == postprocessors.__name__:
+            # They are imported by name, which the source does not show.
+            for location in postprocessors.POSTPROCESSORS.values():
+                self.module(location.partition(":")[0], None)
         for spec in _specs(name) if top not in sys.stdlib_module_names else ():
             if spec.origin and self._is_followed(spec.name, path := Path(spec.origin).resolve()):
                 self.file(path, spec.parent or "", wanted if spec.name == name else frozenset())

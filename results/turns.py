@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from harness.analysis.latency import Latency, latencies_in_turns
 from harness.measure.networks import LocalNetworks
 from harness.runtimes.base import Runtime
-from harness.store.records import Turns
-from harness.workers import ForkServer, fork_server
+from harness.store.final_timings import Turns
+from harness.system.workers import ForkServer, fork_server
 
 Libraries = Mapping[str, Callable[[], Runtime]]
 _PROCESSES, _ROUNDS = 7, 6
@@ -17,7 +17,7 @@ def _turns(libraries: Libraries) -> Turns:
     names = list(libraries)
     # The processes of one server share a memory layout, so they would all be lucky or unlucky together.
     with fork_server() as workers, LocalNetworks(workers) as loaded:
-        workers.preload("harness.run.finish.networks")
+        workers.preload("harness.jobs.run.finish.networks")
         for name, create in libraries.items():
             outputs, _ = loaded.load(name, create)
             if mismatch := create().network.mismatch(outputs)[1]:

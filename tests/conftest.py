@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from harness.machine import this_machine
 from harness.suite.targets import TargetSpec
+from harness.system.machine import this_machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.run import duration
-from harness.run.preview import preview
+from harness.jobs.run import duration
+from harness.jobs.run.preview import preview
 from harness.store.reading import read_run
 from harness.suite import load_suite
 from results.accuracy import study as accuracy

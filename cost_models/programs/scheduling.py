@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tvm.s_tir.meta_schedule.postproc import VerifyGPUCode
 from tvm.s_tir.schedule import Trace
 
 from cost_models.programs.context import tune_context
-from cost_models.programs.cpu.postprocessing import postprocess
+from cost_models.programs.postprocessors import POSTPROCESSORS
 from cost_models.programs.task import Device, Sketch, Task
 from cost_models.programs.traces import SAMPLING
 
@@ -63,7 +64,7 @@ class ProgramScheduler:
             Trace.apply_json_to_schedule(trace_json(own, decisions), schedule)
             schedule.enter_postproc()
             if own.form != "tvm":
-                postprocess(schedule, own, self.task.nest, self._lanes)
+                resolve_name(POSTPROCESSORS[own.form])(schedule, own, self.task.nest, self._lanes)
             accepted = all(step.apply(schedule) for step in self._postprocessors)
         except (RuntimeError, ValueError):
             return None

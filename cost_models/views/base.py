@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from cost_models.programs.rows import Rows
-from cost_models.programs.task import Task
 
 if TYPE_CHECKING:
     from cost_models.programs.batch import Programs
+    from cost_models.programs.task import Task
 
 
 class View(ABC):
@@ -22,7 +22,7 @@ class View(ABC):
     """Whether it schedules every program in TVM, which takes thousands of times longer than array operations."""
 
     @classmethod
-    def skip_reason(cls, task: Task) -> str | None:
+    def skip_reason(cls, task: "Task") -> str | None:
         """Why the programs of this task do not have the view. By default it needs the task's computation."""
         return None if task.definition else f"{task.origin} logs lack the computation"
 

@@ -16,9 +16,11 @@ from harness.analysis.cells import (
 from harness.analysis.curves import Unit
 from harness.analysis.latency import NoiseFloor, noise_floor
 from harness.analysis.survival import Times, horizon, times_to_target
+from harness.digests import digest
+from harness.store.final_timings import Finish
+from harness.store.manifest import Group, Manifest
 from harness.store.reading import StoredRun
-from harness.store.records import Finish, Group, Manifest, digest
-from harness.suite.schema import LatencyTarget
+from harness.suite import LatencyTarget
 
 
 def condition_facts(manifest: Manifest, group: Group) -> dict[str, dict[str, Any]]:

@@ -12,10 +12,11 @@ import numpy as np
 from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
 from harness.analysis.latency import Latency, NoiseFloor, final_latencies
 from harness.store.folder import RunFolder
+from harness.store.manifest import Cell, Group, kernels_of
+from harness.store.outcomes import Outcome
 from harness.store.reading import StoredCell, StoredGroup, StoredRun
-from harness.store.records import Cell, Group, Outcome, kernels_of
 from harness.store.trials import read_records
-from harness.suite.schema import Budget, LatencyTarget
+from harness.suite import Budget, LatencyTarget
 
 FAILURES = ("failed", "timeout", "incorrect")
 NO_VALID_TRIAL = "no valid trial"

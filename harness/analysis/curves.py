@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from harness.store.records import Leaders
+from harness.store.final_timings import Leaders
 from harness.store.trials import Trials
 
 Unit = Literal["seconds", "trials"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from harness.store.records import COPY, Finish, Turns
+from harness.store.final_timings import COPY, Finish, Turns
 
 TIGHT_ERROR = 0.02
 """The final timings go on until no tuned network's error is above this, or they have had twice the processes."""

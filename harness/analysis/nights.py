@@ -11,8 +11,10 @@ import numpy as np
 from harness.analysis.boards import condition_facts, latency_basis
 from harness.analysis.cells import NO_VALID_TRIAL, CellResult, by_model, group_results, resolve_target
 from harness.analysis.survival import horizon, times_to_target
+from harness.digests import digest
+from harness.store.acceptances import Acceptance
+from harness.store.manifest import Manifest
 from harness.store.reading import StoredGroup, StoredRun
-from harness.store.records import Acceptance, Manifest, digest
 
 THRESHOLD = math.log(1.1)
 """A smaller change between two nights does not count, however certain it is."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.analysis.boards import Board, NetworkResults
 from harness.datasets.origins import search_log_label
-from harness.machine import BUSY_LOAD
+from harness.system.machine import BUSY_LOAD
 
 WIDE_ERROR = 0.03
 """Final timings are too noisy if their usual error, or a library's distance from its own copy, is above this."""

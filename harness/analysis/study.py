@@ -9,7 +9,7 @@ from harness.analysis.notes import study_notes
 from harness.analysis.ranking import Place, rank_models
 from harness.errors import InputError, suggest
 from harness.store.reading import StoredRun
-from harness.suite.schema import LatencyTarget, match_label
+from harness.suite import LatencyTarget, match_label
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from scipy import stats
 from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.curves import Curve
 from harness.analysis.inference import SEEDS_FOR_INTERVAL
-from harness.store.records import WholeSpace
+from harness.store.manifest import WholeSpace
 
 _WINDOW = (0.5, 0.96)
 _POINTS = 1000

@@ -12,9 +12,10 @@ def accept(run: PathName, reason: str, model: str | None = None) -> dict[str, An
 
     No stored result changes. Returns the record that was added to the run's folder.
     """
+    from harness.store.acceptances import Acceptance
     from harness.store.folder import RunFolder
-    from harness.store.records import Acceptance, now
-    from harness.suite.schema import match_label
+    from harness.store.stamps import now
+    from harness.suite import match_label
 
     folder = RunFolder(Path(run).expanduser())
     manifest = folder.manifest()

@@ -40,7 +40,7 @@ def load_data(name_or_path: PathNames) -> "list[tuple[Programs, np.ndarray]]":
     from cost_models.programs.batch import Executor
     from harness.datasets.reading import read_data
     from harness.measure.clock import Clock
-    from harness.models.view_cache import CachingExecutor
+    from harness.scoring.view_cache import CachingExecutor
 
     executor = CachingExecutor(Executor(), Clock())
     return [(own.programs(executor), own.seconds) for own in read_data(options.paths(name_or_path, "--data"))]
@@ -63,8 +63,8 @@ def train(
 ) -> TrainResult:
     """Train a model on data sets, as `tunebench train` does. `from_` is its option `--from`."""
     from harness.datasets.splits import Split
-    from harness.offline import training
-    from harness.offline.selection import Selection
+    from harness.jobs.offline import training
+    from harness.jobs.offline.selection import Selection
 
     if prune_by not in _PRUNING_RULES:
         raise InputError(f"--prune-by: unknown rule {prune_by!r}; {suggest(prune_by, _PRUNING_RULES)}")
@@ -98,7 +98,7 @@ def evaluate(
 ) -> "Evaluation":
     """Score models on data sets, as `tunebench evaluate` does. The result has the keys of its JSON, and `table`."""
     from harness.datasets.splits import Split
-    from harness.offline import evaluating
+    from harness.jobs.offline import evaluating
 
     if not (names := options.names(models)):
         raise InputError("--models names no model; `tunebench models` lists them")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from harness.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.suite.schema import LatencyTarget
+    from harness.suite import LatencyTarget
 
 PathName = str | os.PathLike[str]
 PathNames = PathName | Iterable[PathName]
@@ -86,7 +86,7 @@ def training_seeds(given: int | str | Iterable[int] | None, first: int) -> list[
 def latency_target(given: str | float) -> "LatencyTarget":
     from pydantic import ValidationError
 
-    from harness.suite.schema import LatencyTarget
+    from harness.suite import LatencyTarget
 
     try:
         return LatencyTarget.model_validate(given)

@@ -61,8 +61,8 @@ def run_and_show(
     import json
 
     from harness.analysis.cells import FAILURES
-    from harness.run.deadline import seconds_until
-    from harness.run.execute import execute
+    from harness.jobs.run.deadline import seconds_until
+    from harness.jobs.run.execute import execute
     from harness.store.atomic import write_atomically
     from harness.store.folder import RunFolder
     from harness.suite import load_suite

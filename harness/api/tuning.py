@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness import export
 from harness.analysis.cells import group_results
 from harness.errors import InputError, complain
-from harness.run.execute import execute
+from harness.jobs.export import exporting as export
+from harness.jobs.run.execute import execute
 from harness.store.exports import TUNING_RUN, require_room
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run

@@ -29,11 +29,11 @@ Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the split and the tr
 
 
 @contextmanager
-def interruptible(consolation: str) -> Iterator[None]:
+def interruptible(resume_hint: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        complain(f"Interrupted. {consolation}")
+        complain(f"Interrupted. {resume_hint}")
         raise typer.Exit(Exit.INTERRUPTED) from None
 
 
@@ -41,7 +41,7 @@ def collect(
     suite: SuiteName, out: Annotated[Path, typer.Option(metavar="DATA", help="The data set's folder.")]
 ) -> None:
     """Measure programs for a suite's tasks into a data set, or carry on with it."""
-    from harness.collect import collecting
+    from harness.jobs.collect import collecting
 
     with interruptible("What was measured is kept, and the same command carries on."):
         totals = collecting.collect(suite, out.expanduser())

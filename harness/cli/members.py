@@ -40,7 +40,7 @@ def models(context: typer.Context, as_json: AsJson = False) -> None:
 def plugins(context: typer.Context, as_json: AsJson = False) -> None:
     """List the installed models, views, spaces, searches, runtimes and log formats, or check one."""
     if not context.invoked_subcommand:
-        from harness.contracts import KINDS
+        from harness.jobs.members.contracts import KINDS
 
         entries = [entry for registry, _ in KINDS.values() for entry in registry.installed]
         rows = [{key: getattr(own, key) for key in ("kind", "name", "description", "origin")} for own in entries]
@@ -54,7 +54,7 @@ def check(
     plugin: Plugins = None,
 ) -> None:
     """Test that something keeps the contract of its kind."""
-    from harness.contracts import check_member
+    from harness.jobs.members.contracts import check_member
 
     results = check_member(kind, name, plugin or [])
     for title, failure in results.items():

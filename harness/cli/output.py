@@ -23,9 +23,9 @@ class Exit(IntEnum):
 
 
 def results_console() -> "Console":
-    from harness.progress import PatientConsole
+    from harness.system.progress import PipeSafeConsole
 
-    return PatientConsole(
+    return PipeSafeConsole(
         width=None if sys.stdout.isatty() else _PIPED_WIDTH, markup=False, emoji=False, highlight=False
     )
 

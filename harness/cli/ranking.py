@@ -29,7 +29,7 @@ def rank(
     as_json: AsJson = False,
 ) -> None:
     """Place a model among the built-in ones, by the trials that it needs on recorded timings."""
-    from harness.rank import ranking
+    from harness.jobs.rank import ranking
     from harness.report.standings import standings_chart, standings_table
     from harness.report.tables import print_table
 

@@ -55,7 +55,7 @@ def export(
     seed: Annotated[int | None, typer.Option(metavar="N")] = None,
 ) -> None:
     """Write the fastest matching cell's network as a library, and its records as a MetaSchedule database."""
-    from harness import export as exporting
+    from harness.jobs.export import exporting
 
     wanted = exporting.Wanted(network, target, model, seed)
     card = exporting.export(folder.expanduser(), out.expanduser(), wanted, complain)
@@ -68,8 +68,8 @@ def check(
     deep: Annotated[bool, typer.Option("--deep", help="Also import the networks and try the targets.")] = False,
 ) -> None:
     """Validate a suite, and print its plan and about how long it will take."""
-    from harness.progress import spell
-    from harness.run.preview import preview
+    from harness.jobs.run.preview import preview
+    from harness.system.progress import format_duration
 
     found = preview(suite, deep, complain)
     plan = found.suite
@@ -97,4 +97,4 @@ def check(
     print(f"  search     {plan.search}")
     print(f"  reach      {plan.latency_target}")
     print(f"  baselines  {', '.join(plan.baselines) or 'none'}")
-    print(*found.power, f"Estimated duration: about {spell(found.seconds)} on this machine", sep="\n")
+    print(*found.power, f"Estimated duration: about {format_duration(found.seconds)} on this machine", sep="\n")

@@ -63,8 +63,8 @@ def profile(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Time each kernel of the fastest matching cell inside its network, and alone."""
-    from harness import export
-    from harness import profile as profiling
+    from harness.jobs.export import exporting as export
+    from harness.jobs.export import profiling
     from harness.report.data import to_json
     from harness.report.profiles import profile_table
     from harness.report.tables import print_table

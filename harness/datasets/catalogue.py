@@ -6,10 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from cost_models import Device, Task
-from harness.machine import Machine
+from harness.digests import digest
 from harness.store.folder import read_record, write_record
-from harness.store.records import Versioned, digest
-from harness.suite.schema import NetworkSpec
+from harness.store.stamps import Versioned
+from harness.suite import NetworkSpec
+from harness.system.machine import Machine
 
 DATA_FORMAT = 1
 FILE = "catalogue.json.gz"

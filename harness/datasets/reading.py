@@ -25,12 +25,12 @@ from harness.datasets.shards import (
     settled,
     shard_versions,
 )
+from harness.digests import digest
 from harness.errors import InputError, complain
 from harness.store.atomic import recover
-from harness.store.records import digest
 from harness.store.vectors import vectors_and_seconds
+from harness.suite import NetworkSpec
 from harness.suite.load import BUNDLED
-from harness.suite.schema import NetworkSpec
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from harness.datasets.catalogue import DATA_FORMAT, Catalogue
 from harness.errors import InputError
-from harness.machine import versions
 from harness.store.atomic import write_atomically
+from harness.system.machine import versions
 
 RANDOM = "random"
 REPEAT = "repeat"

@@ -16,8 +16,8 @@ from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.interface import Batch, Measurement
 from harness.measure.worker.compiling import Builder
-from harness.suite.schema import Timeouts
-from harness.workers import ObjectWorker, Pool, WorkerFailure, WorkerKilled
+from harness.suite import Timeouts
+from harness.system.workers import ObjectWorker, Pool, WorkerFailure, WorkerKilled
 
 REFERENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.store.records import PHASES
+from harness.store.outcomes import PHASES
 
 _SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")
 _HAS_STATISTICS = _SCHEDULER_STATISTICS.exists()

@@ -8,7 +8,7 @@ from typing import Self, TypeVar, TypeVarTuple
 from harness.errors import InputError
 from harness.measure.clock import WAITING, Clock
 from harness.measure.worker.session import Route, Session
-from harness.workers import ForkServer, ObjectWorker, WorkerFailure
+from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure
 
 _RETRY_SECONDS = 0.5
 # A device that is back within this time was never away: only its session ended.

@@ -7,8 +7,8 @@ from cost_models import Device
 from harness.measure.building import REFERENCE_SECONDS, BuildingMeasurer, Job
 from harness.measure.clock import Clock
 from harness.measure.worker.kernels import KernelTimer
-from harness.suite.schema import Timeouts
-from harness.workers import ForkServer, ObjectWorker, Pool, WorkerCrash, WorkerFailure
+from harness.suite import Timeouts
+from harness.system.workers import ForkServer, ObjectWorker, Pool, WorkerCrash, WorkerFailure
 
 # Long enough for a worker's idle threads to stop spinning.
 _HANDOVER_SECONDS = 0.003

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.compiler.signatures import Arrays
 from harness.measure.link import Link
 from harness.measure.worker.networks import LoadedNetwork
 from harness.measure.worker.session import Session
-from harness.networks.example import Arrays
 from harness.networks.imported import ImportedNetwork
 from harness.runtimes.base import Runtime
 from harness.runtimes.tvm_library import TvmLibrary
-from harness.workers import ForkServer, ObjectWorker
+from harness.system.workers import ForkServer, ObjectWorker
 
 _LOADING_SECONDS = 3600
 _DEVICE_SECONDS = 300

@@ -14,9 +14,9 @@ from harness.measure.link import Link
 from harness.measure.local import LocalMeasurer
 from harness.measure.worker.compiling import Builder, write_probe, write_reference
 from harness.measure.worker.session import KernelFile, Route, Session
-from harness.suite.schema import Timeouts
+from harness.suite import Timeouts
 from harness.suite.targets import RpcSpec
-from harness.workers import ForkServer, ObjectWorker, Pool, WorkerFailure
+from harness.system.workers import ForkServer, ObjectWorker, Pool, WorkerFailure
 
 # A hung kernel holds the device until its session expires, and each new session costs about a second.
 _LEASE_SECONDS = 60

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from cost_models import Programs
+from harness.digests import digest
 from harness.measure.clock import Clock
 from harness.measure.interface import Batch, Measurement
-from harness.store.records import digest
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar, TypeVarTuple
 
 from harness.errors import InputError
-from harness.workers import ForkServer, Worker, WorkerCrash, WorkerFailure, WorkerKilled, WorkerTimeout
+from harness.system.workers import ForkServer, Worker, WorkerCrash, WorkerFailure, WorkerKilled, WorkerTimeout
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")

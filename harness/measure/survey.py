@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from cost_models import Device
 from harness.errors import InputError
-from harness.machine import Machine, this_machine, versions
 from harness.measure.tracker import look_up
 from harness.suite.targets import TargetSpec
-from harness.topology import Topology, this_topology
-from harness.workers import ForkServer
+from harness.system.machine import Machine, this_machine, versions
+from harness.system.topology import Topology, this_topology
+from harness.system.workers import ForkServer
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def survey(target: TargetSpec, patience: float, workers: ForkServer) -> Site:
 
 
 def _toolkit_problem() -> str | None:
-    from harness.cuda import toolkit_problem
+    from harness.system.cuda import toolkit_problem
 
     return toolkit_problem()
 

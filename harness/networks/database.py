@@ -8,7 +8,7 @@ from tvm.s_tir import meta_schedule as ms
 
 from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.task import Device, Task
-from harness.store.records import Trial
+from harness.store.outcomes import Trial
 
 _FAILURE_SECONDS = 1e10
 

@@ -9,25 +9,12 @@ from typing import Any, Self
 import ml_dtypes
 import numpy as np
 
+from harness.compiler.signatures import Arrays, IndexRange
 from harness.errors import InputError
 
-Arrays = dict[str, np.ndarray]
-TYPES = (
-    *("float16", "bfloat16", "float32", "float64", "bool"),
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-)
-"""Those that a network may take and give."""
 _SIGNATURE = "signature.json"
 _PROBES = "probes"
 _EXAMPLE = "the example"
-
-
-@dataclass(frozen=True)
-class IndexRange:
-    """What an input may hold, both ends included. Each end has the input's shape, or broadcasts to it."""
-
-    low: np.ndarray
-    high: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ import numpy as np
 from filelock import FileLock
 
 from cost_models import Task
+from harness.compiler.signatures import Arrays
+from harness.digests import digest
 from harness.networks.check.judging import Judge, Verdict
-from harness.networks.example import Arrays, Example, Probe, read_probes, read_side, read_signature
-from harness.store.records import Recipe, digest
-from harness.suite import SuiteFile
-from harness.suite.schema import NetworkSpec
+from harness.networks.example import Example, Probe, read_probes, read_side, read_signature
+from harness.store.manifest import Recipe
+from harness.suite import NetworkSpec, SuiteFile
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,20 @@ import tvm
 
 from cost_models.programs.sketching import module_key
 from cost_models.programs.task import Device, Task
+from harness.compiler import GRAPH_PIPELINE, graph, pipeline
+from harness.compiler.frontends.refusals import data_dependent
+from harness.compiler.frontends.values import is_tensor, operator_name, shape_of
+from harness.compiler.passes import indices
+from harness.compiler.signatures import Arrays, IndexRange
 from harness.errors import InputError, summary
-from harness.networks import graph, pipeline
-from harness.networks.check.culprit import first_differing_operator
 from harness.networks.check.judging import Judge, Verdict
 from harness.networks.check.untuned import untuned_outputs
-from harness.networks.example import Arrays, IndexRange, Probe, save_probes
-from harness.networks.frontends.refusals import data_dependent
-from harness.networks.frontends.values import is_tensor, operator_name, shape_of
+from harness.networks.culprit import first_differing_operator
+from harness.networks.example import Probe, save_probes
 from harness.networks.imported import ImportedNetwork, kept_sensitivity
-from harness.networks.passes import indices
 from harness.networks.sources.opening import open_source
-from harness.store.records import Recipe
-from harness.suite import SuiteFile
-from harness.suite.schema import NetworkSpec
+from harness.store.manifest import Recipe
+from harness.suite import NetworkSpec, SuiteFile
 
 
 def _require_fixed_shapes(module: tvm.IRModule) -> None:
@@ -46,7 +46,7 @@ class Importer:
         self._ranges: dict[str, IndexRange] = {}
         self._probes: list[Probe] = []
         self._module: tvm.IRModule = None
-        self._recipe = Recipe()
+        self._recipe = Recipe(pipeline=GRAPH_PIPELINE)
         self._error: float | None = None
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -139,5 +139,5 @@ def import_network(
 ) -> tuple[ImportedNetwork, list[list[Task]]]:
     """In this process, by the usual recipe, and unchecked."""
     importer = Importer(spec, suite, folder)
-    importer.fuse(Recipe())
+    importer.fuse(Recipe(pipeline=GRAPH_PIPELINE))
     return importer.save(), importer.tasks(devices)

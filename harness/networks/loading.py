@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cost_models import Device, Task
+from harness.compiler import GRAPH_PIPELINE
 from harness.errors import InputError
 from harness.networks.check.judging import Verdict
 from harness.networks.imported import ImportedNetwork
-from harness.store.records import Recipe
-from harness.suite import SuiteFile
+from harness.store.manifest import Recipe
+from harness.suite import NetworkSpec, SuiteFile
 from harness.suite.networks import BUILT_IN
-from harness.suite.schema import NetworkSpec
-from harness.workers import ForkServer, ObjectWorker, WorkerFailure
+from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure
 
 if TYPE_CHECKING:
     from harness.networks.importing import Importer
 
 _STEP_SECONDS = 3600
-_TORCH_FRONTEND = "harness.networks.frontends.from_torch"
+_TORCH_FRONTEND = "harness.compiler.frontends.from_torch"
 _OTHER_FORM = "It may work in another form (onnx, pt2 or python)"
 # All other passes of the first version are TVM's own.
 _TVM_ALONE = Recipe(pipeline=1, frontend="tvm", is_guarded=True).without(
@@ -33,7 +33,7 @@ _TVM_ALONE = Recipe(pipeline=1, frontend="tvm", is_guarded=True).without(
 def preload_sources(specs: Iterable[NetworkSpec], workers: ForkServer) -> None:
     for spec in specs:
         modules = (
-            ["harness.networks.frontends.from_onnx"] if spec.onnx else ["torch._dynamo", "networkx", _TORCH_FRONTEND]
+            ["harness.compiler.frontends.from_onnx"] if spec.onnx else ["torch._dynamo", "networkx", _TORCH_FRONTEND]
         )
         modules += ["harness.networks.sources.builtin"] * (not spec.source and spec.name in BUILT_IN)
         workers.preload("harness.networks.importing", *modules, *["harness.networks.sources.hub"] * bool(spec.hf))
@@ -98,13 +98,17 @@ class _Import:
         if self._spec.passes == "tvm":
             return self.settle_passes(_TVM_ALONE)
         try:
-            self.settle_passes(Recipe())
+            self.settle_passes(Recipe(pipeline=GRAPH_PIPELINE))
         except InputError as refusal:
             if not self.ask(lambda importer: importer.has_branches()):
                 raise
             try:
                 # TVM's frontend by itself takes branches, which ours does not.
-                self.settle_passes(Recipe(frontend="tvm").without(["conversion"], str(refusal).partition(". ")[0]))
+                self.settle_passes(
+                    Recipe(pipeline=GRAPH_PIPELINE, frontend="tvm").without(
+                        ["conversion"], str(refusal).partition(". ")[0]
+                    )
+                )
             except InputError:
                 raise refusal from None
 
@@ -120,7 +124,7 @@ class _Import:
 def _importing(source: SuiteFile, index: int, workers: ForkServer, revision: str | None) -> Iterator[_Import]:
     spec = source.suite.networks[index].model_copy(update={"revision": revision})
     preload_sources([spec], workers)
-    with source.blaming(("networks", index)):
+    with source.errors_at(("networks", index)):
         try:
             importing = _Import(spec, source, workers)
             try:

@@ -13,8 +13,8 @@ from harness.report.leaderboard import ratio_text
 from harness.report.profiles import profile_tables
 from harness.report.tables import NONE, Table, decimals_for, figure
 from harness.runtimes import runtime_title
+from harness.store.manifest import Cell, Group, Manifest
 from harness.store.reading import StoredRun
-from harness.store.records import Cell, Group, Manifest
 
 _TASKS_SHOWN = 12
 

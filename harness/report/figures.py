@@ -30,8 +30,8 @@ from harness.report.style import (
     styled,
 )
 from harness.report.tables import figure
-from harness.store.records import PHASES
-from harness.suite.schema import match_label
+from harness.store.outcomes import PHASES
+from harness.suite import match_label
 
 _GRID_POINTS = 120
 # In per cent. Less is below the timings' noise, and the first estimates can be far more.

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.analysis.boards import NetworkResults
 from harness.report.tables import NONE, Table
 from harness.store.folder import DamagedRecord, RunFolder
-from harness.store.records import Profile
+from harness.store.profiles import Profile
 
 
 def profile_table(found: Profile) -> Table:

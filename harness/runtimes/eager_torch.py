@@ -16,7 +16,7 @@ class EagerTorch(Runtime):
     def load(self) -> Callable[[], Any]:
         import torch
 
-        from harness.networks.sources.tensors import to_tensor
+        from harness.compiler.frontends.tensors import to_tensor
 
         torch.set_num_threads(self.threads)
         module, inputs = self.network.torch_module(), [to_tensor(array) for array in self.network.inputs()]
@@ -31,6 +31,6 @@ class EagerTorch(Runtime):
         import torch
         from torch.utils._pytree import tree_leaves
 
-        from harness.networks.sources.tensors import to_array
+        from harness.compiler.frontends.tensors import to_array
 
         return [to_array(leaf) for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]

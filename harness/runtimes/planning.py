@@ -28,7 +28,7 @@ class Baseline:
 def find_baselines(source: SuiteFile, plugins: Sequence[Entry]) -> dict[str, Entry]:
     entries = {}
     for index, name in enumerate(source.suite.baselines):
-        with source.blaming(("baselines", index)):
+        with source.errors_at(("baselines", index)):
             entries[name] = RUNTIMES.find(name, plugins)
     return entries
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from cost_models import Task
-from harness.networks.example import Arrays
+from harness.compiler.signatures import Arrays
 from harness.runtimes.base import Deployment, Runtime
-from harness.store.records import Trial
+from harness.store.outcomes import Trial
 
 
 class TvmLibrary(Runtime):
@@ -25,12 +25,12 @@ class TvmLibrary(Runtime):
         self.path = folder / ("network.tar" if deployment.rpc and not self._linker else "network.so")
 
     def scheduled(self, module: Any) -> Any:
-        from harness.networks import graph
+        from harness.compiler import graph
 
         return graph.apply_programs(module, self._choices, self.deployment.device)
 
     def prepare(self) -> None:
-        from harness.networks import graph
+        from harness.compiler import graph
 
         module = self.scheduled(graph.read_module(self.network.module))
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ class TvmLibrary(Runtime):
     def _main(self) -> Callable[..., Any]:
         import tvm
 
-        from harness.threads import use_threads
+        from harness.system.threads import use_threads
 
         use_threads(self.threads)
         return tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), tvm.cpu())["main"]

@@ -12,7 +12,7 @@ from cost_models import Programs
 from cost_models.programs.task import Task
 from cost_models.settings import NoSettings
 from cost_models.spaces.space import Space
-from harness.suite.schema import SearchSpec
+from harness.suite import SearchSpec
 
 Score = Callable[[np.ndarray], np.ndarray]
 """From vectors to scores. A vector is a row: the sketch's number, then the decisions."""

@@ -8,9 +8,9 @@ import numpy as np
 from cost_models import Context, CostModel, Device, Programs, Space
 from cost_models.programs.traces import SketchIndex
 from harness.errors import SettingError
-from harness.machine import this_machine
 from harness.search.base import RESERVE, Effort, Now, Score, Search
-from harness.suite.schema import SearchSpec
+from harness.suite import SearchSpec
+from harness.system.machine import this_machine
 
 # TVM scores a first population and four generations.
 _GENERATIONS = 5

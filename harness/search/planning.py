@@ -11,13 +11,12 @@ from cost_models.settings import checked_settings
 from cost_models.spaces import SPACES
 from cost_models.views import VIEWS
 from harness.errors import InputError, SettingError
-from harness.plugins import call_safely, views_read
+from harness.plugin_loading import call_safely, views_read
 from harness.search import SEARCHES
 from harness.search.base import Now, Search
 from harness.sources import Source, joined, member_source
-from harness.suite import SuiteFile
-from harness.suite.schema import ModelSpec, SearchSpec
-from harness.workers import ForkServer
+from harness.suite import ModelSpec, SearchSpec, SuiteFile
+from harness.system.workers import ForkServer
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class PlannedSearch:
 
     def require_fit(self, tasks: Sequence[Task], source: SuiteFile, workers: ForkServer) -> None:
         """Every cell has the same search, so one that does not apply leaves nothing to run."""
-        with source.blaming(("search",)):
+        with source.errors_at(("search",)):
             call_safely([self.search, self.space], workers, _require_fit, self, tasks)
 
 
@@ -70,12 +69,12 @@ def _check_effort(planned: PlannedSearch, model: ModelSpec) -> None:
 
 def plan_search(source: SuiteFile, plugins: Sequence[Entry], workers: ForkServer) -> PlannedSearch:
     spec = source.suite.search
-    with source.blaming(("search", "name")):
+    with source.errors_at(("search", "name")):
         search = SEARCHES.find(spec.name, plugins)
     spaces = [entry for entry in SPACES.entries(plugins) if entry.name == spec.space or search.origin != "built-in"]
-    with source.blaming(("search",)):
+    with source.errors_at(("search",)):
         planned = call_safely([search, *spaces], workers, _inspect, spec, search, plugins)
     for model in {own.effort: own for own in reversed(source.suite.models) if own.effort}.values():
-        with source.blaming(source.model_place(model.label)):
+        with source.errors_at(source.model_place(model.label)):
             call_safely([search], workers, _check_effort, planned, model)
     return planned

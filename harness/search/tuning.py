@@ -13,9 +13,10 @@ from harness.measure.clock import Clock
 from harness.measure.interface import Batch, Measurer, ParallelMeasurer
 from harness.search.base import Proposal, Search
 from harness.search.scheduler import TaskScheduler
-from harness.store.records import Trial, kernels_of
+from harness.store.manifest import kernels_of
+from harness.store.outcomes import Trial
 from harness.store.vectors import vectors_and_seconds
-from harness.suite.schema import Budget, SearchSpec
+from harness.suite import Budget, SearchSpec
 
 
 class SearchModel(Protocol):

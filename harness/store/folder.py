@@ -16,8 +16,13 @@ from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from harness.errors import InputError
+from harness.store.acceptances import Acceptance
 from harness.store.atomic import write_atomically
-from harness.store.records import Acceptance, Finish, Manifest, Outcome, Profile, TaskFile, Trial, Versioned, now
+from harness.store.final_timings import Finish
+from harness.store.manifest import Manifest, TaskFile
+from harness.store.outcomes import Outcome, Trial
+from harness.store.profiles import Profile
+from harness.store.stamps import Versioned, now
 
 Record = TypeVar("Record", bound=Versioned)
 STAGING = ".staging-"

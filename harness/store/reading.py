@@ -4,8 +4,11 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.store.acceptances import Acceptance
+from harness.store.final_timings import Finish
 from harness.store.folder import DamagedRecord, RunFolder, read_record
-from harness.store.records import Acceptance, Cell, Finish, Group, Manifest, Outcome
+from harness.store.manifest import Cell, Group, Manifest
+from harness.store.outcomes import Outcome
 from harness.store.trials import Trials, read_trials
 
 

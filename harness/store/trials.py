@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from cost_models.programs.task import Task
-from harness.store.records import Leaders, TaskSummary, Trial, kernels_of
+from harness.store.final_timings import Leaders
+from harness.store.manifest import TaskSummary, kernels_of
+from harness.store.outcomes import Trial
 
 _SCHEMA = pa.schema(
     [

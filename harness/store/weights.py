@@ -11,10 +11,11 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from cost_models.weight_files import CARD
+from harness.digests import digest
 from harness.errors import InputError
 from harness.store.atomic import recover, replacing_folder
 from harness.store.folder import read_record, write_record
-from harness.store.records import Versioned, digest
+from harness.store.stamps import Versioned
 
 CARD_FORMAT = 2
 _MARK = "<u8"

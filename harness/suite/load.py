@@ -40,7 +40,7 @@ class SuiteFile:
         return "models", index if model.position is None else model.position
 
     @contextmanager
-    def blaming(self, place: Place, *also: type[Exception]) -> Iterator[None]:
+    def errors_at(self, place: Place, *also: type[Exception]) -> Iterator[None]:
         """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
         blamed: tuple[type[Exception], ...] = (InputError, *also)
         try:

@@ -19,7 +19,7 @@ from cost_models.weights.rebuild import CPU_MODELS, shipped_arguments, train_sid
 from harness.analysis.accuracy import METRICS, Scored
 from harness.datasets.reading import TaskRecords, read_data
 from harness.measure.clock import Clock
-from harness.models.view_cache import CachingExecutor
+from harness.scoring.view_cache import CachingExecutor
 from results.markdown import markdown, with_interval
 
 SCORES = Path(__file__).with_name("scores.csv")

@@ -16,17 +16,17 @@ from cost_models.resolve import Resolver
 from cost_models.views import VIEWS
 from harness.datasets.reading import TaskRecords, data_digest
 from harness.errors import complain
-from harness.machine import this_machine
+from harness.jobs.rank.ranking import ranked
+from harness.jobs.rank.replaying import Protocol, read_tables, replay_tables
+from harness.jobs.rank.stored import FILE, Identity, Leaderboard, Searches
+from harness.jobs.rank.table_views import FOLDER, is_shipped, ship_view
 from harness.measure.clock import Clock
-from harness.models.executor import PoolExecutor, preload_scheduling
-from harness.models.inspection import InspectedModel, inspect_model
-from harness.models.view_cache import CachingExecutor
-from harness.rank.ranking import ranked
-from harness.rank.replaying import Protocol, read_tables, replay_tables
-from harness.rank.stored import FILE, Identity, Leaderboard, Searches
-from harness.rank.table_views import FOLDER, is_shipped, ship_view
 from harness.report.standings import Ranked, standings_chart
-from harness.workers import ForkServer, Pool, Worker, fork_server
+from harness.scoring.executor import PoolExecutor, preload_scheduling
+from harness.scoring.inspection import InspectedModel, inspect_model
+from harness.scoring.view_cache import CachingExecutor
+from harness.system.machine import this_machine
+from harness.system.workers import ForkServer, Pool, Worker, fork_server
 from results.markdown import markdown, with_interval
 
 PICTURE = Path(__file__).parents[2] / "docs/figures/rank.svg"

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.datasets.reading import TaskRecords, read_folder
 from harness.datasets.shards import RANDOM, settled
-from harness.rank.replaying import read_tables
+from harness.jobs.rank.replaying import read_tables
 from harness.suite.load import BUNDLED
 from results.markdown import markdown
 

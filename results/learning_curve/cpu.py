@@ -22,7 +22,7 @@ from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
 from harness.datasets.thinning import random_share
 from harness.measure.clock import Clock
-from harness.models.view_cache import CachingExecutor
+from harness.scoring.view_cache import CachingExecutor
 from results.markdown import markdown
 
 SCORES = Path(__file__).with_name("cpu.csv")

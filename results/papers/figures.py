@@ -12,10 +12,10 @@ from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import Comparison, against, ratio_of_logs
 from harness.analysis.study import Study, make_study
 from harness.analysis.verdicts import Costs, Measure, costs
-from harness.export import best_programs
+from harness.jobs.export.exporting import best_programs
+from harness.store.outcomes import Trial
 from harness.store.reading import StoredGroup, StoredRun, read_run
-from harness.store.records import Trial
-from harness.suite.schema import LatencyTarget
+from harness.suite import LatencyTarget
 
 FOLDER = Path(__file__).parent
 LIVE = "../nightly"

@@ -12,7 +12,7 @@ from harness.analysis.curves import Unit
 from harness.analysis.latency import ratio_interval
 from harness.analysis.verdicts import costs
 from harness.report.evaluation import read_evaluation
-from harness.suite.schema import LatencyTarget
+from harness.suite import LatencyTarget
 from results.markdown import Rows, markdown, with_interval
 from results.papers.claims import claims
 from results.papers.figures import (

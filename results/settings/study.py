@@ -21,9 +21,9 @@ from harness.analysis import accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
+from harness.jobs.offline.selection import Selection
 from harness.measure.clock import Clock
-from harness.models.view_cache import CachingExecutor
-from harness.offline.selection import Selection
+from harness.scoring.view_cache import CachingExecutor
 
 SCORES = Path(__file__).with_name("scores.csv")
 # Slowest first. Each model's published settings are named too, so that a new default does not hide them.

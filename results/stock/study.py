@@ -16,13 +16,13 @@ import numpy as np
 
 from cost_models import Task
 from harness.analysis.cells import CellResult, cell_results
-from harness.export import best_programs, import_again
-from harness.machine import this_machine
+from harness.jobs.export.exporting import best_programs, import_again
 from harness.runtimes.base import Deployment, Runtime
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredRun, read_run
-from harness.workers import fork_server
+from harness.system.machine import this_machine
+from harness.system.workers import fork_server
 from results.markdown import Rows, markdown
 from results.papers.figures import FOLDER
 from results.stock.tuner import COST
@@ -43,7 +43,7 @@ class StockLibrary(TvmLibrary):
         import tvm
         from tvm.s_tir import meta_schedule as ms
 
-        from harness.networks import graph
+        from harness.compiler import graph
 
         database = ms.database.JSONDatabase(work_dir=str(self._work), allow_missing=False)
 

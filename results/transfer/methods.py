@@ -16,7 +16,7 @@ from harness.analysis import accuracy
 from harness.datasets.reading import TaskRecords, read_data
 from harness.datasets.splits import by_task
 from harness.datasets.thinning import random_share
-from harness.offline.selection import Selection
+from harness.jobs.offline.selection import Selection
 
 DIRECTIONS = (("k80", "v100"), ("v100", "mi50"))
 SEEDS = (0, 1, 2)

@@ -11,17 +11,17 @@ import pytest
 from harness import run_suite
 from harness.analysis.latency import noise_floor
 from harness.analysis.notes import WIDE_ERROR
-from harness.export import import_again
-from harness.load import LoadMeter
-from harness.machine import BUSY_LOAD
+from harness.jobs.export.exporting import import_again
+from harness.jobs.run.finish.turns import Timed, TurnTimer
 from harness.measure.networks import LocalNetworks
-from harness.run.finish.turns import Timed, TurnTimer
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
+from harness.store.final_timings import COPY
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.store.records import COPY
-from harness.workers import fork_server
+from harness.system.load import LoadMeter
+from harness.system.machine import BUSY_LOAD
+from harness.system.workers import fork_server
 from results.papers.figures import best_trials
 from tests.support.commands import write
 from tests.support.other_work import other_work
@@ -39,7 +39,7 @@ def finish_again(request, tmp_path_factory):
     ((cell, best),) = best_trials(run, group)
     with fork_server() as workers:
         deployment = Deployment(import_again(run, group, workers), group.plan.device)
-        workers.preload("harness.run.finish.networks")
+        workers.preload("harness.jobs.run.finish.networks")
         tasks = RunFolder(run.path).tasks(group.plan.key).tasks
         workers.call(TvmLibrary(deployment, folder / "library", tasks, best).prepare)
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.machine import this_machine
+from harness.system.machine import this_machine
 from tests.support.operator_suites import outcome, suite_workers
 
 ROOT = Path(__file__).parents[2]

@@ -17,15 +17,15 @@ import pytest
 
 from harness.analysis.cells import cell_results
 from harness.analysis.latency import ratio_interval
-from harness.export import best_programs, import_again
-from harness.machine import cpu_info
+from harness.jobs.export.exporting import best_programs, import_again
 from harness.measure import timing
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.store.trials import fastest, leading_trials
-from harness.workers import fork_server
+from harness.system.machine import cpu_info
+from harness.system.workers import fork_server
 from results.turns import time_in_turns
 from tests.support.commands import report_of, tunebench, write
 
@@ -108,8 +108,8 @@ def opened(path, workers):
 def network_over_kernels(library, tasks, best):
     """With all in cache, with inputs as the kernel before leaves them, and with cold weights too."""
     from harness.measure.worker.kernels import KernelTimer
-    from harness.threads import free_cpus
-    from harness.topology import pin
+    from harness.system.threads import free_cpus
+    from harness.system.topology import pin
 
     library.prepare()
     timer, kernels = KernelTimer(library.deployment.device), []

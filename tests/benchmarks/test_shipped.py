@@ -19,10 +19,10 @@ from harness.analysis import accuracy
 from harness.datasets.catalogue import device_name
 from harness.datasets.reading import named_data, read_data, read_folder
 from harness.datasets.shards import ShardWriter
-from harness.machine import this_machine
 from harness.measure.clock import Clock
 from harness.measure.local import LocalMeasurer
-from harness.suite.schema import Timeouts
+from harness.suite import Timeouts
+from harness.system.machine import this_machine
 from tests.support.commands import report_of, tunebench, write
 
 ROOT = Path(__file__).parents[2]

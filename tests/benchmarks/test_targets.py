@@ -12,7 +12,6 @@ from cost_models import Context
 from cost_models.interface import checked_scores
 from cost_models.models import MODELS
 from cost_models.spaces.space import Space
-from harness.machine import this_machine
 from harness.measure.building import Job
 from harness.measure.clock import Clock
 from harness.measure.interface import Measurement
@@ -22,6 +21,7 @@ from harness.networks import importing
 from harness.store.folder import RunFolder
 from harness.suite import Suite, SuiteFile
 from harness.suite.targets import TargetSpec
+from harness.system.machine import this_machine
 from tests.support.commands import report_of, trials_by_cell, tunebench, write
 from tests.support.rpc import HOST, KEY, Rig
 

@@ -21,8 +21,8 @@ from cost_models.contract import model_checks, run_checks
 from cost_models.programs.scheduling import scheduler_for
 from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
+from harness.compiler import pipeline
 from harness.measure.worker.compiling import write_library
-from harness.networks import pipeline
 from tests.support.graphs import relax_network
 
 

@@ -14,7 +14,7 @@ from harness.measure.link import Link
 from harness.measure.worker.session import KernelFile, Route, Session
 from harness.networks.check.comparing import error_of, usual_size
 from harness.networks.imported import ImportedNetwork
-from harness.workers import WorkerFailure, fork_server
+from harness.system.workers import WorkerFailure, fork_server
 from tests.support.rpc import Rig
 
 TOLERANCE = 1e-3

@@ -9,7 +9,7 @@ import pytest
 from cost_models import Programs, ScheduleView, Space, View
 from cost_models.contract import run_checks
 from harness import LogFormat, Runtime, Search, load_data
-from harness.contracts import KINDS, run_contract
+from harness.jobs.members.contracts import KINDS, run_contract
 from harness.store.folder import RunFolder
 from tests.support.commands import report_of, trials_by_cell, tunebench, write
 from tests.support.manual import blocks, example_files

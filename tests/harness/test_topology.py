@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.machine import describe_linux
 from harness.measure.survey import target_threads
 from harness.suite.targets import TargetSpec
-from harness.topology import CPUS, read_topology
+from harness.system.machine import describe_linux
+from harness.system.topology import CPUS, read_topology
 
 
 def tree(siblings, *, socket=lambda _: 0, khz=lambda _: 3_000_000, capacity=lambda _: 1024, mask=None, **more):

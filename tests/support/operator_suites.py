@@ -8,7 +8,7 @@ from pathlib import Path
 from harness import InputError
 from harness.networks.loading import load_network
 from harness.suite import load_suite
-from harness.workers import fork_server
+from harness.system.workers import fork_server
 
 _NAMES_OPERATOR = re.compile(r"(lacks the operator|the operator \S+ (is not supported|gives a shape|draws random))")
 # The source itself cannot run or export these, or gives nothing that could be checked.

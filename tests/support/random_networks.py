@@ -11,13 +11,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from cost_models.programs.scheduling import scheduler_for
-from cost_models.spaces.default import DefaultSpace
 from cost_models.spaces.space import Space
+from harness.compiler.cpu.space import DefaultSpace
 from harness.measure.worker.compiling import compile_kernel
 from harness.networks.loading import load_network
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
-from harness.store.records import kernels_of
+from harness.store.manifest import kernels_of
 from harness.suite import load_suite
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from harness.analysis.cells import CellResult
 from harness.analysis.curves import Curve
 from harness.analysis.verdicts import MARGINS, costs
-from harness.store.records import Cell
+from harness.store.manifest import Cell
 
 _PLAN = Cell(key="", group="", model="", seed=0, weights=None, inputs={})
 _TRIALS = np.arange(8, 257, 8)

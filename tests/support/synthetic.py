@@ -6,24 +6,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from cost_models.programs.task import Device
-from harness.machine import Machine
+from harness.digests import digest
+from harness.store.final_timings import COPY, Finish, NetworkTiming, Turns
 from harness.store.folder import RunFolder
-from harness.store.records import (
-    COPY,
-    Cell,
-    Finish,
-    Group,
-    Manifest,
-    NetworkTiming,
-    Outcome,
-    Replay,
-    TaskSummary,
-    Trial,
-    Turns,
-    digest,
-)
+from harness.store.manifest import Cell, Group, Manifest, Replay, TaskSummary
+from harness.store.outcomes import Outcome, Trial
 from harness.store.trials import read_trials
 from harness.suite import Suite
+from harness.system.machine import Machine
 
 FIRST_NIGHT = datetime(2026, 1, 1, 22, tzinfo=UTC)
 DEVICE = Device(name="host", target={"kind": "llvm"}, threads=2, vector_bytes=32, vector_registers=16)

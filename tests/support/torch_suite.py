@@ -7,7 +7,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten
 
-from harness.networks.frontends.from_torch import decompositions
+from harness.compiler.frontends.from_torch import decompositions
 
 SAMPLES = {"float32": 8, "int64": 2, "bool": 1}
 """How many of an operator's samples are drawn in each type that it takes."""

@@ -14,22 +14,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
-from harness.workers import Worker, WorkerCrash, client, fork_server, server
-from harness.workers.scratch import socket_address
+from harness.system.workers import Worker, WorkerCrash, client, fork_server, server
+from harness.system.workers.scratch import socket_address
 
 _MODULES = [
-    *("harness.run.finish.networks", "harness.networks.importing", "harness.networks.sources.builtin"),
+    *("harness.jobs.run.finish.networks", "harness.networks.importing", "harness.networks.sources.builtin"),
     *(
         "torch._dynamo",
         "networkx",
-        "harness.networks.frontends.from_torch",
+        "harness.compiler.frontends.from_torch",
         "onnxscript",
         "lightgbm",
         "xgboost",
         "tests.support.warm",
     ),
-    *("harness.networks.frontends.from_onnx", "harness.networks.sources.hub", "tests.support.random_networks"),
-    *("harness.cli", "harness.run.execute", "harness.offline.evaluating", "harness.report.trends"),
+    *("harness.compiler.frontends.from_onnx", "harness.networks.sources.hub", "tests.support.random_networks"),
+    *("harness.cli", "harness.jobs.run.execute", "harness.jobs.offline.evaluating", "harness.report.trends"),
 ]
 _start_cold = client._serving
 

@@ -11,7 +11,7 @@ from typing import Any
 from cost_models import Device, Task
 from cost_models.programs.task import Access, Form, Nest, TaskKind
 from cost_models.programs.traces import LOGGED, Decisions
-from harness.store.records import digest
+from harness.digests import digest
 from harness.suite.values import parse_target_string
 
 # AutoTVM writes this for a failure, and the others ten times as much.

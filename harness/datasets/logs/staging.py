@@ -21,8 +21,8 @@ from harness.datasets.shards import (
     lost_shards,
     read_shard,
 )
+from harness.digests import digest
 from harness.errors import InputError
-from harness.store.records import digest
 
 _MOST_SKETCHES = 2**15
 

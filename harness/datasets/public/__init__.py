@@ -12,9 +12,9 @@ from rich.progress import track
 
 from harness.datasets.catalogue import SIDES
 from harness.datasets.public.sources import PublicSet, public_sets
+from harness.digests import digest
 from harness.errors import InputError, complain, suggest
 from harness.store.folder import cache_folder
-from harness.store.records import digest
 
 # Raise it when an import gives other records, so that a cached set is made anew.
 _IMPORT_VERSION = 1

@@ -10,13 +10,13 @@ import tvm
 from tvm import te, tirx
 from tvm.s_tir import meta_schedule as ms
 
-from cost_models.programs.cpu.lowering import PIPELINE
 from cost_models.programs.scheduling import read_decisions, scheduler_for
 from cost_models.programs.sketching import module_key
 from cost_models.programs.task import Device, Task
-from harness.cuda import building_for
+from harness.compiler.cpu.lowering import PIPELINE
 from harness.measure.timing import Arguments
 from harness.measure.worker.session import TEXT_BYTES, KernelFile
+from harness.system.cuda import building_for
 
 
 @dataclass(frozen=True)

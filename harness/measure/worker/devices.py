@@ -9,8 +9,8 @@ from tvm.target import codegen
 from cost_models.programs.targets import architecture, describe_target, extensions, plain_target
 from cost_models.programs.task import Device
 from harness.errors import InputError, suggest, summary
-from harness.machine import Machine, cpu_info
 from harness.suite.targets import TargetSpec
+from harness.system.machine import Machine, cpu_info
 
 
 def _missing(needed: set[str], info: dict[str, str]) -> list[str]:

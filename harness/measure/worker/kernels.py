@@ -8,8 +8,8 @@ from cost_models.programs.task import Device
 from harness.measure import timing
 from harness.measure.worker.compiling import Builder, Kernel, reference_kernel
 from harness.measure.worker.surroundings import Surroundings
-from harness.threads import use_threads
-from harness.topology import pinned
+from harness.system.threads import use_threads
+from harness.system.topology import pinned
 
 
 class KernelTimer(Builder):

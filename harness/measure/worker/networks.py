@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from harness.compiler.signatures import Arrays
 from harness.measure import timing
-from harness.networks.example import Arrays
 from harness.runtimes.base import Runtime
 from harness.runtimes.tvm_library import TvmLibrary
-from harness.threads import free_cpus
-from harness.topology import pin, pinned, this_topology
+from harness.system.threads import free_cpus
+from harness.system.topology import pin, pinned, this_topology
 
 _MOST_SETTLING_SECONDS = 0.5
 _FEW_PAGE_FAULTS = 16

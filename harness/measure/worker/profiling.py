@@ -13,15 +13,15 @@ import tvm
 from tvm import te, tirx
 
 from cost_models import Device, Task
+from harness.compiler import graph
 from harness.measure import timing
 from harness.measure.interface import KernelTimings
 from harness.measure.worker.compiling import Kernel, compile_kernel
 from harness.measure.worker.kernels import KernelTimer
-from harness.networks import graph
 from harness.networks.imported import ImportedNetwork
-from harness.store.records import Trial
-from harness.threads import free_cpus
-from harness.topology import pin
+from harness.store.outcomes import Trial
+from harness.system.threads import free_cpus
+from harness.system.topology import pin
 
 _ROUNDS = 9
 # A call from Python around each kernel would take longer than many kernels do.

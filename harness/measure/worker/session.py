@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from harness.compiler.signatures import Arrays
 from harness.measure import timing
 from harness.measure.tracker import look_up
-from harness.networks.example import Arrays, flat_arrays
+from harness.networks.example import flat_arrays
 from harness.networks.imported import ImportedNetwork
 
 TEXT_BYTES = 8192

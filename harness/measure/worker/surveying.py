@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from cost_models import Device
-from harness.cuda import toolkit_problem
 from harness.errors import InputError
-from harness.machine import Machine, describe_linux, parse_cpu_info
 from harness.measure.survey import target_threads
 from harness.measure.worker import devices
 from harness.measure.worker.compiling import write_probe
 from harness.measure.worker.session import Route, Session
 from harness.suite.targets import RpcSpec, TargetSpec
-from harness.topology import read_topology, this_topology
-from harness.workers import ForkServer, ObjectWorker, WorkerFailure, WorkerTimeout
+from harness.system.cuda import toolkit_problem
+from harness.system.machine import Machine, describe_linux, parse_cpu_info
+from harness.system.topology import read_topology, this_topology
+from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure, WorkerTimeout
 
 _STEP_SECONDS = 120
 

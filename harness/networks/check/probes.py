@@ -6,9 +6,10 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from harness.compiler.signatures import Arrays, IndexRange
 from harness.errors import InputError
 from harness.networks.check.comparing import is_float
-from harness.networks.example import Arrays, Example, IndexRange, Probe
+from harness.networks.example import Example, Probe
 
 Rng = np.random.Generator
 

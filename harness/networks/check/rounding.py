@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 import ml_dtypes
 import numpy as np
 
+from harness.compiler.signatures import Arrays
 from harness.errors import InputError
 from harness.networks.check.comparing import error_of, is_float
-from harness.networks.example import Arrays
 
 Change = Callable[[np.ndarray], np.ndarray]
 """From a floating-point operand of an operator that rounds, to the operand to use."""

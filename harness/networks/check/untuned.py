@@ -12,9 +12,10 @@ from tvm.s_tir import Schedule
 from cost_models.programs.blocks import extent
 from cost_models.programs.nests import REDUCTION_AXIS, is_schedulable
 from cost_models.programs.task import GENERIC_CPU
-from harness.machine import cpu_info, this_machine
-from harness.networks import graph
-from harness.networks.example import Arrays, flat_arrays
+from harness.compiler import graph
+from harness.compiler.signatures import Arrays
+from harness.networks.example import flat_arrays
+from harness.system.machine import cpu_info, this_machine
 
 # Below this, compiling a better loop order takes longer than it saves.
 _LEAST_STEPS = 1 << 20

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from harness.compiler.signatures import Arrays, IndexRange
 from harness.networks.check import rounding
 from harness.networks.check.probes import varied_probes
-from harness.networks.example import Arrays, Example, IndexRange, Probe
-from harness.suite.schema import NetworkSpec
+from harness.networks.example import Example, Probe
+from harness.suite import NetworkSpec
 
 
 class NetworkSource(ABC):

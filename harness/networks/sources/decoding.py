@@ -9,11 +9,12 @@ import torch
 from torch import nn
 from transformers import Cache
 
+from harness.compiler.frontends.tensors import to_array
+from harness.compiler.signatures import Arrays
 from harness.errors import InputError
 from harness.networks.check.comparing import error_of, tolerance_for, usual_size
-from harness.networks.example import Arrays, Probe
+from harness.networks.example import Probe
 from harness.networks.sources import caches
-from harness.networks.sources.tensors import to_array
 from harness.networks.sources.torch_network import TorchNetwork
 
 Tensors = dict[str, torch.Tensor]

@@ -17,9 +17,8 @@ from harness.errors import InputError, summary
 from harness.networks.sources.decoding import language_network, most_positions
 from harness.networks.sources.inputs import read_arrays
 from harness.networks.sources.torch_network import TorchNetwork
-from harness.suite import SuiteFile
+from harness.suite import NetworkSpec, SuiteFile
 from harness.suite.networks import LanguageShape
-from harness.suite.schema import NetworkSpec
 
 _SEQUENCE = 128
 # What a decoder beside a speech or image encoder is given.

@@ -10,17 +10,18 @@ import numpy as np
 import onnx
 import onnx.inliner
 
+from harness.compiler.frontends.refusals import not_honoured
+from harness.compiler.signatures import TYPES, Arrays
 from harness.errors import InputError
 from harness.networks.check.comparing import tolerance_for
 from harness.networks.check.rounding import Change
-from harness.networks.example import TYPES, Arrays, Example
-from harness.networks.frontends.refusals import not_honoured
-from harness.networks.sources import onnx_reference, onnx_trace
+from harness.networks.example import Example
+from harness.networks.sources import onnx_quantisation as onnx_reference
+from harness.networks.sources import onnx_trace
 from harness.networks.sources.base import NetworkSource
 from harness.networks.sources.dimensions import fix_dimensions
 from harness.networks.sources.inputs import ASK_FOR_INPUTS, given_inputs, make_input
-from harness.suite import SuiteFile
-from harness.suite.schema import NetworkSpec
+from harness.suite import NetworkSpec, SuiteFile
 
 _KEEPING_VALUES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 # From this version on, weights need not be listed among the inputs.
@@ -120,7 +121,7 @@ class OnnxSource(NetworkSource):
         return onnx.inliner.inline_local_functions(self._model) if self._model.functions else self._model
 
     def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
-        from harness.networks.frontends import from_onnx
+        from harness.compiler.frontends import from_onnx
 
         return from_onnx.convert(self._inlined, self.example.inputs, results or list(self.example.outputs), version)
 

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from harness.compiler.frontends.onnx_running import run_node
+from harness.compiler.signatures import Arrays
 from harness.errors import InputError
 from harness.networks.check.comparing import is_float
 from harness.networks.check.rounding import Change
-from harness.networks.example import Arrays
-from harness.networks.sources.onnx_reference import run_node
 
 # These round nothing, so a right kernel gives their very result.
 _EXACT = frozenset(

@@ -1,8 +1,7 @@
 """Opens a network's source, and imports only the framework that it needs."""
 
 from harness.networks.sources.base import NetworkSource
-from harness.suite import SuiteFile
-from harness.suite.schema import NetworkSpec
+from harness.suite import NetworkSpec, SuiteFile
 
 
 def open_source(spec: NetworkSpec, suite: SuiteFile) -> NetworkSource:

@@ -8,10 +8,11 @@ from typing import Any, Self
 import torch
 from torch.utils._pytree import tree_leaves_with_path
 
+from harness.compiler.frontends.tensors import to_array
+from harness.compiler.signatures import Arrays
 from harness.errors import InputError, summary
-from harness.networks.example import Arrays, Probe
+from harness.networks.example import Probe
 from harness.networks.sources.inputs import ASK_FOR_INPUTS
-from harness.networks.sources.tensors import to_array
 
 
 def copies(tensors: Iterable[torch.Tensor]) -> tuple[torch.Tensor, ...]:

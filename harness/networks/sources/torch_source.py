@@ -13,21 +13,21 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
+from harness.compiler.frontends.tensors import to_array, to_tensor
+from harness.compiler.signatures import Arrays, IndexRange
 from harness.errors import InputError, summary
 from harness.networks.check.comparing import tolerance_for
 from harness.networks.check.rounding import Change
-from harness.networks.example import Arrays, Example, IndexRange, Probe
+from harness.networks.example import Example, Probe
 from harness.networks.sources import operators
 from harness.networks.sources.base import NetworkSource
 from harness.networks.sources.dimensions import fix_dimensions
 from harness.networks.sources.inputs import given_inputs, make_input
-from harness.networks.sources.tensors import to_array, to_tensor
 from harness.networks.sources.torch_network import TorchNetwork
 from harness.networks.sources.torch_state import without_state
 from harness.networks.sources.torch_trace import CoreGraph
-from harness.suite import SuiteFile
+from harness.suite import NetworkSpec, SuiteFile
 from harness.suite.networks import BUILT_IN
-from harness.suite.schema import NetworkSpec
 
 _KEEPING_VALUES = ("_to_copy", "clone", "contiguous", "expand", "reshape", "slice", "to", "unsqueeze", "view")
 
@@ -87,12 +87,12 @@ class TorchSource(NetworkSource):
 
     @cached_property
     def _graph(self) -> CoreGraph:
-        from harness.networks.frontends.from_torch import decompositions
+        from harness.compiler.frontends.from_torch import decompositions
 
         return CoreGraph(self._program.run_decompositions(decompositions()), list(self.example.outputs))
 
     def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
-        from harness.networks.frontends import from_torch
+        from harness.compiler.frontends import from_torch
 
         graph = (
             self._graph if version > 3 else CoreGraph(self._program.run_decompositions(), list(self.example.outputs))

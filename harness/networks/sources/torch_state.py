@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
+from harness.compiler.frontends.tensors import to_array
 from harness.errors import InputError
-from harness.networks.sources.tensors import to_array
 from harness.networks.sources.torch_network import TorchNetwork, copies, named_outputs
 
 

@@ -8,10 +8,10 @@ from torch import fx
 from torch.export.graph_signature import OutputKind
 from torch.utils._pytree import tree_map
 
+from harness.compiler.frontends.tensors import to_array, to_tensor
+from harness.compiler.signatures import Arrays
 from harness.errors import InputError, summary
 from harness.networks.check.rounding import Change
-from harness.networks.example import Arrays
-from harness.networks.sources.tensors import to_array, to_tensor
 from harness.networks.sources.torch_state import keeps_state
 
 # These round nothing, so a right kernel gives their very result.

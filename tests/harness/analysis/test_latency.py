@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.analysis.latency import final_latencies, latencies_in_turns, noise_floor, paired_latencies
-from harness.store.records import COPY, Finish, NetworkTiming, Turns
+from harness.store.final_timings import COPY, Finish, NetworkTiming, Turns
 
 
 def timed(truth, rng, together=None, passes=7, luck=0.0):

@@ -9,8 +9,9 @@ from harness.analysis.history import make_history
 from harness.analysis.nights import failures, nights_of
 from harness.cli.reports import compare
 from harness.cli.reports import history as history_command
+from harness.compiler import GRAPH_PIPELINE
+from harness.store.manifest import Recipe
 from harness.store.reading import read_run
-from harness.store.records import Recipe
 from tests.support.synthetic import Story, make_run
 
 
@@ -214,6 +215,6 @@ def test_another_machine_starts_a_new_series(tmp_path):
 def test_a_model_is_not_blamed_for_other_graph_passes(tmp_path):
     base = make_run(tmp_path / "base", {"a": [Story()] * 3})
     new = read_run(make_run(tmp_path / "new", {"a": [Story(final_ms=20)] * 3}))
-    new.groups[0].plan.recipe = Recipe()
+    new.groups[0].plan.recipe = Recipe(pipeline=GRAPH_PIPELINE)
     (change,) = compare_runs(read_run(base), new)
     assert (change.status, change.reasons) == ("incomparable", ["these differ: graph passes"])

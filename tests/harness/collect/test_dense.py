@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harness.collect.passes import Passes
-from harness.collect.turns import time_in_turns
 from harness.datasets.reading import read_data, read_folder
 from harness.datasets.shards import IN_TURNS, REPEAT, Record, settled
-from harness.suite.schema import CollectSpec
+from harness.jobs.collect.passes import Passes
+from harness.jobs.collect.turns import time_in_turns
+from harness.suite import CollectSpec
 from tests.support.commands import tunebench, write
 
 SUITE = """

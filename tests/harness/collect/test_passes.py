@@ -4,10 +4,10 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.collect.destination import heaviest
-from harness.collect.passes import Passes
 from harness.datasets.shards import Record
-from harness.suite.schema import CollectSpec
+from harness.jobs.collect.destination import heaviest
+from harness.jobs.collect.passes import Passes
+from harness.suite import CollectSpec
 
 
 def records(proposer, seconds=1.0):

@@ -9,7 +9,7 @@ from harness import InputError
 from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data
 from harness.datasets.thinning import prune, random_share
-from harness.offline.selection import Selection
+from harness.jobs.offline.selection import Selection
 from tests.support import logs
 from tests.support.commands import write
 

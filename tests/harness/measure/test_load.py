@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.load import LoadMeter
 from harness.measure.clock import own_seconds
+from harness.system.load import LoadMeter
 from tests.support.commands import report_of, tunebench, write
 from tests.support.other_work import other_work
 

@@ -10,18 +10,18 @@ import pytest
 
 from cost_models.spaces.space import Space
 from harness import InputError
-from harness.machine import this_machine
 from harness.measure import timing
 from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
 from harness.measure.local import LocalMeasurer
 from harness.measure.worker.devices import make_device
 from harness.measure.worker.kernels import KernelTimer
-from harness.suite.schema import Timeouts
+from harness.suite import Timeouts
 from harness.suite.targets import TargetSpec
-from harness.threads import free_cpus, use_threads
-from harness.topology import this_topology
-from harness.workers import WorkerFailure
+from harness.system.machine import this_machine
+from harness.system.threads import free_cpus, use_threads
+from harness.system.topology import this_topology
+from harness.system.workers import WorkerFailure
 
 
 @pytest.fixture

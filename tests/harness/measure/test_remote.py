@@ -14,14 +14,14 @@ from tvm import te, tirx
 
 from harness import InputError
 from harness.datasets.catalogue import Catalogue
-from harness.machine import this_machine
 from harness.measure.clock import Clock
 from harness.measure.link import DeviceLost, Link
 from harness.measure.survey import survey
 from harness.measure.worker.compiling import write_library
 from harness.measure.worker.session import KernelFile, Route, Session
 from harness.suite.targets import TargetSpec
-from harness.workers import WorkerFailure
+from harness.system.machine import this_machine
+from harness.system.workers import WorkerFailure
 from tests.support.commands import COMMAND, report_of, tunebench, write
 from tests.support.rpc import HOST, KEY, Rig, free_port, kill, wait_until
 

@@ -22,11 +22,11 @@ from cost_models.programs.task import GENERIC_CPU
 from cost_models.resolve import Resolver
 from cost_models.spaces.space import Space
 from harness import InputError
-from harness.machine import this_machine
+from harness.compiler import graph, pipeline
 from harness.measure.survey import survey
 from harness.measure.worker import compiling, devices
-from harness.networks import graph, pipeline
 from harness.suite.targets import TargetSpec
+from harness.system.machine import this_machine
 from tests.support.commands import tunebench, write
 from tests.support.graphs import relax_network
 

@@ -7,7 +7,7 @@ import torch
 
 from harness import InputError
 from harness.networks.loading import load_network
-from harness.store.records import Recipe
+from harness.store.manifest import Recipe
 from harness.suite import load_suite
 from tests.support import reported_networks as reported
 from tests.support.commands import write

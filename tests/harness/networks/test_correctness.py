@@ -112,7 +112,7 @@ def test_unusable_inputs_are_refused_by_name(imported, tmp_path, arrays, cause):
 
 BROKEN_PASS = """
 import os, tvm
-from harness.networks.passes import rewrites
+from harness.compiler.passes import rewrites
 from tests.support.hard_networks import norm_after_bias
 
 def make():

@@ -6,9 +6,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import InputError
+from harness.compiler import GRAPH_PIPELINE
 from harness.networks.loading import load_tasks
 from harness.networks.sources.dimensions import fix_dimensions
-from harness.store.records import GRAPH_PIPELINE
 from harness.suite import load_suite
 from tests.support.commands import write
 

@@ -10,10 +10,10 @@ from torch import nn
 
 from cost_models.programs.scheduling import ProgramScheduler
 from cost_models.programs.tiles import make_tiles
-from cost_models.spaces.default import DefaultSpace
 from cost_models.spaces.space import Space
+from harness.compiler.cpu.space import DefaultSpace
+from harness.compiler.kernels import winograd
 from harness.measure.worker.compiling import Builder
-from harness.networks.kernels import winograd
 from harness.networks.loading import load_network
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from harness import InputError
-from harness.store.records import Recipe
+from harness.store.manifest import Recipe
 from harness.suite import load_suite
 from tests.support.commands import write
 from tests.support.random_networks import tuned_library

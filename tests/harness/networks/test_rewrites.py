@@ -4,7 +4,7 @@ import tvm
 from scipy import special
 from tvm import relax
 
-from harness.networks import graph, pipeline
+from harness.compiler import graph, pipeline
 
 
 def fused(function, *arrays):

@@ -17,7 +17,7 @@ from harness import InputError
 from harness.datasets.logs.importing import import_logs
 from harness.datasets.reading import read_data
 from harness.store.weights import read_card
-from harness.workers import WorkerKilled
+from harness.system.workers import WorkerKilled
 from tests.support import logs
 from tests.support.commands import tunebench, write
 from tests.support.faults import contents, fill_disk_at, kill_at

@@ -4,7 +4,7 @@ from cost_models import Programs, Space
 from cost_models.programs.batch import Executor
 from cost_models.programs.task import GENERIC_CPU
 from harness.measure.clock import Clock
-from harness.models.view_cache import CachingExecutor
+from harness.scoring.view_cache import CachingExecutor
 
 
 class Counting(Executor):

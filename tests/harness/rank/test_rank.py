@@ -7,8 +7,8 @@ import pytest
 from cost_models.models import BUILT_IN, MODELS, shipped_weights
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.seen import marks_of
-from harness.rank.replaying import read_tables
-from harness.rank.stored import Leaderboard
+from harness.jobs.rank.replaying import read_tables
+from harness.jobs.rank.stored import Leaderboard
 from harness.store.weights import packed, read_card, write_card
 from results.leaderboard.rebuild import standings
 from tests.support.commands import tunebench, write

@@ -9,9 +9,9 @@ import pytest
 from cost_models.models import BUILT_IN
 from cost_models.programs.batch import Executor
 from harness.datasets.reading import data_digest
-from harness.rank.replaying import Protocol, read_tables, replay_tables
-from harness.rank.stored import Identity, Leaderboard
-from harness.rank.table_views import TableViews, is_shipped
+from harness.jobs.rank.replaying import Protocol, read_tables, replay_tables
+from harness.jobs.rank.stored import Identity, Leaderboard
+from harness.jobs.rank.table_views import TableViews, is_shipped
 from results.leaderboard import rebuild
 
 

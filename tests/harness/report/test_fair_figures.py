@@ -16,8 +16,8 @@ from harness.report.nightly import change_table
 from harness.report.tables import Table, print_table
 from harness.report.text import latex_report, markdown_report, print_report
 from harness.store.folder import RunFolder
+from harness.store.manifest import Pretraining
 from harness.store.reading import read_run
-from harness.store.records import Pretraining
 from tests.support.commands import report_of, tunebench, write
 from tests.support.synthetic import Story, make_run
 

@@ -22,7 +22,7 @@ from harness.report.style import looks
 from harness.report.text import latex_report, markdown_report
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
-from harness.suite.schema import LatencyTarget
+from harness.suite import LatencyTarget
 from tests.support.synthetic import Story, make_run, time_in_turns
 
 

@@ -9,13 +9,13 @@ import pytest
 
 from harness import run_suite
 from harness.analysis.latency import latencies_in_turns
+from harness.jobs.run.finish import programs, turns
+from harness.jobs.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
 from harness.measure.networks import LoadedNetworks
 from harness.measure.worker.networks import settle
-from harness.run.finish import programs, turns
-from harness.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
+from harness.store.final_timings import COPY, Turns
 from harness.store.reading import read_run
-from harness.store.records import COPY, Turns
-from harness.workers import WorkerFailure
+from harness.system.workers import WorkerFailure
 from tests.support.commands import write
 
 

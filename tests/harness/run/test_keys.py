@@ -10,8 +10,8 @@ import pytest
 
 import cost_models
 import harness
-from harness.run.backends.local import LocalBackend
-from harness.run.plan.cells import make_plan
+from harness.jobs.run.backends.local import LocalBackend
+from harness.jobs.run.plan.cells import make_plan
 from harness.store.folder import RunFolder
 from harness.suite import load_suite
 from tests.support.commands import report_of, tunebench, write
@@ -136,7 +136,7 @@ def test_an_edit_of_our_own_source_reaches_just_what_imports_it(tmp_path):
         return json.loads(subprocess.check_output([sys.executable, "-c", DIGESTS], cwd=tmp_path))
 
     before = digests()
-    edited = ("cost_models/views/statements.py", "cost_models/spaces/default.py", "harness/search/annealing.py")
+    edited = ("cost_models/views/statements.py", "harness/compiler/cpu/space.py", "harness/search/annealing.py")
     after = digests(*edited, "cost_models/features/relations.py", "cost_models/models.py", "harness/report/html.py")
     assert {name for name in before if before[name] != after[name]} == {"statements", "default", "annealing", "autotvm"}
 

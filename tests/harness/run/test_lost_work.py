@@ -14,7 +14,7 @@ import pytest
 
 from harness.store.folder import RunFolder
 from harness.store.trials import read_records
-from harness.workers import WorkerKilled
+from harness.system.workers import WorkerKilled
 from tests.support.commands import tunebench, write
 from tests.support.faults import contents, fill_disk_at, kill_at
 from tests.support.synthetic import Story, make_run
@@ -182,7 +182,7 @@ def test_an_export_to_a_full_disk_leaves_the_old_one(run, tmp_path):
 
 def test_a_database_that_tvm_could_not_write_whole_is_not_exported(run, tmp_path):
     def cut_the_database():
-        from harness import export
+        from harness.jobs.export import exporting as export
 
         def write_and_cut(library, *arguments, write=export._write):
             write(library, *arguments)

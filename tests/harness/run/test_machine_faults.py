@@ -10,7 +10,7 @@ import pytest
 
 import harness.report.html
 from harness import run_suite
-from harness.run.backends.packed_files import network_files
+from harness.jobs.run.backends.packed_files import network_files
 from harness.suite import load_suite
 from tests.support.commands import COMMAND, report_of, trials_by_cell, tunebench, write
 from tests.support.hard_networks import write_onnx

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError
-from harness.run.backends.local import LocalBackend
-from harness.run.deadline import seconds_until
-from harness.run.destination import adopt, choose_folder
-from harness.run.plan import cells
+from harness.jobs.run.backends.local import LocalBackend
+from harness.jobs.run.deadline import seconds_until
+from harness.jobs.run.destination import adopt, choose_folder
+from harness.jobs.run.plan import cells
 from harness.store.folder import RunFolder
 from harness.suite import load_suite
 from tests.support.commands import write

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from harness.run.finish.fallback import wrong_programs
+from harness.jobs.run.finish.fallback import wrong_programs
 from harness.store.reading import read_run
 from tests.support.commands import report_of, trials_by_cell, tunebench, write
 from tests.support.hard_networks import write_onnx
@@ -73,7 +73,7 @@ def test_each_wrong_program_is_found_and_the_others_stay():
 # With TVM's own marking, a table that is looked up once gets a layout that scrambles it.
 MISCOMPILED = """
 import torch, tvm
-from harness.networks.passes import weights
+from harness.compiler.passes import weights
 from tests.support.random_networks import Apply
 
 weights.free_layouts = tvm.relax.transform.AttachAttrLayoutFreeBuffers()

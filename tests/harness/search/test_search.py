@@ -14,7 +14,7 @@ from harness.measure.clock import Clock
 from harness.search import SEARCHES
 from harness.search.annealing import widest_cover_first
 from harness.search.scheduler import TaskScheduler
-from harness.suite.schema import SearchSpec
+from harness.suite import SearchSpec
 
 OURS = ["evolution", "annealing"]
 

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import InputError
-from harness.suite import Suite, load_suite
+from harness.suite import LatencyTarget, Suite, load_suite
 from harness.suite.load import BUNDLED
-from harness.suite.schema import LatencyTarget
 from harness.suite.values import parse_count, parse_duration
 
 PLAIN = "name: s\nnetworks: [resnet18]\nmodels: [xgboost]\nbudget: {trials: 1000, seconds: 600}\n"

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from harness import InputError
-from harness.workers import ObjectWorker, Pool, Worker, WorkerCrash, WorkerFailure, WorkerTimeout, fork_server
+from harness.system.workers import ObjectWorker, Pool, Worker, WorkerCrash, WorkerFailure, WorkerTimeout, fork_server
 from tests.support.rpc import wait_until
 
 

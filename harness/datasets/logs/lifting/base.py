@@ -7,7 +7,7 @@ from typing import Any
 from cost_models import Device, Task
 from cost_models.programs.traces import Decisions
 from harness.datasets.logs.entries import LogRecord, Workload
-from harness.store.records import digest
+from harness.digests import digest
 
 
 class NotLifted(Exception):

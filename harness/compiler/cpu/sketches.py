@@ -1,0 +1,73 @@
+"""Our own sketches for the float32 kernels that TVM's rules do not tile."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import tvm
+from tvm.s_tir import Schedule
+
+from cost_models.programs.blocks import extent, shape
+from cost_models.programs.nests import top_blocks
+from harness.compiler.cpu import loops
+
+_MOST_ROWS = 16
+
+
+def suits(module: tvm.IRModule) -> bool:
+    """Whether it is one float32 result, of plain blocks with loops."""
+    blocks = top_blocks(module)
+    return bool(blocks) and all(
+        own.iter_vars and len(own.writes) == 1 and str(own.writes[0].source.dtype) == "float32" for own in blocks
+    )
+
+
+def _elements(block: Any) -> int:
+    return math.prod(shape(block.writes[0]))
+
+
+def _sums_a_row(block: Any) -> bool:
+    return any(loops.last_axis(read) & loops.summed_axes(block) for read in block.reads)
+
+
+def _inline(schedule: Schedule, keeps_shared: bool) -> None:
+    """With `keeps_shared`, a value that is read more than once is computed once."""
+    for block in reversed(loops.blocks_of(schedule)):
+        own, readers = schedule.get(block), [schedule.get(reader) for reader in schedule.get_consumers(block)]
+        steps = sum(math.prod(extent(axis.dom) for axis in reader.iter_vars) for reader in readers)
+        if readers and own.init is None and not (keeps_shared and steps > _elements(own)):
+            # TVM refuses for a block that is also a result.
+            with suppress(RuntimeError, ValueError):
+                schedule.compute_inline(block)
+
+
+def _by_rows(schedule: Schedule, lanes: int) -> bool:
+    """A few rows at a time go through all stages, and each sum is first taken lane by lane."""
+    _inline(schedule, keeps_shared=True)
+    *stages, result = loops.blocks_of(schedule)
+    *leading, _ = schedule.get_loops(result)
+    rows = math.prod(loops.length(schedule, loop) for loop in leading)
+    for block in stages:
+        if (own := schedule.get(block)).init is not None:
+            if _elements(own) != rows or len(loops.summed_axes(own)) > 1:
+                return False
+            if (vector := math.gcd(loops.length(schedule, summed := schedule.get_loops(block)[-1]), lanes)) > 1:
+                schedule.rfactor(schedule.split(summed, [None, vector])[1], len(own.writes[0].region))
+    if rows > 1:
+        row = [loop for loop in leading if loops.length(schedule, loop) > 1][-1]
+        outer, _ = schedule.split(row, schedule.sample_perfect_tile(row, 2, _MOST_ROWS))
+        for block in reversed(loops.blocks_of(schedule)[:-1]):
+            schedule.compute_at(block, outer, preserve_unit_loops=True)
+    return True
+
+
+def untiled(module: tvm.IRModule, lanes: int) -> Schedule | None:
+    """For norms and softmax, or else for copies, arithmetic and pooling. None for anything else."""
+    schedule, blocks = Schedule(module, seed=1, error_render_level="none"), top_blocks(module)
+    if not any(map(_sums_a_row, blocks)):
+        _inline(schedule, keeps_shared=False)
+        return schedule
+    with suppress(RuntimeError, ValueError):
+        if blocks[-1].init is None and _by_rows(schedule, lanes):
+            return schedule
+    return None

@@ -1,0 +1,71 @@
+"""Gives a task our own sketches, and makes the tasks that have no others."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import tvm
+from tvm.s_tir import Schedule
+
+from cost_models.programs.sketching import plain_trace, task_of
+from cost_models.programs.task import ROOT, Device, Nest, Sketch, Task
+from cost_models.programs.traces import find_knobs, make_sketch
+from harness.compiler.cpu import sketches, winograd
+from harness.compiler.cpu.postprocessing import postprocess
+
+# As in TVM's rules for a CPU.
+_JOBS_A_THREAD = 16
+_UNROLLING = [0, 16, 64, 512]
+# Fewer steps take less time than waking a second thread does.
+_STEPS_FOR_ONE_THREAD = 1 << 14
+# No model can tell the two apart for a kernel without tiles, so a large one is not left to chance.
+_STEPS_FOR_ALL_THREADS = 1 << 18
+
+
+def _with_settings(schedule: Schedule, device: Device, unrolls: bool) -> Schedule:
+    """In the words of TVM's own sketches, which models that read a trace know."""
+    root = schedule.get_sblock("root")
+    schedule.annotate(root, "meta_schedule.parallel", _JOBS_A_THREAD * device.threads)
+    if unrolls:
+        steps = schedule.sample_categorical(_UNROLLING, [1 / len(_UNROLLING)] * len(_UNROLLING))
+        schedule.annotate(root, "meta_schedule.unroll_explicit", steps)
+    return schedule
+
+
+def _as_own(sketch: Sketch, nest: Nest, **changes: Any) -> Sketch:
+    """A parallel limit of 0 is one thread. A knob's last value is where a search starts."""
+
+    def limits(values: tuple[int, ...]) -> tuple[int, ...]:
+        steps, values = math.prod(nest.extents), values if sketch.axis_columns else values[-1:]
+        if steps <= _STEPS_FOR_ONE_THREAD:
+            return (*values, 0)
+        return (0, *values) if sketch.axis_columns or steps <= _STEPS_FOR_ALL_THREADS else values
+
+    knobs = [k.model_copy(update={"values": limits(k.values)}) if k.kind == "parallel" else k for k in sketch.knobs]
+    return sketch.model_copy(update={"knobs": tuple(knobs), "form": "own"} | changes)
+
+
+def with_own_sketches(task: Task, module: tvm.IRModule, device: Device) -> Task:
+    """They follow TVM's, whose numbers so stay as they are."""
+    if device.is_gpu or not sketches.suits(module):
+        return task
+    found = [own for own in task.sketches if own.axis_columns and own.epilogue_level >= 0]
+    if not any(own.axis_columns for own in task.sketches) and (schedule := sketches.untiled(module, device.lanes)):
+        steps, decisions = plain_trace(_with_settings(schedule, device, unrolls=False).trace)
+        sketch = make_sketch(steps, find_knobs(steps, dict(decisions), (), device.threads), task.nest)
+        # Any fused kernel can come here. One that our steps do not fit keeps TVM's sketches.
+        with suppress(RuntimeError, ValueError):
+            postprocess(schedule, sketch, task.nest, device.lanes)
+            found = [sketch]
+    return task.model_copy(update={"sketches": (*task.sketches, *(_as_own(own, task.nest) for own in found))})
+
+
+def make_winograd_task(module: tvm.IRModule, name: str, replaced: Task, device: Device) -> Task:
+    schedules = [_with_settings(winograd.tiled(module, shares), device, unrolls=True) for shares in (True, False)]
+    task = task_of(module, name, replaced.weight, device, schedules)
+    places = zip(task.sketches, (ROOT, winograd.SPATIAL_AXES - 1), strict=True)
+    own = tuple(
+        _as_own(sketch, task.nest, form="winograd", epilogue_level=0, placement=place) for sketch, place in places
+    )
+    flops = 2.0 * math.prod(task.nest.extents)
+    return task.model_copy(update={"sketches": own, "kind": replaced.kind, "flops": flops, "replaces": replaced.name})

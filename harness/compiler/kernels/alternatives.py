@@ -1,0 +1,53 @@
+"""Tasks that compute a kernel in another way, and putting the chosen ones into their network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import relax
+
+from cost_models.programs.task import Device, Task
+from harness.compiler.cpu.tasks import make_winograd_task
+from harness.compiler.cpu.winograd import TILE_ATTRIBUTE
+from harness.compiler.frontends.values import array_of, constant, operator_name
+from harness.compiler.kernels import winograd
+from harness.compiler.kernels.products import Product
+from harness.compiler.passes.rewrites import mutated
+
+
+def alternatives_to(task: Task, module: tvm.IRModule, device: Device) -> list[Task]:
+    if not (product := Product.of(module["main"])):
+        return []
+    kernels = {
+        tile: tvm.IRModule({"main": winograd.by_winograd(product, tile)}) for tile in winograd.tiles_for(product)
+    }
+    return [make_winograd_task(own, f"{task.name}_winograd{tile}", task, device) for tile, own in kernels.items()]
+
+
+def with_alternatives(module: tvm.IRModule, chosen: Sequence[Task]) -> tvm.IRModule:
+    """Each becomes a kernel of its own name, which is called with transformed weights."""
+    if not chosen:
+        return module
+    module, replacements = module.clone(), {}
+    for task in chosen:
+        module[task.name] = tvm.ir.load_json(task.definition)["main"].without_attr("global_symbol")
+        relax.expr._update_type(name := module.get_global_var(task.name), module[name].ty)
+        # Equal kernels are one task.
+        for other, function in module.functions_items():
+            if tvm_ffi.structural_equal(function, module[task.replaces]):
+                replacements[other.name_hint] = name
+
+    @relax.expr_functor.mutator
+    class Calls(relax.PyExprMutator):
+        def visit_call_(self, call: Any) -> Any:
+            call = self.visit_expr_post_order(call)
+            if operator_name(call) != "relax.call_tir" or (name := replacements.get(call.args[0].name_hint)) is None:
+                return call
+            arguments, own = list(call.args[1].fields), module[name].attrs
+            weights = array_of(arguments[place := int(own[winograd.WEIGHTS_ATTRIBUTE])])
+            assert weights is not None
+            arguments[place] = constant(winograd.transformed_weights(weights, int(own[TILE_ATTRIBUTE])))
+            return relax.call_tir(name, arguments, call.ty)
+
+    return relax.transform.DeadCodeElimination()(mutated(module, Calls))

@@ -1,0 +1,209 @@
+"""Keeps every lookup and assignment by index inside its table, and finds the range that this asks of each input."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+from tvm.relax import op
+
+from harness.compiler.frontends.values import array_of, changed, constant, dtype_of, is_tensor, operator_name, shape_of
+from harness.compiler.passes.rewrites import mutated
+from harness.compiler.signatures import IndexRange
+
+_SAME_ORDER = frozenset(("reshape", "expand_dims", "squeeze", "flatten", "astype"))
+_MOVING = frozenset(("broadcast_to", "permute_dims", "strided_slice", "flip", "tile", "repeat", "take"))
+# A traced entry is its input's position, counted from 1, times this, plus what was added to it.
+_POSITION = 1 << 32
+
+
+def _name(call: Any) -> str:
+    return operator_name(call).removeprefix("relax.")
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return shape_of(value) or ()
+
+
+def _lookups(call: Any) -> list[tuple[Any, np.ndarray]]:
+    """Its indices that are not constant, each with the size of its table, or one for each entry of its last axis."""
+    name, attributes = _name(call), getattr(call, "attrs", None)
+    if name == "take" and attributes.mode == "fast":
+        sizes = _shape(call.args[0])
+        found = [(call.args[1], np.prod(sizes) if attributes.axis is None else sizes[int(attributes.axis)])]
+    elif name in ("gather_elements", "scatter_elements"):
+        found = [(call.args[1], _shape(call.args[0])[int(attributes.axis)])]
+    elif name in ("gather_nd", "scatter_nd"):
+        start = int(attributes.batch_dims) if name == "gather_nd" else 0
+        found = [(call.args[1], _shape(call.args[0])[start:][: _shape(call.args[1])[-1]])]
+    elif name in ("index_tensor", "index_put") and isinstance(call.args[1], relax.Tuple):
+        found = list(zip(call.args[1].fields, _shape(call.args[0]), strict=False))
+    else:
+        return []
+    return [(index, np.array(size)) for index, size in found if is_tensor(index) and array_of(index) is None]
+
+
+@relax.expr_functor.mutator
+class _Guards(relax.PyExprMutator):
+    def visit_call_(self, call: Any) -> Any:
+        call = self.visit_expr_post_order(call)
+        if _name(call) == "vision.roi_align":
+            return self._with_known_images(call)
+        if not (lookups := _lookups(call)):
+            return call
+        inside = {index: self._clamped(index, size - 1) for index, size in lookups}
+        data, indices, *rest = call.args
+        if isinstance(indices, relax.Tuple):
+            return changed(call, [data, relax.Tuple([inside.get(index, index) for index in indices.fields]), *rest])
+        arguments, is_valid = [data, inside[indices], *rest], self.builder_.emit(op.equal(inside[indices], indices))
+        if "float" not in dtype_of(data):
+            return changed(call, arguments)
+        if _name(call).endswith("_nd"):
+            is_valid = self.builder_.emit(op.astype(op.min(op.astype(is_valid, "int32"), -1), "bool"))
+        # So that a bad index does not pass for its neighbour, what it reads or writes is NaN.
+        if rest:
+            return changed(call, [*arguments[:2], self._poisoned(rest[0], is_valid, 0)])
+        before = int(call.attrs.axis or 0) % data.ty.ndim if _name(call) == "take" else 0
+        return self._poisoned(self.builder_.emit(changed(call, arguments)), is_valid, before)
+
+    def _clamped(self, index: Any, last: np.ndarray) -> Any:
+        dtype = dtype_of(index)
+        last = np.minimum(last, np.iinfo(dtype).max)
+        return self.builder_.emit(op.minimum(op.maximum(index, constant(0, dtype)), constant(last, dtype)))
+
+    def _poisoned(self, values: Any, is_valid: Any, before: int) -> Any:
+        spare = range(is_valid.ty.ndim, values.ty.ndim - before)
+        is_valid = op.expand_dims(is_valid, list(spare)) if spare else is_valid
+        return op.where(is_valid, values, constant(np.nan, dtype_of(values)))
+
+    def _with_known_images(self, call: Any) -> Any:
+        """A region's first entry is the number of its image."""
+        data, regions = call.args
+        low, high = (
+            constant([end, *[far] * 4], dtype_of(regions)) for end, far in ((0, -np.inf), (_shape(data)[0] - 1, np.inf))
+        )
+        return changed(call, [data, op.minimum(op.maximum(regions, low), high)])
+
+
+@tvm.transform.module_pass(opt_level=0)
+def guard(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    return mutated(relax.transform.CanonicalizeBindings()(module), _Guards)
+
+
+@dataclass(frozen=True)
+class _Traced:
+    """Which entry of which input each entry of a value is, and what was added to it."""
+
+    codes: np.ndarray
+    counts_from_end: bool = False
+    """Whether a negative index had its table's size added."""
+
+
+def _evaluated(call: Any, first: np.ndarray) -> np.ndarray:
+    builder = relax.BlockBuilder()
+    with builder.function("main", []):
+        with builder.dataflow():
+            output = builder.emit_output(builder.emit(changed(call, [constant(first), *call.args[1:]])))
+        builder.emit_func_output(output)
+    folded = relax.transform.CanonicalizeBindings()(relax.transform.FoldConstant()(builder.get()))["main"].body
+    return (folded.body if array_of(folded.body) is not None else folded.blocks[-1].bindings[-1].value).value.numpy()
+
+
+class _Tracer:
+    """Follows an index back through operators that only move integers or add constants to them."""
+
+    def __init__(self, function: Any) -> None:
+        self.bound = relax.analysis.get_var2val(function)
+        self.starts: dict[Any, int] = {}
+        self.count = 0
+        for parameter in function.params:
+            if "int" in dtype_of(parameter):
+                self.starts[parameter] = self.count
+                self.count += int(np.prod(_shape(parameter)))
+        self.traced = cache(self._trace)
+
+    def _made_by(self, value: Any) -> Any:
+        return self.bound.get(value) if isinstance(value, tvm.ir.Var) else None
+
+    def _trace(self, value: Any) -> _Traced | None:
+        if value in self.starts:
+            positions = self.starts[value] + 1 + np.arange(int(np.prod(_shape(value))))
+            return _Traced(positions.reshape(_shape(value)) * _POSITION)
+        if not is_tensor(value) or "int" not in dtype_of(value):
+            return None
+        if (array := array_of(value)) is not None:
+            return _Traced(array.astype(np.int64)) if np.abs(array).max(initial=0) < _POSITION // 4 else None
+        call = self._made_by(value)
+        if isinstance(call, relax.TupleGetItem) and _name(split := self._made_by(call.tuple_value)) == "split":
+            axis, whole = int(split.attrs.axis), self.traced(split.args[0])
+            ends = np.cumsum([int(part.shape.values[axis]) for part in split.ty.fields])
+            return whole and _Traced(np.split(whole.codes, ends, axis)[call.index], whole.counts_from_end)
+        return self._through(call, _name(call), _shape(value)) if _name(call) else None
+
+    def _through(self, call: Any, name: str, shape: tuple[int, ...]) -> _Traced | None:
+        if name == "where":
+            return self._wrapped(call)
+        if name == "concat" and isinstance(call.args[0], relax.Tuple):
+            parts = [self.traced(part) or _Traced(np.zeros(_shape(part), np.int64)) for part in call.args[0].fields]
+            joined = np.concatenate([part.codes for part in parts], int(call.attrs.axis))
+            return _Traced(joined, any(part.counts_from_end for part in parts))
+        if (first := self.traced(call.args[0]) if call.args else None) is None:
+            return None
+        if name in _SAME_ORDER:
+            return _Traced(first.codes.reshape(shape), first.counts_from_end)
+        if name in _MOVING and not _lookups(call):
+            return _Traced(_evaluated(call, first.codes), first.counts_from_end)
+        if name not in ("add", "subtract") or (second := self.traced(call.args[1])) is None:
+            return None
+        constants = [array_of(argument) is not None for argument in call.args]
+        if first.counts_from_end or second.counts_from_end or not (constants[1] or (constants[0] and name == "add")):
+            return None
+        return _Traced(np.asarray(first.codes + (second.codes if name == "add" else -second.codes)))
+
+    def _wrapped(self, call: Any) -> _Traced | None:
+        """The frontends write `where(index < 0, index + size, index)`."""
+        test, shifted, index = self._made_by(call.args[0]), self._made_by(call.args[1]), call.args[2]
+        if (_name(test), _name(shifted)) != ("less", "add") or not all(
+            part.args[0].same_as(index) for part in (test, shifted)
+        ):
+            return None
+        is_sign = (limit := array_of(test.args[1])) is not None and not limit.any()
+        return _Traced(found.codes, True) if is_sign and (found := self.traced(index)) else None
+
+    def limits(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each lookup, positions among all integer inputs, and the least and the most that each may hold."""
+        for call in self.bound.values():
+            for index, size in _lookups(call):
+                if found := self.traced(index):
+                    positions = (found.codes + _POSITION // 2) // _POSITION
+                    added = found.codes - positions * _POSITION
+                    low, high = (-size if found.counts_from_end else 0) - added, size - 1 - added
+                    yield tuple(np.asarray(part)[positions > 0] for part in (positions - 1, low, high))
+
+
+def _compact(bounds: np.ndarray) -> np.ndarray:
+    """Without the axes along which it does not change."""
+    for axis in range(bounds.ndim):
+        first = bounds.take([0], axis)
+        bounds = first if (bounds == first).all() else bounds
+    return bounds.reshape(()) if bounds.size == 1 else bounds
+
+
+def input_ranges(module: tvm.IRModule) -> dict[int, IndexRange]:
+    """By the input's place. An input has none if all that it indexes with is computed in other ways."""
+    tracer, ranges = _Tracer(function := module["main"]), {}
+    limits = np.iinfo(np.int64)
+    lows, highs = np.full(tracer.count, limits.min), np.full(tracer.count, limits.max)
+    for positions, low, high in tracer.limits():
+        np.maximum.at(lows, positions, low)
+        np.minimum.at(highs, positions, high)
+    for place, parameter in enumerate(function.params):
+        if parameter in tracer.starts:
+            shape, start = _shape(parameter), tracer.starts[parameter]
+            low, high = (ends[start : start + int(np.prod(shape))].reshape(shape) for ends in (lows, highs))
+            if (high < limits.max).any():
+                ranges[place] = IndexRange(_compact(low), _compact(high))
+    return ranges

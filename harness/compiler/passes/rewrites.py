@@ -1,0 +1,101 @@
+"""Our own graph passes, which leave a network's result as it is and give TVM better kernels to tune."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tvm
+from tvm import relax
+from tvm.relax import dpl
+
+from harness.compiler.frontends.values import array_of, constant, dtype_of, shape_of
+
+
+def rewritten(module: tvm.IRModule, pattern: Any, rewrite: Callable[[Any, Any], Any]) -> tvm.IRModule:
+    module = module.clone()
+    module["main"] = dpl.rewrite_call(pattern, rewrite, module["main"])
+    return module
+
+
+def mutated(module: tvm.IRModule, mutator: Callable[[tvm.IRModule], Any]) -> tvm.IRModule:
+    """With the kernels that the mutator adds, and without the bindings that it leaves unused."""
+    own = mutator(module.clone())
+    main = relax.analysis.remove_all_unused(own.visit_expr(module["main"]))
+    module = own.builder_.get()
+    module["main"] = main
+    return module
+
+
+def axes_of(call: Any) -> list[int]:
+    rank = call.args[0].ty.ndim
+    axes = call.attrs.axes
+    return list(reversed(range(rank))) if axes is None else [int(axis) % rank for axis in axes]
+
+
+@tvm.transform.module_pass(opt_level=0)
+def merge_transposes(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """Layout conversion leaves transposes that undo each other, and each would be a kernel that only copies."""
+    source = dpl.wildcard()
+    transposed = dpl.is_op("relax.permute_dims")(source)
+    twice = dpl.is_op("relax.permute_dims")(transposed)
+
+    def merge(_call: Any, found: Any) -> Any:
+        first = axes_of(found[transposed])
+        return relax.op.permute_dims(found[source], [first[axis] for axis in axes_of(found[twice])])
+
+    def drop_identity(call: Any, found: Any) -> Any:
+        return found[source] if axes_of(call) == sorted(axes_of(call)) else call
+
+    return rewritten(rewritten(module, twice, merge), transposed, drop_identity)
+
+
+@tvm.transform.module_pass(opt_level=0)
+def spell_out_clips(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """TVM keeps a clip, such as ReLU6, in the old layout, between two transposes that bar it from its convolution."""
+    source, low, high = dpl.wildcard(), dpl.wildcard(), dpl.wildcard()
+
+    def spell_out(call: Any, found: Any) -> Any:
+        dtype = dtype_of(found[source])
+        bounds = [getattr(found[bound], "value", None) for bound in (low, high)]
+        if not dtype.startswith("float") or not all(isinstance(bound, int | float) for bound in bounds):
+            return call
+        least, most = (relax.const(bound, dtype) for bound in bounds)
+        return relax.op.maximum(relax.op.minimum(found[source], most), least)
+
+    return rewritten(module, dpl.is_op("relax.clip")(source, low, high), spell_out)
+
+
+@tvm.transform.module_pass(opt_level=0)
+def spell_out_squares(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """A power calls the C library for each element, and TVM fuses it with nothing."""
+    source, exponent = dpl.wildcard(), dpl.wildcard()
+
+    def spell_out(call: Any, found: Any) -> Any:
+        power, base = array_of(found[exponent]), found[source]
+        if power is None or power.shape or power not in (2, 3):
+            return call
+        return base * base if power == 2 else base * base * base
+
+    return rewritten(module, dpl.is_op("relax.power")(source, exponent), spell_out)
+
+
+def _normalised(data: Any, axes: list[int], epsilon: float) -> Any:
+    centred = data - relax.op.mean(data, axes, keepdims=True)
+    return centred / relax.op.sqrt(relax.op.mean(centred * centred, axes, keepdims=True) + constant(epsilon, "float64"))
+
+
+def _double_norm(call: Any, _: Any) -> Any:
+    if dtype_of(call) != "float64":
+        return call
+    (data, gain, shift), own, shape = call.args, call.attrs, shape_of(call) or ()
+    if call.op.name == "relax.nn.layer_norm":
+        return _normalised(data, list(own.axes), own.epsilon) * gain + shift
+    grouped = _normalised(relax.op.reshape(data, [shape[0], own.num_groups, -1]), [2], own.epsilon)
+    gain, shift = (relax.op.reshape(values, [-1, *[1] * (len(shape) - 2)]) for values in (gain, shift))
+    return relax.op.reshape(grouped, shape) * gain + shift
+
+
+@tvm.transform.module_pass(opt_level=0)
+def spell_out_double_norms(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    """TVM's own layer norm and group norm take no float64."""
+    norm = dpl.is_op("relax.nn.layer_norm") | dpl.is_op("relax.nn.group_norm")
+    return rewritten(module, norm(dpl.wildcard(), dpl.wildcard(), dpl.wildcard()), _double_norm)

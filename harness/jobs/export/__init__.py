@@ -1,0 +1,1 @@
+"""Exports and profiles of a run's tuned networks."""

@@ -1,0 +1,1 @@
+"""Lists and tests the members of the registries."""

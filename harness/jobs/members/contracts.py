@@ -1,0 +1,159 @@
+"""The contract tests of searches, runtimes and log formats, and how that of any kind is run."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cost_models import Programs, Task, contract
+from cost_models.contract import Checks, example_tasks, require
+from cost_models.models import MODELS
+from cost_models.programs.task import GENERIC_CPU
+from cost_models.registry import Entry, Registry, canonical
+from cost_models.spaces import SPACES
+from cost_models.views import VIEWS
+from harness.datasets.logs import LOG_FORMATS, LogFormat
+from harness.errors import InputError, suggest
+from harness.plugin_loading import find_plugins
+from harness.runtimes import RUNTIMES, Runtime
+from harness.runtimes.base import Deployment
+from harness.search import SEARCHES, Search
+from harness.suite import SearchSpec, Suite, SuiteFile
+from harness.suite.document import Document
+from harness.system.topology import allowed_cpus, pinned
+from harness.system.workers import WorkerFailure, fork_server
+
+_CONTRACT_SECONDS = 600
+_TRIALS, _CANDIDATES = 4, 10
+
+
+def search_checks(name: str, kind: type[Search]) -> Checks:
+    tasks = example_tasks(kind)[:1]
+
+    def rounds(task: Task) -> list[tuple[np.ndarray, int]]:
+        """What the model chose in each, and how many candidates it scored. Scores and latencies are made up."""
+        spec = SearchSpec(candidates_per_trial=_CANDIDATES, exploration=0)
+        search, found = kind(SPACES["tvm"](task, GENERIC_CPU), spec, np.random.default_rng(0), time.perf_counter), []
+        for _ in range(2):
+            counts: list[int] = []
+
+            def score(vectors: np.ndarray, counts: list[int] = counts) -> np.ndarray:
+                counts.append(len(vectors))
+                return -1.0 * vectors.sum(axis=1)
+
+            # Threads that share out their work as it comes, as TVM's do, draw in another order each time.
+            with pinned([min(allowed_cpus())]):
+                proposal = search.propose(_TRIALS, score, lambda: False)
+            chosen = proposal.vectors[~np.isnan(proposal.scores)][:_TRIALS]
+            search.record(chosen, chosen, 1e-6 * chosen.sum(axis=1))
+            found.append((chosen, sum(counts)))
+        return found
+
+    first = cache(lambda: rounds(tasks[0]))
+
+    def proposes() -> None:
+        for chosen, _ in first():
+            require(len(chosen), "a round has no new program that the model scored")
+            require(all(Programs.of(tasks[0], GENERIC_CPU, chosen).schedules), "TVM rejects some of its programs")
+
+    def keeps_to_its_effort() -> None:
+        most = max(count for _, count in first())
+        require(
+            most <= _TRIALS * _CANDIDATES, f"it scored {most} candidates, where {_TRIALS * _CANDIDATES} are allowed"
+        )
+
+    def repeats() -> None:
+        is_same = all(np.array_equal(a, b) for (a, _), (b, _) in zip(first(), rounds(tasks[0]), strict=True))
+        require(is_same, "one seed gave different programs; draw only from self.rng")
+
+    return {
+        "applies to a task": lambda: require(tasks, "it skips every example task"),
+        "proposes new programs": proposes,
+        "keeps to its effort": keeps_to_its_effort,
+        "one seed, one result": repeats,
+    }
+
+
+def runtime_checks(name: str, kind: type[Runtime]) -> Checks:
+    def runs_a_network() -> None:
+        from harness.networks.importing import import_network
+
+        suite = Suite.model_validate(
+            {"networks": {"name": "dense", "m": 4, "n": 8, "k": 8}, "models": name, "budget": 1}
+        )
+        source, device = SuiteFile(suite, Path(), Document(name)), GENERIC_CPU
+        with tempfile.TemporaryDirectory() as folder:
+            network, _ = import_network(suite.networks[0], source, [device], Path(folder, "network"))
+            deployment = Deployment(network, device)
+            require(not (reason := kind.skip_reason(deployment)), f"it skips a dense layer on this CPU: {reason}")
+            kind(deployment, Path(folder)).prepare()
+            call = (runtime := kind(deployment, Path(folder))).load()
+            for _ in range(2):
+                require(not (mismatch := network.mismatch(runtime.outputs(call()))[1]), str(mismatch))
+
+    return {"gives a network's outputs on every call": runs_a_network}
+
+
+def log_format_checks(name: str, kind: type[LogFormat]) -> Checks:
+    from harness.datasets.logs.importing import LineReader, import_logs
+    from harness.datasets.reading import read_data
+
+    def imports_its_example() -> None:
+        require(kind.example.strip(), "it has no `example`")
+        with tempfile.TemporaryDirectory() as folder:
+            (log := Path(folder, "example.log")).write_text(kind.example)
+            found = import_logs([log], "device", Path(folder, "data"), 0, lambda _: None, {name: kind})
+            require(
+                found.valid and not found.skipped_lines, "its example has no valid record, or a line that is skipped"
+            )
+            require(all(len(own.programs().knobs) for own in read_data([Path(folder, "data")])), "its records are lost")
+
+    def leaves_other_lines_alone() -> None:
+        others = [
+            LOG_FORMATS.load(own).example
+            for own in LOG_FORMATS.installed
+            if own.origin == "built-in" and own.name != name
+        ]
+        for text in ("MIT License", "{}", "[]", "7", *others):
+            try:
+                LineReader(Path("example.log"), "", {name: kind}).match(text.encode())
+            except Exception:
+                continue
+            require(False, f"it takes the line {text[:40]!r} for its own")
+
+    return {"imports its example": imports_its_example, "leaves other lines alone": leaves_other_lines_alone}
+
+
+KINDS: dict[str, tuple[Registry[Any], Callable[[str, Any], Checks]]] = {
+    "model": (MODELS, contract.model_checks),
+    "view": (VIEWS, contract.view_checks),
+    "space": (SPACES, contract.space_checks),
+    "search": (SEARCHES, search_checks),
+    "runtime": (RUNTIMES, runtime_checks),
+    "log-format": (LOG_FORMATS, log_format_checks),
+}
+
+
+def run_contract(entry: Entry, plugins: Sequence[Entry] = ()) -> dict[str, str | None]:
+    """Each check's title, with its failure or None."""
+    for view in VIEWS.entries(plugins):
+        VIEWS.load(view)
+    registry, checks = KINDS[canonical(entry.kind)]
+    return contract.run_checks(checks(entry.name, registry.load(entry)))
+
+
+def check_member(kind: str, name: str, paths: Sequence[Path]) -> dict[str, str | None]:
+    if canonical(kind) not in KINDS:
+        raise InputError(f"unknown kind {kind!r}; {suggest(kind, KINDS)}")
+    with fork_server() as workers:
+        plugins = find_plugins(paths, workers)
+        try:
+            return workers.call(
+                run_contract, KINDS[canonical(kind)][0].find(name, plugins), plugins, timeout=_CONTRACT_SECONDS
+            )
+        except WorkerFailure as failure:
+            return {"runs to the end": str(failure)}

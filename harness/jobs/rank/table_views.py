@@ -1,0 +1,57 @@
+"""The costly views of the dense tables. The built-in ones ship with them, since making them takes minutes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cost_models import Programs, Rows, ScheduleView
+from cost_models.programs.batch import Executor
+from cost_models.registry import Entry
+from cost_models.views import VIEWS
+from harness.datasets.reading import TaskRecords
+from harness.measure.clock import Clock
+from harness.measure.replay import Recording
+from harness.scoring.view_cache import CachingExecutor
+
+FOLDER = Path(__file__).with_name("shipped")
+
+
+def view_file(view: Entry) -> Path:
+    return FOLDER / f"{view.name}.npz"
+
+
+def is_shipped(view: Entry) -> bool:
+    return view.origin == "built-in" and view_file(view).exists()
+
+
+def ship_view(view: Entry, rows: dict[str, Rows]) -> None:
+    """`rows` is by the task's key. They compress better column by column."""
+    arrays = {f"{key} values": own.values.T.copy() for key, own in rows.items()}
+    arrays |= {f"{key} counts": own.counts for key, own in rows.items()}
+    np.savez_compressed(view_file(view), allow_pickle=False, **arrays)
+
+
+class TableViews(CachingExecutor):
+    """Holds each view of a whole table, once any of its programs has been asked for."""
+
+    def __init__(self, tables: Sequence[TaskRecords], inner: Executor) -> None:
+        super().__init__(inner, Clock())
+        self._tables = {own.task.key: (own, Recording(own.vectors, own.seconds, own.costs)) for own in tables}
+        self._held: dict[tuple[type[ScheduleView], str], Rows] = {}
+
+    def cached_rows(self, view: ScheduleView, programs: Programs) -> Rows:
+        table, recording = self._tables.get(programs.task.key, (None, None))
+        places = [recording.rows.get(vector.tobytes()) for vector in programs.vectors] if recording else []
+        if table is None or None in places:
+            # A model may look at programs of its own making, such as a candidate's neighbours.
+            return super().cached_rows(view, programs)
+        if (place := (type(view), table.task.key)) not in self._held:
+            self._held[place] = self._whole(view, table)
+        return self._held[place].take(np.array(places, dtype=np.int64))
+
+    def _whole(self, view: ScheduleView, table: TaskRecords) -> Rows:
+        if not is_shipped(entry := VIEWS.entry_of(type(view))):
+            return super().cached_rows(view, table.programs(self))
+        with np.load(view_file(entry)) as arrays:
+            return Rows(arrays[f"{table.task.key} values"].T.copy(), arrays[f"{table.task.key} counts"])

@@ -1,0 +1,87 @@
+"""Files on their way to a worker that shares no file system with us."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from cost_models.registry import Entry
+from harness.jobs.run.plan.cells import PlannedCell
+from harness.suite import NetworkSpec, SuiteFile
+
+Value = TypeVar("Value")
+
+
+def _relocated(value: Any, move: Callable[[Path], Path]) -> Any:
+    """A copy in which every path is moved, however deep it lies."""
+    if isinstance(value, Path):
+        return move(value)
+    if isinstance(value, Entry):
+        return replace(value, location=str(move(Path(value.location)))) if value.origin == "plugin" else value
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{own.name: _relocated(getattr(value, own.name), move) for own in fields(value)})
+    if type(value) is dict:
+        return {key: _relocated(own, move) for key, own in value.items()}
+    return type(value)(_relocated(own, move) for own in value) if type(value) in (list, tuple) else value
+
+
+@dataclass(frozen=True)
+class Packed(Generic[Value]):
+    """An object, with the files that it names."""
+
+    value: Value
+    files: dict[Path, bytes]
+
+    @classmethod
+    def of(cls, value: Value, paths: Iterable[Path]) -> "Packed[Value]":
+        """A folder goes whole."""
+        files = (file for path in map(Path.resolve, paths) for file in (path.rglob("*") if path.is_dir() else [path]))
+        return cls(_relocated(value, Path.resolve), {file: file.read_bytes() for file in files if file.is_file()})
+
+    def unpack(self, root: Path) -> Value:
+        """The object, with its files written below `root`. Neighbours stay neighbours."""
+
+        def move(path: Path) -> Path:
+            return root.joinpath(*path.parts[1:])
+
+        for path, content in self.files.items():
+            move(path).parent.mkdir(parents=True, exist_ok=True)
+            move(path).write_bytes(content)
+        return _relocated(self.value, move)
+
+
+def cell_files(cell: PlannedCell) -> list[Path]:
+    model = cell.model
+    weights = [own.weights for own in model.resolved.with_parts() if own.weights]
+    return [*weights, *model.source.files, *model.view_source.files, *cell.group.search_source.files]
+
+
+def written_paths(spec: NetworkSpec, source: SuiteFile) -> dict[str, Path]:
+    """The network's files and folders, by their spelling in the suite."""
+    module = (spec.python or "").rpartition(":")[0]
+    written = [spec.onnx, spec.pt2, spec.hf, spec.inputs, module if module.endswith(".py") else None]
+    return {own: source.path(own).resolve() for own in written if own and source.path(own).exists()}
+
+
+def _external_data(path: Path) -> set[Path]:
+    """ONNX keeps large weights in files of any name."""
+    import onnx
+    from onnx.external_data_helper import _get_all_tensors
+
+    tensors = _get_all_tensors(onnx.load(path, load_external_data=False))
+    return {path.parent / entry.value for own in tensors for entry in own.external_data if entry.key == "location"}
+
+
+def network_files(spec: NetworkSpec, source: SuiteFile) -> Iterator[Path]:
+    """What the baselines load. A function takes along the Python files and packages beside it."""
+    named = written_paths(spec, source)
+    yield from named.values()
+    if spec.onnx:
+        yield from _external_data(named[spec.onnx])
+    if spec.python is None:
+        return
+    file = named.get(spec.python.rpartition(":")[0])
+    folder = file.parent if file else source.folder.resolve()
+    packages = {folder / spec.python.partition(".")[0], *(own.parent for own in folder.glob("*/__init__.py"))}
+    yield from folder.glob("*.py")
+    yield from (file for package in packages for file in package.rglob("*.py"))

@@ -1,0 +1,73 @@
+"""A whole run, from the suite to a finished folder."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness.errors import InputError, suggest
+from harness.jobs.run.backends.cluster import ClusterBackend
+from harness.jobs.run.backends.dask_workers import connect
+from harness.jobs.run.backends.local import LocalBackend
+from harness.jobs.run.destination import adopt, choose_folder, with_earlier_trials
+from harness.jobs.run.plan.cells import make_plan
+from harness.jobs.run.runner import run_plan
+from harness.store.folder import RunFolder
+from harness.suite import Suite, SuiteFile, match_label
+from harness.system.progress import Progress
+from harness.system.workers import fork_server
+
+
+def _selected(suite: Suite, only: Sequence[str] | None) -> list[str]:
+    labels = [model.label for model in suite.models]
+    chosen = []
+    for word in labels if only is None else only:
+        if (label := match_label(word, labels)) is None:
+            raise InputError(f"--only: the suite has no model {word!r}; {suggest(word, labels)}")
+        chosen.append(label)
+    if not chosen:
+        raise InputError(f"--only names no model; use some of: {', '.join(labels)}")
+    return chosen
+
+
+def execute(
+    source: SuiteFile,
+    named: str,
+    out: Path | None,
+    only: Sequence[str] | None = None,
+    fresh: bool = False,
+    deadline: float | None = None,
+    scheduler: str | None = None,
+    carries_on: bool = False,
+) -> Path:
+    """With `carries_on`, a cell starts from the folder's earlier trials, so it must not be compared with others."""
+    models = _selected(source.suite, only)
+    folder = RunFolder(out) if out else choose_folder(source.suite, models, fresh)
+    is_new = not folder.path.exists()
+    with Progress() as progress, ExitStack() as stack:
+        cluster = stack.enter_context(connect(scheduler, source, progress.say)) if scheduler is not None else None
+        stack.enter_context(folder.locked())
+        if folder.is_run and not fresh:
+            folder.manifest()  # A newer or damaged run is refused before the networks are imported.
+        progress.say(
+            f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}"
+        )
+        workers = stack.enter_context(fork_server(folder.log))
+        backend = (
+            ClusterBackend(cluster, source, progress.say)
+            if cluster
+            else LocalBackend(source.suite, workers, progress.say, carries_on)
+        )
+        try:
+            plan = make_plan(source, named, backend.find_site, workers, progress.say)
+        except InputError:
+            if is_new:
+                shutil.rmtree(folder.path, ignore_errors=True)
+            raise
+        plan = with_earlier_trials(plan, folder) if carries_on else plan
+        adopt(plan, folder, fresh, progress.say)
+        if kept := sum(len(cell.earlier) for cell in plan.cells):
+            progress.say(f"Carrying on from {kept} earlier trials")
+        folder.unreported.touch()
+        run_plan(plan, folder, backend, progress, models, deadline)
+    return folder.path

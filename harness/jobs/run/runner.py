@@ -1,0 +1,69 @@
+"""Takes a plan through its cells and finish stages, resuming what the folder already holds."""
+
+import time
+from collections.abc import Collection
+
+from harness.jobs.run.backends.interface import Backend
+from harness.jobs.run.plan.cells import Plan
+from harness.jobs.run.plan.groups import PlannedGroup
+from harness.jobs.run.queue import CellQueue
+from harness.store.final_timings import Finish, NetworkTiming
+from harness.store.folder import RunFolder
+from harness.store.reading import StoredGroup, read_cell, read_group
+from harness.store.stamps import now
+from harness.system.progress import Progress
+
+
+def run_plan(
+    plan: Plan, folder: RunFolder, backend: Backend, progress: Progress, models: Collection[str], deadline: float | None
+) -> None:
+    """Run the cells of `models`. `deadline` is on the monotonic clock."""
+    queue, kept = CellQueue(plan, folder, progress, deadline), 0
+    for cell in plan.cells:
+        stored = read_cell(folder, cell.group.record, cell.record)
+        if stored.damage:
+            progress.say(f"{cell} counts as not run: {stored.damage}")
+        # A cell that carries on is not finished while a later search has trials that it lacks.
+        if stored.outcome and stored.is_ok and len(stored.trials) >= len(cell.earlier):
+            queue.note_done(cell, stored.outcome.wall_seconds)
+            kept += 1
+        elif cell.model.label in models:
+            queue.waiting.append(cell)
+    if kept:
+        progress.say(f"Keeping {kept} finished cell(s); {len(queue.waiting)} to run")
+    backend.run_cells(queue)
+    if queue.waiting:
+        progress.say(f"The deadline leaves {len(queue.waiting)} cell(s) pending")
+    for group in plan.groups:
+        stored_group = read_group(folder, plan.manifest, group.record)
+        if _needs_finish(group, stored_group, plan.manifest.suite.final_timings):
+            folder.add_finish(group.record.key, _finish(group, stored_group, plan, folder, backend))
+    if queue.waiting:
+        folder.write_manifest(plan.manifest.model_copy(update={"closed": True}))
+
+
+def _needs_finish(group: PlannedGroup, stored: StoredGroup, processes: int) -> bool:
+    cells, last = [cell for cell in stored.cells if cell.is_ok], stored.finish
+    if not (last and stored.is_finished and last.visits >= processes):
+        return bool(cells)
+    has_baselines = group.baseline_inputs().items() <= last.baseline_inputs.items()
+    return bool(cells) and (not has_baselines or any(last.networks[cell.plan.key].status == "failed" for cell in cells))
+
+
+def _finish(group: PlannedGroup, stored: StoredGroup, plan: Plan, folder: RunFolder, backend: Backend) -> Finish:
+    started, cells = time.monotonic(), [cell for cell in stored.cells if cell.is_ok]
+    leaders = {cell.plan.key: cell.trials.leaders() for cell in cells}
+    finish = Finish(
+        covers={cell.plan.key: cell.outcome.finished for cell in cells if cell.outcome},
+        leaders=leaders,
+        programs={m: seconds for own in leaders.values() for m, seconds in zip(own.module, own.seconds, strict=True)},
+        networks={key: NetworkTiming() for key in leaders},
+        baselines={},
+        baseline_inputs=group.baseline_inputs(),
+        visits=plan.manifest.suite.final_timings,
+        wall_seconds=0,
+        finished=now(),
+    )
+    if job := group.finish_job(folder, cells):
+        finish = backend.finish(job, finish)
+    return finish.model_copy(update={"wall_seconds": time.monotonic() - started, "finished": now()})

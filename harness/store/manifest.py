@@ -1,0 +1,152 @@
+"""A run's plan: its groups, their tasks, and its cells."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, model_validator
+
+from cost_models.programs.task import Device, Task
+from harness.store.stamps import Versioned
+from harness.suite import LatencyTarget, Suite
+from harness.system.machine import Machine
+
+
+class TaskSummary(BaseModel):
+    name: str
+    kind: str
+    weight: int
+    replaces: str | None = None
+
+
+def kernels_of(tasks: Sequence[Task | TaskSummary]) -> list[int]:
+    """For each task, the index of the one that it replaces, or else its own. Those that replace one come last."""
+    places = {task.name: index for index, task in enumerate(tasks)}
+    return [places.get(task.replaces or "", index) for index, task in enumerate(tasks)]
+
+
+class WholeSpace(BaseModel):
+    """What scoring a search needs to know of a task whose every program was measured."""
+
+    places: list[int]
+    """Some of the valid programs, counted from the fastest, which is 0. The slowest is among them."""
+    ms: list[float]
+    draw_seconds: float
+    """What a random search spends for each valid program."""
+    window_seconds: tuple[float, float]
+
+
+class Replay(BaseModel):
+    data: str
+    device: str
+    records: int
+    optimum_ms: float
+    """The weighted sum of each task's best record."""
+    origins: list[str] = []
+    """The kinds of log that the records were imported from."""
+    whole_space: WholeSpace | None = None
+
+
+class Recipe(BaseModel):
+    """How a network became kernels, so that it can be done again."""
+
+    pipeline: int
+    frontend: str = "own"
+    """`tvm` for TVM's frontend by itself."""
+    omitted: dict[str, str] = {}
+    """The passes that were left out, each with its reason."""
+    revision: str | None = None
+    """The commit of a published model."""
+    is_guarded: bool = False
+    """Asks for `guards_indices` with the passes of an earlier version, as TVM's own are."""
+
+    @property
+    def guards_indices(self) -> bool:
+        return self.is_guarded or self.pipeline > 3
+
+    def without(self, passes: list[str], reason: str) -> Self:
+        return self.model_copy(update={"omitted": self.omitted | dict.fromkeys(passes, reason)})
+
+    def omissions(self) -> list[str]:
+        """In words."""
+        reasons = dict.fromkeys(self.omitted.values())
+        passes = [[name for name, own in self.omitted.items() if own == reason] for reason in reasons]
+        return [f"{', '.join(names)} ({reason})" for names, reason in zip(passes, reasons, strict=True)]
+
+
+class Group(BaseModel):
+    """One network on one target: the cells that are finished and compared together."""
+
+    key: str
+    network: str
+    target: str
+    network_digest: str
+    device: Device
+    latency_target: LatencyTarget
+    tasks: list[TaskSummary]
+    machine: Machine | None = None
+    """Where its cells ran, which on a cluster is not where the run was started."""
+    versions: dict[str, str] | None = None
+    hardware: str | None = None
+    """The remote device or the GPU that programs were timed on."""
+    cpus: tuple[int, ...] | None = None
+    """Otherwise, the CPUs of `machine` that they were timed on."""
+    replay: Replay | None = None
+    recipe: Recipe = Recipe(pipeline=1, frontend="tvm")
+
+    @property
+    def kernel_count(self) -> int:
+        return sum(not task.replaces for task in self.tasks)
+
+
+class TaskFile(Versioned):
+    tasks: list[Task]
+
+
+class Pretraining(BaseModel):
+    """What a cell's model had learnt from before the clock started."""
+
+    data: list[str]
+    records: int
+    seconds: float
+    seen_tasks: int
+    """How many of this network's tasks share their main operator's shapes with a training task."""
+    other_device: bool
+
+
+class Cell(BaseModel):
+    key: str
+    group: str
+    model: str
+    seed: int
+    weights: str | None
+    pretraining: Pretraining | None = None
+    settings: dict[str, Any] | None = None
+    """The value of each of the model's settings, defaults included. Format 1 lacks them."""
+    caveat: str | None = None
+    """What the model says of itself on these tasks."""
+    effort: str | None = None
+    """The model's own effort a trial, in words, where it replaces the search's."""
+    inputs: dict[str, str]
+    """A digest of each thing that the result depends on. The key is made from these."""
+
+
+class Manifest(Versioned):
+    suite: Suite
+    suite_source: str
+    """The suite as the user named it."""
+    suite_folder: str | None = None
+    """Where the files of its networks are, if it has any."""
+    started: datetime
+    machine: Machine
+    versions: dict[str, str]
+    groups: list[Group]
+    cells: list[Cell]
+    closed: bool = False
+    """A deadline ended the run, so it is resumed only when its folder is named."""
+
+    @model_validator(mode="after")
+    def _from_format_1(self) -> Self:
+        if self.format == 1 and self.suite.search.space is None:
+            self.suite.search.space = "tvm" if self.suite.search.name == "metaschedule" else "default"
+        return self

@@ -1,0 +1,1 @@
+"""The machine: its CPUs, threads, load, CUDA, terminal and worker processes."""
