@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class ImportedNetwork:
     """Changes with the graph and with the weights."""
     spec: NetworkSpec
     source: SuiteFile
-    recipe: Recipe = field(default_factory=Recipe)
+    recipe: Recipe
     error: float | None = None
     """Against the source framework, before any tuning."""
     checked_inputs: int = 0

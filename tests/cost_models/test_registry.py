@@ -21,7 +21,7 @@ class Mine(CostModel):
 @pytest.fixture(autouse=True)
 def _forget_plugins(monkeypatch):
     monkeypatch.setattr(MODELS, "_members", dict(MODELS._members))
-    monkeypatch.setattr(MODELS, "installed", MODELS.installed)
+    monkeypatch.setattr(MODELS, "_declared", MODELS.installed)
     monkeypatch.setattr("sys.path", list(sys.path))
 
 

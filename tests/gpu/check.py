@@ -51,7 +51,7 @@ def check(link, folder, index, kernels):
             failures += 1
             print(task, "FAILED", failure)
     for label, name in index["networks"]:
-        network, path = ImportedNetwork(folder / label, "", None, None), folder / label / name
+        network, path = ImportedNetwork(folder / label, "", None, None, None), folder / label / name
         outputs = link.ask(Session.run_network, path, network, timeout=120)
         seconds = link.ask(Session.time_network, path, network, timeout=120)
         error = largest_error(outputs, network.example().outputs.values())

@@ -283,7 +283,7 @@ class _Conversion:
 
     def _convert(self, node: fx.Node, converter: Callable[..., Any]) -> Any:
         # PyTorch lets an operator name the axis of a single number, which TVM does not.
-        first = _example(node.args[0]) if node.args else None
+        first: Any = _example(node.args[0]) if node.args else None
         is_lifted = self.is_corrected and getattr(first, "ndim", None) == 0 and _names_an_axis(node)
         for source in node.all_input_nodes:
             self.importer.env[source] = self._operand(node, source, is_lifted)

@@ -197,7 +197,7 @@ def _expand(node: Node) -> Any:
 
 
 def _one_hot(node: Node) -> Any:
-    (index, _, values), depth = node.inputs, int(np.ravel(node.fixed(1))[0])
+    (index, _, values), depth = node.inputs, node.integers(1)[0]
     rank = len(sizes_of(index)) + 1
     axis = node.attributes.get("axis", -1) % rank
     classes = constant(np.arange(depth).reshape(-1, *[1] * (rank - axis - 1)))
@@ -255,7 +255,7 @@ def _max_unpool(node: Node) -> Any:
 
 
 def _columns_to_image(node: Node) -> Any:
-    data, sides, kernels = node.inputs[0], tuple(map(int, np.ravel(node.fixed(1)))), np.ravel(node.fixed(2)).tolist()
+    data, sides, kernels = node.inputs[0], tuple(node.integers(1)), node.integers(2)
     positions, is_inside = np.zeros((1, 1), np.int64), np.ones((1, 1), bool)
     for window in onnx_windows.windows_of(node, sides, kernels):
         places = window.places().T[:, None]

@@ -53,6 +53,10 @@ class Node:
             raise data_dependent(self.proto.op_type)
         return array if array.size else None
 
+    def integers(self, place: int) -> list[int]:
+        array = self.fixed(place)
+        return [] if array is None else array.astype(np.int64).ravel().tolist()
+
     def word(self, name: str, default: str) -> str:
         return self.attributes.get(name, default.encode()).decode()
 

@@ -142,7 +142,7 @@ def _windows(
     data: Any, rank: int, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> list[pooling.Window]:
     settings = [np.broadcast_to(part, rank).tolist() for part in (kernel, stride or kernel, dilation, padding, padding)]
-    return [pooling.Window(*along, ceil_mode) for along in zip(sizes_of(data)[-rank:], *settings, strict=True)]
+    return [pooling.Window(*along) for along in zip(sizes_of(data)[-rank:], *settings, [ceil_mode] * rank, strict=True)]
 
 
 def _batched(data: Any, rank: int, pool: Converter) -> Any:

@@ -87,7 +87,8 @@ def transposed_convolution(
     groups: int,
 ) -> Tensor:
     """A plain convolution by the mirrored kernel, over the data with zeros between its entries."""
-    axes, widths = range(2, data.ndim), []
+    axes = range(2, data.ndim)
+    widths: list[int] = []
     for axis, step, pad, gap, extra in zip(axes, stride, padding, dilation, output_padding, strict=True):
         spread = functional.pad(data.movedim(axis, -1)[..., None], (0, step - 1)).flatten(-2)
         data, reach = spread.movedim(-1, axis), gap * (weight.shape[axis] - 1) - pad

@@ -30,8 +30,9 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def _lookups(call: Any) -> list[tuple[Any, np.ndarray]]:
     """Its indices that are not constant, each with the size of its table, or one for each entry of its last axis."""
-    name, attributes = _name(call), getattr(call, "attrs", None)
-    if name == "take" and attributes.mode == "fast":
+    attributes: Any = getattr(call, "attrs", None)
+    found: list[tuple[Any, Any]]
+    if (name := _name(call)) == "take" and attributes.mode == "fast":
         sizes = _shape(call.args[0])
         found = [(call.args[1], np.prod(sizes) if attributes.axis is None else sizes[int(attributes.axis)])]
     elif name in ("gather_elements", "scatter_elements"):

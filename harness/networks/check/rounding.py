@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -25,7 +26,8 @@ def _shaken(seed: int, sign: int) -> Change:
     rng = np.random.default_rng(seed)
 
     def change(operand: np.ndarray) -> np.ndarray:
-        limits, exact = ml_dtypes.finfo(operand.dtype), np.float64 if operand.itemsize == 8 else np.float32
+        limits = ml_dtypes.finfo(operand.dtype)
+        exact: Any = np.float64 if operand.itemsize == 8 else np.float32
         noise = sign * _ROUNDINGS[operand.itemsize] * float(limits.eps) * rng.standard_normal(operand.shape, exact)
         shaken = np.clip(operand.astype(exact) * (1 + noise), float(limits.min), float(limits.max))
         return np.where(np.isfinite(operand), shaken, operand).astype(operand.dtype)

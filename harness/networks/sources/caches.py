@@ -21,7 +21,7 @@ def is_per_token(name: str) -> bool:
 
 def contents(cache: Any, new: int) -> dict[str, torch.Tensor]:
     """Keys and values are those of the last `new` tokens."""
-    found = {}
+    found: dict[str, torch.Tensor] = {}
     for number, layer in enumerate(cache.layers):
         if getattr(layer, "keys", None) is not None:
             found |= {f"key_{number}": layer.keys[:, :, -new:], f"value_{number}": layer.values[:, :, -new:]}

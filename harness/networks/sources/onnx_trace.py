@@ -42,7 +42,8 @@ def _has_floats(value: Any) -> bool:
 def trace(model: onnx.ModelProto, inputs: Arrays, change: Change | None, in_float64: bool) -> Arrays:
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     values: dict[str, Any] = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer} | inputs
-    varying, wide = dict.fromkeys(inputs), {}
+    varying = dict.fromkeys(inputs)
+    wide: Arrays = {}
     for node in model.graph.node:
         operands = {name: values[name] for name in _reads(node) if name in values}
         outputs = [name for name in node.output if name]
