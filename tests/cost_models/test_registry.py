@@ -21,7 +21,7 @@ class Mine(CostModel):
 @pytest.fixture(autouse=True)
 def _forget_plugins(monkeypatch):
     monkeypatch.setattr(MODELS, "_members", dict(MODELS._members))
-    monkeypatch.setattr(MODELS, "_declared", MODELS.installed)
+    monkeypatch.setattr(MODELS, "_declared", MODELS._declared)
     monkeypatch.setattr("sys.path", list(sys.path))
 
 
@@ -38,7 +38,7 @@ def test_an_entry_point_is_listed_without_importing_it(tmp_path, monkeypatch):
     write(tmp_path / "packaged-1.dist-info/METADATA", "Name: packaged\nVersion: 1\nSummary: From a package")
     write(tmp_path / "packaged-1.dist-info/entry_points.txt", "[tunebench.cost_models]\npackaged = packaged:Mine")
     monkeypatch.syspath_prepend(tmp_path)
-    del MODELS.installed
+    del MODELS._declared
     entry = MODELS.find("packaged")
     assert entry.description == "From a package" and "packaged" not in MODELS._members
     assert MODELS.load(entry).__name__ == "Mine"
