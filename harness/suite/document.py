@@ -1,6 +1,5 @@
 """Reads YAML as plain data, remembering the line of every value. Nothing in it is ever executed."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,16 +14,16 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 20_000
 _MAX_DEPTH = 20
 _TAG = "tag:yaml.org,2002:"
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_TEXT_KEYS = ("name", "label", "reference", "revision")
 
 
 class _Loader(yaml.SafeLoader):
-    pass
+    """PyYAML decodes the bytes: as UTF-16 after a byte-order mark, and otherwise as UTF-8."""
+
+    def __init__(self, content: bytes | str) -> None:
+        super().__init__(content)
+        # Text pasted from a web page indents with no-break spaces.
+        self.buffer = self.buffer.replace("\u00a0", " ")
 
 
 # YAML 1.1 reads 1e3 as text.
@@ -38,7 +37,7 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
 
     def locate(self, place: Place) -> str:
-        """As in `suite.yaml, line 4, models[1].label`."""
+        """A place in words, as in `suite.yaml, line 4, models[1].label`."""
         # A single value may stand where a list goes, so the index may be missing from the file.
         spellings = (place, tuple(part for part in place if part != 0))
         known = [p[:n] for p in spellings for n in range(1, len(p) + 1) if p[:n] in self.lines]
@@ -48,22 +47,10 @@ class Document:
         return ", ".join(part for part in parts if part)
 
 
-def _decode(raw: bytes, name: str) -> str:
-    encoding = next((encoding for mark, encoding in _BOMS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in raw[:2]:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
-    # Text pasted from a web page indents with no-break spaces.
-    return text.replace("\u00a0", " ")
-
-
 class _Reader:
     def __init__(self, document: Document, loader: _Loader) -> None:
-        self.document, self.loader = document, loader
+        self.document = document
+        self.loader = loader
         self.values = 0
 
     def fail(self, node: yaml.Node, problem: str) -> InputError:
@@ -93,9 +80,7 @@ class _Reader:
 
     def _scalar(self, node: yaml.ScalarNode, kind: str, place: Place) -> Any:
         # A label such as 1.10 or `no` is text, whatever YAML 1.1 makes of it.
-        if kind in ("str", "timestamp") or (
-            kind != "null" and place[-1:] in (("name",), ("label",), ("reference",), ("revision",))
-        ):
+        if kind in ("str", "timestamp") or (kind != "null" and place and place[-1] in _TEXT_KEYS):
             return node.value
         try:
             if kind == "int" and node.value.isdigit():
@@ -105,7 +90,7 @@ class _Reader:
             raise self.fail(node, f"{node.value[:40]!r} is not a valid {kind}") from None
 
     def _mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         first_lines: dict[str, int] = {}
         for key, value in node.value:
@@ -118,19 +103,19 @@ class _Reader:
             first_lines[name] = key.start_mark.line + 1
             if key.tag != _TAG + "merge":
                 self.document.lines[*place, name] = first_lines[name]
-                own[name] = self.read(value, (*place, name), depth)
+                written[name] = self.read(value, (*place, name), depth)
                 continue
             for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 if not isinstance(source, yaml.MappingNode):
                     raise self.fail(key, "<< merges mappings only")
                 merged = self.read(source, place, depth) | merged
-        return merged | own
+        return merged | written
 
 
-def parse_document(text: str, name: str) -> Document:
+def parse_document(content: bytes | str, name: str) -> Document:
     document = Document(name)
     try:
-        loader = _Loader(text)
+        loader = _Loader(content)
         if (root := loader.get_single_node()) is not None:
             document.data = _Reader(document, loader).read(root, ())
     except yaml.MarkedYAMLError as error:
@@ -138,8 +123,10 @@ def parse_document(text: str, name: str) -> Document:
         fix = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else "check brackets and indentation"
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise InputError(f"{name}, line {line}: not valid YAML: {problem}; {fix}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except yaml.reader.ReaderError as error:
+        line = len(content[: error.position + 1].splitlines())
+        problem = f"this is not UTF-8 text, or it holds a control character (#x{error.character:02x})"
+        raise InputError(f"{name}, line {line}: {problem}; save it as plain UTF-8") from None
     except RecursionError:
         raise InputError(f"{name}: the suite is nested too deeply") from None
     return document
@@ -153,4 +140,4 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}: cannot read the suite: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: the file is over 1 MB, which is too large for a suite")
-    return parse_document(_decode(raw, str(path)), str(path))
+    return parse_document(raw, str(path))

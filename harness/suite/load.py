@@ -1,4 +1,4 @@
-"""Finds a suite, checks it, and words its mistakes."""
+"""Finds a suite, checks it, and says where its mistakes are."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,19 +35,19 @@ class SuiteFile:
         return InputError(f"{self.document.locate(place)}: {problem}")
 
     def model_place(self, label: str) -> Place:
-        """A sweep makes several models of one entry."""
+        """The entry that a model came from, which for a sweep is that of several models."""
         index, model = next(pair for pair in enumerate(self.suite.models) if pair[1].label == label)
         return "models", index if model.position is None else model.position
 
     @contextmanager
     def errors_at(self, place: Place, *also: type[Exception]) -> Iterator[None]:
         """Give the place in the suite to an `InputError`, or to one of the errors `also`."""
-        blamed: tuple[type[Exception], ...] = (InputError, *also)
+        caught: tuple[type[Exception], ...] = (InputError, *also)
         try:
             yield
         except SettingError as error:
             raise self.error((*place, *error.place), error.problem) from None
-        except blamed as error:
+        except caught as error:
             raise self.error(place, error) from None
 
 
@@ -67,14 +67,12 @@ def load_suite(name: str | Path) -> SuiteFile:
     document = read_document(path)
     if not isinstance(document.data, dict):
         raise InputError(f"{path}: a suite is a mapping with the keys networks, models and budget")
-    named = any(key.lower() == "name" for key in document.data)
-    return checked_suite(
-        document.data if named else {"name": path.stem} | document.data, path.absolute().parent, document
-    )
+    defaults = {} if any(key.lower() == "name" for key in document.data) else {"name": path.stem}
+    return checked_suite(defaults | document.data, path.absolute().parent, document)
 
 
 def checked_suite(data: dict[str, Any], folder: Path, document: Document) -> SuiteFile:
-    """`document` places the mistakes."""
+    """The suite that `data` describes. `document` tells where each mistake is."""
     try:
         suite = Suite.model_validate(data)
     except ValidationError as error:

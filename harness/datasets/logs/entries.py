@@ -12,7 +12,7 @@ from cost_models import Device, Task
 from cost_models.programs.task import Access, Form, Nest, TaskKind
 from cost_models.programs.traces import LOGGED, Decisions
 from harness.digests import digest
-from harness.suite.values import parse_target_string
+from harness.suite.targets import parse_target_string
 
 # AutoTVM writes this for a failure, and the others ten times as much.
 _FAILURE_SECONDS = 1e9

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from harness import InputError
 from harness.suite import LatencyTarget, Suite, load_suite
 from harness.suite.load import BUNDLED
+from harness.suite.networks import SHAPES, FileShape, HubShape
 from harness.suite.values import parse_count, parse_duration
 
 PLAIN = "name: s\nnetworks: [resnet18]\nmodels: [xgboost]\nbudget: {trials: 1000, seconds: 600}\n"
@@ -27,7 +28,7 @@ def load(tmp_path_factory):
 @pytest.mark.parametrize(
     "text",
     [
-        *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(f"\ufeff{PLAIN}".encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace(" ", "\u00a0"),
         "networks: ResNet-18\nmodels: XGBoost\nbudget: {trials: 1e3, seconds: 10m}",
@@ -106,6 +107,7 @@ baselines: [PyTorch, ORT]
         (PLAIN + "seeds: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
         (PLAIN + "#" * 1_000_000, "over 1 MB"),
         (PLAIN.encode() + b"# caf\xe9", "line 5: this is not UTF-8"),
+        *((PLAIN.encode(encoding), "line 1: this is not UTF-8") for encoding in ("utf-16-le", "utf-16-be", "utf-32")),
         ("", "a suite is a mapping"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else None,
@@ -171,6 +173,13 @@ def test_latency_targets_in_one_word(text, expected):
 @pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_bundled_suites_load_by_name(path):
     assert load_suite(path.stem).suite.name == path.stem
+
+
+@pytest.mark.parametrize("section", [Suite, HubShape, FileShape, *dict.fromkeys(SHAPES.values())])
+def test_every_key_has_a_description_for_the_manual(section):
+    schema = section.model_json_schema()
+    for part in (schema, *schema.get("$defs", {}).values()):
+        assert [key for key, facts in part["properties"].items() if not facts.get("description")] == []
 
 
 def test_a_sweep_is_a_labelled_model_for_each_combination(load):
