@@ -55,7 +55,7 @@ def _dense(rng: random.Random, counts: tuple[int, ...]) -> Drawn:
 
 
 def _attend(heads: int, tokens: torch.Tensor) -> torch.Tensor:
-    query, key, value = (own.unflatten(-1, (heads, -1)).transpose(1, 2) for own in (tokens, -tokens, tokens.relu()))
+    query, key, value = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (tokens, -tokens, tokens.relu()))
     weights = functional.softmax(query @ key.transpose(2, 3) * query.shape[-1] ** -0.5, dim=-1)
     return (weights @ value).transpose(1, 2).flatten(2)
 

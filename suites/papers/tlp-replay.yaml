@@ -1,4 +1,4 @@
-# TLP (Zhai et al. 2023): search time to the latency that TenSet's MLP ends with. In replay; `papers/tlp` is live.
+# TLP (Zhai et al. 2023): search time to the latency that TenSet's MLP ends with. In replay.
 name: tlp-replay
 targets: [{name: dense, replay: shipped/dense}]
 models: [tenset-mlp, tlp]

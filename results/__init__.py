@@ -1,0 +1,1 @@
+"""Stored runs and figures, and the studies that made them."""
