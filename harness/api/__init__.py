@@ -1,1 +1,1 @@
-"""The Python interface, which the commands are thin over. Bad input raises `InputError` with their message."""
+"""The public functions that wrap a job. The other jobs define theirs, and `harness/__init__.pyi` lists them all."""

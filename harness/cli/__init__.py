@@ -1,4 +1,4 @@
-"""The `tunebench` command. Each command imports what it needs when it runs, so that all start quickly."""
+"""The `tunebench` command. Each command calls a function of `harness` and prints its result, importing only then."""
 
 import errno
 import io
@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import data, members, ranking, reports, suites, tuning
-from harness.cli.output import Exit, complain
-from harness.errors import InputError, ModelFailure
+from harness.cli import data, members, reports, suites, tuning
+from harness.cli.output import Exit
+from harness.errors import InputError, ModelFailure, complain
 
 app = typer.Typer(
     help="Compare the learned cost models that steer tensor-program tuning, on real Apache TVM.",
@@ -28,12 +28,12 @@ for command in (
     reports.compare,
     reports.history,
     reports.accept,
-    suites.export,
+    tuning.export,
     tuning.profile,
     data.collect,
     data.train,
     data.evaluate,
-    ranking.rank,
+    data.rank,
 ):
     app.command()(command)
 app.command("import")(data.import_logs)
@@ -70,7 +70,8 @@ def main() -> None:
         sys.exit(Exit.FAILED)
     except OSError as error:
         where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        advice = "; free some space there and in the temporary folder, and the same command carries on" * is_full
-        complain(f"error: {error.strerror or error}{where}{advice}")
+        message = f"error: {error.strerror or error}{where}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            message += "; free some space there and in the temporary folder, and the same command carries on"
+        complain(message)
         sys.exit(Exit.FAILED)

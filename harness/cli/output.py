@@ -1,17 +1,16 @@
-"""Results go to stdout, everything else to stderr."""
+"""How a command prints its result, and how it ends."""
 
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.errors import InputError, complain
+import typer
+
+from harness.errors import complain
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
-__all__ = ["Exit", "complain", "results_console", "save"]
-_PIPED_WIDTH = 200
+    from harness.report.tables import Table
 
 
 class Exit(IntEnum):
@@ -22,21 +21,23 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def results_console() -> "Console":
-    from harness.system.progress import PipeSafeConsole
-
-    return PipeSafeConsole(
-        width=None if sys.stdout.isatty() else _PIPED_WIDTH, markup=False, emoji=False, highlight=False
-    )
-
-
-def save(path: Path, data: bytes) -> None:
-    from harness.store.atomic import write_atomically
-
+@contextmanager
+def interruptible(resume_hint: str) -> Iterator[None]:
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A pipe or a device must not be replaced.
-        else:
-            write_atomically(path.resolve(), data)
-    except (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another path with --out") from None
+        yield
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {resume_hint}")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+
+
+def show_table(table: "Table") -> None:
+    from harness.jobs.output import results_console
+    from harness.report.tables import print_table
+
+    print_table(results_console(), table)
+
+
+def show_json(**content: object) -> None:
+    from harness.report.data import to_json
+
+    print(to_json(**content), end="")

@@ -1,76 +1,90 @@
-"""`tune` and `profile`."""
+"""`tune`, `export` and `profile`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-from harness.cli.output import Exit, complain, results_console
+import harness
+from harness.cli.options import AsJson
+from harness.cli.output import Exit, interruptible, show_json, show_table
+from harness.errors import complain
 
 _NETWORK = "A built-in name, an .onnx or .pt2 file, module:function, or hf:NAME_OR_FOLDER."
+CellName = Annotated[str | None, Option(metavar="NAME", help="Choose among the cells with this name only.")]
+CellSeed = Annotated[int | None, Option(metavar="N", help="Choose among the cells with this seed only.")]
 
 
-def _print_result(result: dict[str, Any]) -> None:
+def _print_latencies(result: "harness.TuneResult") -> None:
     from harness.runtimes import runtime_title
 
-    ours = result["latency_ms"]
-    print(f"{result['network']}: {ours:.4g} ms, after {result['trials']} trials")
-    for own in result["baselines"]:
-        ms = own["latency_ms"]
-        timed = f"{ms:.4g} ms; the library takes {ours / ms:.2f} of that" if ms else f"{own['status']}: {own['error']}"
-        print(f"  {runtime_title(own['runtime'])}: {timed}")
-    print(f"Library: {result['library']}; load.py beside it calls it")
+    print(f"{result.network}: {result.latency_ms:.4g} ms, after {result.trials} trials")
+    for baseline in result.baselines:
+        outcome = f"{baseline.status}: {baseline.error}"
+        if result.latency_ms and (ms := baseline.latency_ms):
+            outcome = f"{ms:.4g} ms; the library takes {result.latency_ms / ms:.2f} of that"
+        print(f"  {runtime_title(baseline.runtime)}: {outcome}")
 
 
 def tune(
-    network: Annotated[str, typer.Argument(metavar="NETWORK", help=_NETWORK)],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the library and its records.")],
+    network: Annotated[str, Argument(metavar="NETWORK", help=_NETWORK)],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the library and its records.")],
     seconds: Annotated[
-        str, typer.Option(metavar="T", help="How long to search in all, earlier searches in DIR included.")
+        str, Option(metavar="T", help="How long to search in all, earlier searches in DIR included.")
     ] = "2m",
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Default: this machine's physical cores.")] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="Default: this machine's physical cores.")] = None,
     keys: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A network's key, such as phase=decode.")
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A network's key, such as phase=decode.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Make a fast, checked library of one network for this machine."""
-    from harness.api import options, tuning
-    from harness.report.data import to_json
-
-    try:
-        result = tuning.tune(network, out.expanduser(), seconds, threads, options.settings(keys))
-    except KeyboardInterrupt:
-        complain("Interrupted. The trials of all finished rounds are kept, and the same command carries on.")
-        raise typer.Exit(Exit.INTERRUPTED) from None
+    with interruptible("The trials of all finished rounds are kept, and the same command carries on."):
+        result = harness.tune(network, out, seconds=seconds, threads=threads, set=keys)
     if as_json:
-        print(to_json(**result), end="")
-    if result["status"] != "ok":
-        complain(f"error: no library was written: {result['error']}")
+        content = asdict(result)
+        for baseline in content["baselines"]:
+            del baseline["run"]
+        show_json(**content)
+    if result.status != "ok":
+        complain(f"error: no library was written: {result.error}")
         raise typer.Exit(Exit.FAILED)
-    if lacking := result["tasks"] - result["tasks_tuned"]:
-        complain(f"warning: {lacking} of {result['tasks']} kernels are untuned; run again with more --seconds")
+    if lacking := result.tasks - result.tasks_tuned:
+        complain(f"warning: {lacking} of {result.tasks} kernels are untuned; run again with more --seconds")
     if not as_json:
-        _print_result(result)
+        _print_latencies(result)
+        print(f"Library: {result.library}; load.py beside it calls it")
+
+
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    out: Annotated[Path, Option(metavar="DIR2", help="The folder to write.")],
+    network: CellName = None,
+    target: CellName = None,
+    model: CellName = None,
+    seed: CellSeed = None,
+) -> None:
+    """Write the fastest matching cell's network as a library, and its records as a MetaSchedule database."""
+    done = harness.export(folder, out, network=network, target=target, model=model, seed=seed)
+    print(f"{done.network} / {done.target} / {done.model} / seed {done.seed}")
+    print(f"Library: {done.library}")
 
 
 def profile(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or what tune wrote.")],
-    network: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    target: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder, or what tune wrote.")],
+    network: CellName = None,
+    target: CellName = None,
+    model: CellName = None,
+    seed: CellSeed = None,
+    as_json: AsJson = False,
 ) -> None:
     """Time each kernel of the fastest matching cell inside its network, and alone."""
-    from harness.jobs.export import exporting as export
-    from harness.jobs.export import profiling
-    from harness.report.data import to_json
     from harness.report.profiles import profile_table
-    from harness.report.tables import print_table
 
-    found = profiling.profile(folder.expanduser(), export.Wanted(network, target, model, seed), complain)
+    found = harness.profile(folder, network=network, target=target, model=model, seed=seed)
     if as_json:
-        print(to_json(**found.model_dump(exclude={"format"})), end="")
+        show_json(**found.model_dump(exclude={"format"}))
     else:
-        print_table(results_console(), profile_table(found))
+        show_table(profile_table(found))

@@ -49,10 +49,11 @@ def call(**inputs: Any) -> dict[str, np.ndarray]:
     arrays = [_checked(wanted, inputs[wanted["name"]]) for wanted in CARD["inputs"]]
     results = MAIN(*(tvm.runtime.tensor(array, DEVICE) for array in arrays))
     results = [results] if hasattr(results, "numpy") else results
-    return {own["name"]: result.numpy() for own, result in zip(CARD["outputs"], results, strict=True)}
+    return {output["name"]: result.numpy() for output, result in zip(CARD["outputs"], results, strict=True)}
 
 
 if __name__ == "__main__":
     example = np.load(FOLDER / "inputs.npz")
-    for name, array in call(**{own["name"]: example[f"arr_{n}"] for n, own in enumerate(CARD["inputs"])}).items():
+    inputs = {wanted["name"]: example[f"arr_{n}"] for n, wanted in enumerate(CARD["inputs"])}
+    for name, array in call(**inputs).items():
         print(name, array.dtype, array.shape)

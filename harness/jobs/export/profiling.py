@@ -1,12 +1,13 @@
 """`profile`: where a cell's network spends its time, kernel by kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cost_models import Task
-from harness.errors import InputError, ModelFailure
-from harness.jobs.export import exporting as export
+from harness.errors import InputError, ModelFailure, complain
+from harness.jobs import options
+from harness.jobs.export.cells import CELL_TITLE, best_programs, cell_names, choose_cell, import_again
+from harness.jobs.options import PathName
 from harness.measure.interface import KernelTimings
 from harness.store.exports import TUNING_RUN
 from harness.store.folder import RunFolder
@@ -25,7 +26,7 @@ def _timings(*arguments: Any) -> KernelTimings:
 
 
 def _kernels(tasks: Sequence[Task], best: Sequence[Trial], found: KernelTimings) -> Iterator[KernelProfile]:
-    """Of tasks that compete, the one that the network uses."""
+    """Where several tasks compete for a kernel, only the one that the network uses is listed."""
     kernels = kernels_of(tasks)
     used = {kernel: kernel for kernel in kernels} | {kernels[trial.task]: trial.task for trial in best}
     for number in used.values():
@@ -42,30 +43,46 @@ def _kernels(tasks: Sequence[Task], best: Sequence[Trial], found: KernelTimings)
         )
 
 
-def profile(path: Path, wanted: export.Wanted, say: Callable[[str], None]) -> Profile:
-    """`path` is a run, or what `tune` wrote."""
-    run = read_run(path / TUNING_RUN if RunFolder(path / TUNING_RUN).is_run else path)
-    group, cell = export.choose_cell(run, wanted)
-    plan, tasks = group.plan, RunFolder(run.path).tasks(group.plan.key).tasks
+def profile(
+    folder: PathName,
+    *,
+    network: str | None = None,
+    target: str | None = None,
+    model: str | None = None,
+    seed: int | None = None,
+) -> Profile:
+    """Time each kernel of a cell inside its network, and alone. The run keeps the result, and its reports show it.
+
+    The cell is the fastest one with the given `network`, `target`, `model` and `seed`. Each may be left open.
+
+    Args:
+        folder: The folder of a live run, or what `tune` wrote. The cell must have run on this model of CPU.
+
+    Returns:
+        An object with the keys of the command's JSON: `latency_ms`, `peak_gflops`, and `kernels`, the slowest first.
+
+    Raises:
+        ModelFailure: The network could not be compiled or timed.
+    """
+    path = options.path(folder)
+    stored = RunFolder(path / TUNING_RUN if RunFolder(path / TUNING_RUN).is_run else path)
+    run = read_run(stored.path)
+    group, cell = choose_cell(run, network=network, target=target, model=model, seed=seed)
+    plan, names = group.plan, cell_names(group, cell)
     if (timed_on := plan.hardware or (plan.machine or run.manifest.machine).cpu) != this_machine().cpu:
         raise InputError(f"the cell ran on {timed_on}, and profile works only on the CPU that a cell ran on")
-    best = export.best_programs(run, group, cell)
-    say(f"Profiling {plan.network} / {plan.target} / {cell.model} / seed {cell.plan.seed}")
+    tasks, best = stored.tasks(plan.key).tasks, best_programs(run, group, cell)
+    complain(f"Profiling {CELL_TITLE.format(**names)}")
     with fork_server() as workers:
-        network = export.import_again(run, group, workers)
+        imported = import_again(run, group, workers)
         try:
-            found = workers.call(_timings, network, plan.device, tasks, best, workers.scratch)
+            found = workers.call(_timings, imported, plan.device, tasks, best, workers.scratch)
         except WorkerFailure as failure:
             raise ModelFailure(f"the network could not be profiled: {failure}") from None
-    kernels = _kernels(tasks, best, found)
-    result = Profile(
-        **vars(export.Wanted(plan.network, plan.target, cell.model, cell.plan.seed)),
-        latency_ms=1e3 * found.network,
-        peak_gflops=found.peak_flops / 1e9,
-        kernels=sorted(kernels, key=lambda own: -own.inside_ms),
-    )
+    kernels = sorted(_kernels(tasks, best, found), key=lambda kernel: -kernel.inside_ms)
+    result = Profile(**names, latency_ms=1e3 * found.network, peak_gflops=found.peak_flops / 1e9, kernels=kernels)
     try:
-        RunFolder(run.path).write_profile(cell.plan.key, result)
+        stored.write_profile(cell.plan.key, result)
     except OSError as error:
-        say(f"warning: the profile is not kept in {run.path}, so its report will lack it: {error.strerror}")
+        complain(f"warning: the profile is not kept in {run.path}, so its report will lack it: {error.strerror}")
     return result

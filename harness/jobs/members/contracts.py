@@ -17,18 +17,15 @@ from cost_models.registry import Entry, Registry, canonical
 from cost_models.spaces import SPACES
 from cost_models.views import VIEWS
 from harness.datasets.logs import LOG_FORMATS, LogFormat
-from harness.errors import InputError, suggest
-from harness.plugin_loading import find_plugins
 from harness.runtimes import RUNTIMES, Runtime
 from harness.runtimes.base import Deployment
 from harness.search import SEARCHES, Search
 from harness.suite import SearchSpec, Suite, SuiteFile
 from harness.suite.document import Document
 from harness.system.topology import allowed_cpus, pinned
-from harness.system.workers import WorkerFailure, fork_server
 
-_CONTRACT_SECONDS = 600
 _TRIALS, _CANDIDATES = 4, 10
+_ALLOWED = _TRIALS * _CANDIDATES
 
 
 def search_checks(name: str, kind: type[Search]) -> Checks:
@@ -37,14 +34,15 @@ def search_checks(name: str, kind: type[Search]) -> Checks:
     def rounds(task: Task) -> list[tuple[np.ndarray, int]]:
         """What the model chose in each, and how many candidates it scored. Scores and latencies are made up."""
         spec = SearchSpec(candidates_per_trial=_CANDIDATES, exploration=0)
-        search, found = kind(SPACES["tvm"](task, GENERIC_CPU), spec, np.random.default_rng(0), time.perf_counter), []
+        search = kind(SPACES["tvm"](task, GENERIC_CPU), spec, np.random.default_rng(0), time.perf_counter)
+        found, counts = [], list[int]()
+
+        def score(vectors: np.ndarray) -> np.ndarray:
+            counts.append(len(vectors))
+            return -1.0 * vectors.sum(axis=1)
+
         for _ in range(2):
-            counts: list[int] = []
-
-            def score(vectors: np.ndarray, counts: list[int] = counts) -> np.ndarray:
-                counts.append(len(vectors))
-                return -1.0 * vectors.sum(axis=1)
-
+            counts.clear()
             # Threads that share out their work as it comes, as TVM's do, draw in another order each time.
             with pinned([min(allowed_cpus())]):
                 proposal = search.propose(_TRIALS, score, lambda: False)
@@ -62,9 +60,7 @@ def search_checks(name: str, kind: type[Search]) -> Checks:
 
     def keeps_to_its_effort() -> None:
         most = max(count for _, count in first())
-        require(
-            most <= _TRIALS * _CANDIDATES, f"it scored {most} candidates, where {_TRIALS * _CANDIDATES} are allowed"
-        )
+        require(most <= _ALLOWED, f"it scored {most} candidates, where {_ALLOWED} are allowed")
 
     def repeats() -> None:
         is_same = all(np.array_equal(a, b) for (a, _), (b, _) in zip(first(), rounds(tasks[0]), strict=True))
@@ -82,13 +78,12 @@ def runtime_checks(name: str, kind: type[Runtime]) -> Checks:
     def runs_a_network() -> None:
         from harness.networks.importing import import_network
 
-        suite = Suite.model_validate(
-            {"networks": {"name": "dense", "m": 4, "n": 8, "k": 8}, "models": name, "budget": 1}
-        )
-        source, device = SuiteFile(suite, Path(), Document(name)), GENERIC_CPU
+        dense = {"name": "dense", "m": 4, "n": 8, "k": 8}
+        suite = Suite.model_validate({"networks": dense, "models": name, "budget": 1})
+        source = SuiteFile(suite, Path(), Document(name))
         with tempfile.TemporaryDirectory() as folder:
-            network, _ = import_network(suite.networks[0], source, [device], Path(folder, "network"))
-            deployment = Deployment(network, device)
+            network, _ = import_network(suite.networks[0], source, [GENERIC_CPU], Path(folder, "network"))
+            deployment = Deployment(network, GENERIC_CPU)
             require(not (reason := kind.skip_reason(deployment)), f"it skips a dense layer on this CPU: {reason}")
             kind(deployment, Path(folder)).prepare()
             call = (runtime := kind(deployment, Path(folder))).load()
@@ -105,19 +100,16 @@ def log_format_checks(name: str, kind: type[LogFormat]) -> Checks:
     def imports_its_example() -> None:
         require(kind.example.strip(), "it has no `example`")
         with tempfile.TemporaryDirectory() as folder:
-            (log := Path(folder, "example.log")).write_text(kind.example)
-            found = import_logs([log], "device", Path(folder, "data"), 0, lambda _: None, {name: kind})
-            require(
-                found.valid and not found.skipped_lines, "its example has no valid record, or a line that is skipped"
-            )
-            require(all(len(own.programs().knobs) for own in read_data([Path(folder, "data")])), "its records are lost")
+            log, data = Path(folder, "example.log"), Path(folder, "data")
+            log.write_text(kind.example)
+            found = import_logs([log], "device", data, 0, lambda _: None, {name: kind})
+            require(found.valid, "its example has no valid record")
+            require(not found.skipped_lines, "its example has a line that is skipped")
+            require(all(len(records.programs().knobs) for records in read_data([data])), "its records are lost")
 
     def leaves_other_lines_alone() -> None:
-        others = [
-            LOG_FORMATS.load(own).example
-            for own in LOG_FORMATS.installed
-            if own.origin == "built-in" and own.name != name
-        ]
+        built_in = [entry for entry in LOG_FORMATS.installed if entry.origin == "built-in"]
+        others = [LOG_FORMATS.load(entry).example for entry in built_in if entry.name != name]
         for text in ("MIT License", "{}", "[]", "7", *others):
             try:
                 LineReader(Path("example.log"), "", {name: kind}).match(text.encode())
@@ -144,16 +136,3 @@ def run_contract(entry: Entry, plugins: Sequence[Entry] = ()) -> dict[str, str |
         VIEWS.load(view)
     registry, checks = KINDS[canonical(entry.kind)]
     return contract.run_checks(checks(entry.name, registry.load(entry)))
-
-
-def check_member(kind: str, name: str, paths: Sequence[Path]) -> dict[str, str | None]:
-    if canonical(kind) not in KINDS:
-        raise InputError(f"unknown kind {kind!r}; {suggest(kind, KINDS)}")
-    with fork_server() as workers:
-        plugins = find_plugins(paths, workers)
-        try:
-            return workers.call(
-                run_contract, KINDS[canonical(kind)][0].find(name, plugins), plugins, timeout=_CONTRACT_SECONDS
-            )
-        except WorkerFailure as failure:
-            return {"runs to the end": str(failure)}

@@ -17,8 +17,9 @@ def _labelled(names: Sequence[str]) -> dict[str, tuple[str, bool]]:
     models: dict[str, tuple[str, bool]] = {}
     for written in names:
         given, _, name = (word.strip() for word in written.rpartition("="))
-        own = (model_label(*split_view(name)), bool(given))
-        if models.setdefault(given or own[0], own) != own:
+        name_and_view = model_label(*split_view(name))
+        model = (name_and_view, bool(given))
+        if models.setdefault(given or name_and_view, model) != model:
             raise InputError(f"--models: {given or name!r} labels two models; give each its own label")
     return models
 
@@ -31,12 +32,14 @@ def choose(
     workers: ForkServer,
 ) -> list[InspectedModel]:
     """A setting goes to every model in which its key can act, or with `MODEL.KEY` or `LABEL.KEY` to some."""
-    models, folders = _labelled(names), {canonical(label): folder for label, folder in weights.items()}
+    models = _labelled(names)
+    folders = {canonical(label): folder for label, folder in weights.items()}
     labels = [canonical(label) for label in models]
     for label in folders:
-        if label not in labels and not any(split_view(own)[0] == label for own in labels):
+        if label not in labels and not any(split_view(known)[0] == label for known in labels):
             raise InputError(f"--weights: {label!r} is not among the models; {suggest(label, models)}")
-    chosen, unused, offered = [], set(settings), list[str]()
+    chosen, offered = [], list[str]()
+    unused = set(settings)
     idle: dict[str, str] = {}
     for label, (name, is_labelled) in models.items():
         plain = split_view(name)[0]

@@ -24,7 +24,7 @@ def had_this_split(model: InspectedModel, data: Sequence[TaskRecords], split: Sp
 
 
 def unseen_tasks(test: list[TaskRecords], seen: Mapping[str, set[str]], split: Split | None) -> list[TaskRecords]:
-    """Those that no model has seen, so that all are scored on the same. `seen` has each model's, by name."""
+    """The tasks that no model has seen, so that all are scored on the same. `seen` has each model's, by name."""
     counts = ", ".join(f"{label} ({len(names)} of {len(test)} tasks)" for label, names in seen.items() if names)
     if counts and split:
         raise InputError(

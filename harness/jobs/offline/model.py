@@ -24,12 +24,14 @@ Result = TypeVar("Result")
 
 class OfflineModel:
     def __init__(self, inspected: InspectedModel, context: Context, executor: PoolExecutor) -> None:
-        self.name, self.model, self._seed = inspected.label, inspected.create(context), context.seed
+        self.name = inspected.label
+        self.model = inspected.create(context)
+        self._seed = context.seed
         self.cached, self.uncached = CachingExecutor(executor, Clock()), executor
         self._cached_views = [view for view in inspected.resolved.views if issubclass(VIEWS[view], ScheduleView)]
 
     def batches(self, data: Sequence[TaskRecords], step: str, views: Sequence[str] = ()) -> Iterator[Programs]:
-        """With their costly views computed, or only `views`, so that the bar shows that work."""
+        """Each task's programs, with their costly views or `views` computed first, so that the bar shows that work."""
         done, total = 0, sum(map(len, data))
         for records in data:
             programs = records.programs(self.cached)

@@ -32,12 +32,14 @@ class PrintedLines(io.TextIOBase):
         return len(text)
 
     def close(self) -> None:
-        self.write("\n" * bool(self._open_line))
+        if self._open_line:
+            self.write("\n")
 
 
 @contextmanager
 def showing(title: str) -> Iterator[Callable[[Step | str], None]]:
-    console, bars, shown = Console(stderr=True, markup=False, highlight=False), {}, set()
+    console = Console(stderr=True, markup=False, highlight=False)
+    bars, shown = {}, set()
     columns = (rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn())
     counts = (rich.progress.MofNCompleteColumn(), rich.progress.TimeRemainingColumn())
     with rich.progress.Progress(*columns, *counts, console=console, disable=not console.is_terminal) as display:

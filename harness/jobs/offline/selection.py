@@ -25,7 +25,8 @@ class Selection:
             sizes[records.device.name] += len(records)
         if self.target is None:
             last = max(records.argument for records in data)
-            return min(sorted({own.device.name for own in data if own.argument == last}), key=lambda name: sizes[name])
+            devices = sorted({records.device.name for records in data if records.argument == last})
+            return min(devices, key=lambda name: sizes[name])
         if self.target not in sizes:
             raise InputError(
                 f"--target: the training data has no device {self.target!r}; {suggest(self.target, sizes)}"
@@ -37,16 +38,18 @@ class Selection:
     ) -> tuple[list[TaskRecords], str, float]:
         """The records, the target and its share. A model never sees the rest, so it cannot normalise by them."""
         target = self.target_among(data)
-        sources, own = ([r for r in data if (r.device.name == target) == side] for side in (False, True))
+        sources = [records for records in data if records.device.name != target]
+        on_target = [records for records in data if records.device.name == target]
         share = (usual_share if sources else 1) if self.target_share is None else self.target_share
         if share < 1:
-            own = random_share(own, share, np.random.default_rng([seed, 1]))
-        if not any(np.isfinite(records.seconds).any() for records in own):
+            on_target = random_share(on_target, share, np.random.default_rng([seed, 1]))
+        if not any(np.isfinite(records.seconds).any() for records in on_target):
             raise InputError(f"a share of {share:g} leaves {target} no two programs of one task; raise --target-share")
         if sources or share < 1:
-            say(f"The target is {target}, with {sum(map(len, own))} records ({share:.0%} of them)")
-        data, rng = sources + own, np.random.default_rng([seed, 2])
+            say(f"The target is {target}, with {sum(map(len, on_target))} records ({share:.0%} of them)")
+        data = sources + on_target
         if self.prune:
+            rng = np.random.default_rng([seed, 2])
             data = random_share(data, 1 - self.prune, rng) if self.prune_at_random else prune(data, self.prune, rng)
         if not any(records.device.name == target for records in data):
             raise InputError(f"--prune {self.prune:g} leaves nothing of {target} to train on; lower it")

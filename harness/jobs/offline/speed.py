@@ -13,7 +13,7 @@ _TIMED_SECONDS = 1.0
 
 
 def _seconds_to_score(offline: OfflineModel, records: TaskRecords) -> float:
-    """With no cache, as in a search."""
+    """One batch is scored with no cache, as in a search."""
     started = time.perf_counter()
     offline.model.predict(records.programs(offline.uncached)[:_BATCH])
     return time.perf_counter() - started
@@ -29,7 +29,7 @@ def _warm_up(offline: OfflineModel, test: Sequence[TaskRecords]) -> Sequence[Tas
 
 
 def programs_per_second(offline: OfflineModel, test: Sequence[TaskRecords]) -> float:
-    """In the median pass. Whatever warms up, in the model or in the machine, has done so before the first."""
+    """The rate of the median pass. Whatever warms up, in the model or the machine, has done so before the first."""
     tasks, passes = _warm_up(offline, test), list[float]()
     deadline = time.perf_counter() + _TIMED_SECONDS
     while time.perf_counter() < deadline:

@@ -64,7 +64,8 @@ def train(
     """The folder and its card. With `keep_variants`, other weights in `out` stay, and these get a folder beside it."""
     everything = read_data(paths)
     offered = trainable(split_data(everything, split, seed)[0] if split else everything, say)
-    tasks, for_gpu = [records.task for records in offered], _is_for_gpu(offered, selection, start)
+    tasks = [records.task for records in offered]
+    for_gpu = _is_for_gpu(offered, selection, start)
     with fork_server() as workers:
         resolver = Resolver(find_plugins(plugins, workers), unnamed_weights="none", for_gpu=for_gpu)
         (model,) = choose([name], settings, {name: start} if start else {}, resolver, workers)
@@ -75,8 +76,8 @@ def train(
         out = variant_folder(out, recipe) if keep_variants else out
         with replacing(out) as folder:
             try:
-                if obstacle := skip_reason(model, tasks, ", ".join(map(str, paths)), workers)[0]:
-                    raise InputError(f"{model.label} cannot be trained: {obstacle}")
+                if reason := skip_reason(model, tasks, ", ".join(map(str, paths)), workers)[0]:
+                    raise InputError(f"{model.label} cannot be trained: {reason}")
                 data, target, share = selection.select(offered, model.target_share, seed, say)
                 device = next(records.device for records in data if records.device.name == target)
                 if damage := damage_to_weights(model, device, workers):
@@ -89,7 +90,7 @@ def train(
             card = TrainingCard(
                 model=model.resolved.entry.name,
                 settings=model.resolved.values | as_json(model.resolved.settings),
-                data=[_short(path) for path in paths],
+                data=[path.resolve().name if path.exists() else path.as_posix() for path in paths],
                 data_digest=data_digest(everything),
                 devices=sorted({records.device.name for records in data}),
                 split=str(split) if split else None,
@@ -107,7 +108,3 @@ def train(
             card = card.after(model.card) if model.card else card
             write_card(folder, card)
     return out, card
-
-
-def _short(path: Path) -> str:
-    return path.as_posix() if not path.exists() else path.resolve().name

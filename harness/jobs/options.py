@@ -4,15 +4,15 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.errors import InputError
-
-if TYPE_CHECKING:
-    from harness.suite import LatencyTarget
+from harness.suite.document import parse_document
 
 PathName = str | os.PathLike[str]
 PathNames = PathName | Iterable[PathName]
+Settings = Mapping[str, Any] | Iterable[str]
+"""A mapping, or texts of the form KEY=VALUE."""
 _SEEDS = range(2**31)
 _MOST_SEEDS = 1000
 
@@ -21,8 +21,15 @@ def names(given: str | Iterable[str]) -> list[str]:
     return [word.strip() for word in (given.split(",") if isinstance(given, str) else given) if word.strip()]
 
 
+def path(given: PathName) -> Path:
+    try:
+        return Path(given).expanduser()
+    except (TypeError, RuntimeError):
+        raise InputError(f"cannot use {str(given)!r} as a path") from None
+
+
 def paths(given: PathNames | None, required_by: str | None = None) -> list[Path]:
-    found = [Path(own).expanduser() for own in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+    found = [path(name) for name in ([given] if isinstance(given, str | os.PathLike) else given or ())]
     if required_by and not found:
         raise InputError(f"{required_by} names no folder")
     return found
@@ -40,15 +47,11 @@ def _pairs(option: str, texts: str | Iterable[str], form: str) -> dict[str, str]
     return pairs
 
 
-def settings(given: Mapping[str, Any] | Iterable[str] | None) -> dict[str, Any]:
-    from harness.suite.document import parse_document
-
+def settings(given: Settings | None) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return dict(given)
-    return {
-        key: parse_document(text, f"--set {key}").data
-        for key, text in _pairs("--set", given or (), "KEY=VALUE").items()
-    }
+    texts = _pairs("--set", given or (), "KEY=VALUE")
+    return {key: parse_document(text, f"--set {key}").data for key, text in texts.items()}
 
 
 def weights(given: Mapping[str, PathName] | Iterable[str] | None) -> dict[str, str]:
@@ -77,20 +80,7 @@ def training_seeds(given: int | str | Iterable[int] | None, first: int) -> list[
     if isinstance(given, int) or (isinstance(given, str) and "," not in given):
         seeds: Collection[int] = range(first, first + seed("--seeds", given))
     else:
-        seeds = dict.fromkeys(seed("--seeds", own) for own in (names(given) if isinstance(given, str) else given))
+        seeds = dict.fromkeys(seed("--seeds", value) for value in (names(given) if isinstance(given, str) else given))
     if not 1 <= len(seeds) <= _MOST_SEEDS:
         raise InputError(f"--seeds: give from 1 to {_MOST_SEEDS} seeds, as a number or as in 0,1,2")
     return list(seeds)
-
-
-def latency_target(given: str | float) -> "LatencyTarget":
-    from pydantic import ValidationError
-
-    from harness.suite import LatencyTarget
-
-    try:
-        return LatencyTarget.model_validate(given)
-    except ValidationError:
-        raise InputError(
-            f"--latency-target: cannot use {given!r}; write 30ms, within=1.1 (at least 1) or reference=MODEL"
-        ) from None

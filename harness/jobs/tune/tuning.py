@@ -1,0 +1,111 @@
+"""`tune`."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.analysis.cells import BaselineResult, group_results
+from harness.errors import InputError
+from harness.jobs import options
+from harness.jobs.export.exporting import export
+from harness.jobs.options import PathName, Settings
+from harness.jobs.run.execute import execute
+from harness.store.exports import TUNING_RUN, require_room
+from harness.store.folder import RunFolder
+from harness.store.reading import read_run
+from harness.suite import SuiteFile
+from harness.suite.document import Document, Place
+from harness.suite.load import checked_suite
+from harness.suite.networks import from_shorthand
+
+_SUITE = {
+    "name": "tune",
+    "models": [{"name": "footprint", "weights": "shipped"}],
+    "baselines": ["torch", "onnxruntime", "openvino"],
+    "final_timings": 3,
+}
+_OPTIONS = {"budget": "--seconds", "targets": "--threads"}
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """The tuned network's `latency_ms`, beside that of other runtimes in `baselines`."""
+
+    status: str
+    """`"ok"`, or else `error` says what went wrong and there is no `library`."""
+    error: str | None
+    network: str
+    revision: str | None
+    library: Path | None
+    latency_ms: float | None
+    baselines: list[BaselineResult]
+    trials: int
+    search_seconds: float | None
+    tasks: int
+    tasks_tuned: int
+    fallbacks: list[str]
+    """The kernels whose fastest program gave wrong outputs, and was not used."""
+
+
+class _CommandLine(Document):
+    """A mistake is placed by the option that it was made in."""
+
+    def locate(self, place: Place) -> str:
+        return _OPTIONS.get(str(place[0]) if place else "", self.name)
+
+
+def _suite(network: str, seconds: str | float, threads: int | None, keys: dict[str, Any]) -> SuiteFile:
+    target = {"name": "host", "threads": threads}
+    given = {"networks": [from_shorthand(network) | keys], "targets": [target], "budget": {"seconds": seconds}}
+    return checked_suite(_SUITE | given, Path.cwd(), _CommandLine(network))
+
+
+def tune(
+    network: PathName,
+    out: PathName,
+    *,
+    seconds: str | float = "2m",
+    threads: int | None = None,
+    set: Settings | None = None,
+) -> TuneResult:
+    """Make a fast library of one network for this machine. Only a network that passes its check is exported.
+
+    Args:
+        network: A built-in name, an `.onnx` or `.pt2` file, `"module:function"`, or `"hf:NAME_OR_FOLDER"`.
+        out: The folder for the export. The run lies in its subfolder `tuning`.
+        seconds: How long to search in all, earlier searches in `out` included: a number, or a duration.
+        threads: The threads that the library runs on. By default, this machine's physical cores.
+        set: The network's keys, as in a suite, such as `{"phase": "decode"}`.
+    """
+    network, out = os.fspath(network), options.path(out)
+    source = _suite(network, seconds, threads, options.settings(set))
+    is_new = not out.exists()
+    require_room(out)
+    folder = RunFolder(out / TUNING_RUN)
+    if folder.is_run and (name := folder.manifest().suite.name) != _SUITE["name"]:
+        raise InputError(f"{folder.path} is a run of the suite {name}, which tune would replace; choose another --out")
+    try:
+        run = read_run(execute(source, network, folder.path, carries_on=True))
+    except InputError:
+        with suppress(OSError):
+            if is_new:
+                out.rmdir()
+        raise
+    folder.unreported.unlink()
+    (cell,), baselines = group_results(run, group := run.groups[0])
+    return TuneResult(
+        status=cell.status,
+        error=cell.error,
+        network=group.plan.network,
+        revision=group.plan.recipe.revision,
+        library=export(run.path, out).library if cell.is_ok else None,
+        latency_ms=cell.latency_ms,
+        baselines=baselines,
+        trials=cell.trials,
+        search_seconds=cell.search_seconds,
+        tasks=group.plan.kernel_count,
+        tasks_tuned=cell.tasks_tuned,
+        fallbacks=list(cell.fallbacks),
+    )
