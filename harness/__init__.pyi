@@ -1,6 +1,6 @@
 from .api.checks import check as check
+from .api.collecting import collect as collect
 from .api.data import ImportResult as ImportResult
-from .api.data import collect as collect
 from .api.data import import_logs as import_logs
 from .api.data import load_data as load_data
 from .api.ranking import rank as rank

@@ -1,6 +1,5 @@
-"""The functions that make and read data sets."""
+"""`import_logs` and `load_data`."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,6 @@ from harness.datasets.logs.workloads import Fidelity
 from harness.datasets.reading import read_data
 from harness.errors import complain
 from harness.jobs import options
-from harness.jobs.collect import collecting
 from harness.jobs.options import PathName, PathNames
 from harness.jobs.output import FolderResult
 from harness.measure.clock import Clock
@@ -33,22 +31,6 @@ class ImportResult(FolderResult):
     devices: list[str]
     fidelity: Fidelity
     """How many records were rebuilt `exact`, how many with `differences`, and how many were `not_lifted`."""
-
-
-def collect(suite: PathName, out: PathName) -> list[collecting.Collected]:
-    """Measure programs for a suite's tasks into a data set, or carry on with it.
-
-    Args:
-        suite: A YAML file, or a bundled name.
-        out: The data set's folder.
-
-    Returns:
-        For each `device`, and each side (`held_out` or not), the counts of `tasks`, `programs` and `valid` programs.
-
-    Raises:
-        ModelFailure: A model or a device failed. What was measured is kept.
-    """
-    return collecting.collect(os.fspath(suite), options.path(out))
 
 
 def import_logs(

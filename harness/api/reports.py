@@ -123,4 +123,5 @@ def load_report(
         if path.is_dir():
             path /= f"report.{'tex' if format == 'latex' else format}"
         save(path, text.encode())
-    return Report(json.loads(json_report(study, accuracies)), text, path)
+    plain = text if text and format == "json" else json_report(study, accuracies)
+    return Report(json.loads(plain), text, path)

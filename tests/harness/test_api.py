@@ -36,7 +36,7 @@ def test_the_manuals_models_train_load_and_go_on_learning(name, settings, tmp_pa
     models = [{"name": name, "weights": "w", "sweep": {"frozen": [True, False]}}]
     suite = {"plugins": plugin.name, "targets": {"replay": str(DATA / "test")}, "models": models, "budget": 10}
     cells = harness.run_suite(write(tmp_path / "s.yaml", json.dumps(suite)), tmp_path / "run").report["cells"]
-    assert [(own["model"], own["learning"]) for own in cells] == [
+    assert [(cell["model"], cell["learning"]) for cell in cells] == [
         (f"{name} frozen=true", False),
         (f"{name} frozen=false", True),
     ]
@@ -102,7 +102,7 @@ def test_a_split_trains_with_each_seed():
     )
     untrained, neural, cascade = found.models
     assert untrained.seeds == {} and list(neural.seeds) == list(cascade.seeds) == [0, 1, 2]
-    assert neural.kendall_tau == pytest.approx(np.mean([own.kendall_tau for own in neural.seeds.values()]))
+    assert neural.kendall_tau == pytest.approx(np.mean([ranking.kendall_tau for ranking in neural.seeds.values()]))
 
 
 def test_a_cascade_is_scored_with_its_trained_draft():
@@ -135,6 +135,19 @@ def test_a_report_has_its_tables_as_frames():
             lambda: harness.evaluate("xgboost", DATA, set={"eta": 7}),
             "evaluate --models xgboost --data DATA --set eta=7",
         ),
+        (lambda: harness.load_report("absent", format="pdf"), "report absent --format pdf"),
+        (lambda: harness.check(Path("absent.yaml")), "check absent.yaml"),
+        (lambda: harness.tune("dense", "lib", seconds="soon"), "tune dense --out lib --seconds soon"),
+        (lambda: harness.compare("absent", Path("absent")), "compare absent absent"),
+        (lambda: harness.history("absent"), "history absent"),
+        (lambda: harness.history("~no-such-user"), "history ~no-such-user"),
+        (lambda: harness.accept("absent", "meant"), "accept absent --reason meant"),
+        (lambda: harness.export("absent", "out"), "export absent --out out"),
+        (lambda: harness.profile("absent"), "profile absent"),
+        (lambda: harness.collect("absent", "data"), "collect absent --out data"),
+        (lambda: harness.import_logs("absent", "cpu", "data"), "import absent --device cpu --out data"),
+        (lambda: harness.rank("tlp", set="epochs"), "rank tlp --set epochs"),
+        (lambda: harness.plugins_check("modle", "tlp"), "plugins check modle tlp"),
         (lambda: harness.evaluate("tlp", DATA, seeds=3), "evaluate --models tlp --data DATA --seeds 3"),
         (lambda: harness.evaluate(["a=tlp", "a=gnn"], DATA), "evaluate --models a=tlp,a=gnn --data DATA"),
     ],
@@ -145,6 +158,6 @@ def test_bad_input_raises_the_commands_message(call, command, tmp_path, monkeypa
         call()
     words = [DATA / "train" if word == "DATA" else word for word in command.split()]
     # Other tests may have registered models in this process, which come last among the known ones.
-    printed, own = tunebench(*words, status=2).stderr, f"error: {raised.value}\n"
-    assert own == printed or ("The known ones are" in own and own.startswith(printed.rstrip() + ", "))
+    printed, message = tunebench(*words, status=2).stderr, f"error: {raised.value}\n"
+    assert message == printed or ("The known ones are" in message and message.startswith(printed.rstrip() + ", "))
     assert not list(tmp_path.iterdir())

@@ -41,20 +41,20 @@ def test_one_file_each_adds_all_six(route, files, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(folder)
         suite, plugin = SUITE.partition("\n")[2], []
         listed = json.loads(tunebench("plugins", "--json").stdout)["plugins"]
-        assert [own["name"] for own in listed if own["origin"] == "entry point"] == [
-            own[0] for own in EXAMPLES.values()
-        ]
+        declared = [member["name"] for member in listed if member["origin"] == "entry point"]
+        assert declared == [name for name, _, _ in EXAMPLES.values()]
 
     tunebench("run", write(folder / "s.yaml", suite), "--out", tmp_path / "run")
     report = report_of(tmp_path / "run")
     assert report["cells"][0]["search"].startswith("hill-climbing with starts 4 and the space wide-vectors")
-    assert [(own["runtime"], own["latency_ms"] > 0) for own in report["baselines"]] == [("torch-script", True)]
+    assert [(row["runtime"], row["latency_ms"] > 0) for row in report["baselines"]] == [("torch-script", True)]
     (group,), (trials,) = RunFolder(tmp_path / "run").manifest().groups, trials_by_cell(tmp_path / "run").values()
     (task,) = RunFolder(tmp_path / "run").tasks(group.key).tasks
-    tiles = Programs(task, group.device, [own.sketch for own in trials], [own.decisions for own in trials]).tiles
+    sketches, decisions = [trial.sketch for trial in trials], [trial.decisions for trial in trials]
+    tiles = Programs(task, group.device, sketches, decisions).tiles
     m, n = tiles.factors[:, -1, :2].T
     assert len(trials) == 12 and not (n % 4).any()
-    scores = [(own.score, reuse) for own, reuse in zip(trials, m * n / (1 + m + n), strict=True) if own.score]
+    scores = [(trial.score, reuse) for trial, reuse in zip(trials, m * n / (1 + m + n), strict=True) if trial.score]
     assert len(scores) > 8 and np.allclose(*np.transpose(scores))
 
     log = write(tmp_path / "my.log", LOG)

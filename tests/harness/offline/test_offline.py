@@ -86,9 +86,9 @@ def test_trained_weights_serve_evaluate_and_run(tmp_path):
     assert [cell["status"] for cell in report["cells"]] == ["ok", "not_applicable", "ok", "ok", "ok"]
     assert "broken/network.safetensors" in report["cells"][1]["error"]
     notes = report["notes"]
-    assert any(re.match(r"These were trained on another device than other: tenset-mlp\b", own) for own in notes)
+    assert any(re.match(r"These were trained on another device than other: tenset-mlp\b", note) for note in notes)
     assert any(
-        "advantage, since their training data held 1 of the 1 tasks of dense: tenset-mlp" in own for own in notes
+        "advantage, since their training data held 1 of the 1 tasks of dense: tenset-mlp" in note for note in notes
     )
     wrong = write(tmp_path / "s.yaml", "{networks: dense, models: {name: tlp, weights: w}, budget: 4}")
     assert "trained for tenset-mlp, not tlp" in tunebench("check", wrong, status=2).stderr
@@ -164,7 +164,7 @@ def test_transfer_between_imported_devices(tmp_path):
         "evaluate", "--models", "mtl-tlp,moses,gnn", "--data", tmp_path / "test/target", *weights, "--json"
     )
     found = json.loads(done.stdout)["models"]
-    assert [(own["model"], own["status"], own["seen_tasks"]) for own in found] == [
+    assert [(model["model"], model["status"], model["seen_tasks"]) for model in found] == [
         ("mtl-tlp", "ok", 0),
         ("moses[knobs]", "ok", 0),
         ("gnn", "not_applicable", 0),

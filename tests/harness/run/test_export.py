@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import torch
 
-from harness.datasets.logs.importing import import_logs
+import harness
 from harness.datasets.reading import read_data
 from tests.support.commands import trials_by_cell, tunebench, write
 
@@ -52,7 +52,8 @@ def test_an_export_serves_plain_tvm_and_imports_back_with_every_view(tmp_path):
         in tunebench("export", tmp_path / "run", "--out", out, "--model", "foot", status=2).stderr
     )
     assert "holds other files" in tunebench("export", tmp_path / "run", "--out", tmp_path, status=2).stderr
-    tunebench("export", tmp_path / "run", "--out", out)
+    exported = harness.export(tmp_path / "run", str(out), model="Footprint", seed=0)
+    assert (exported.library, exported.model, exported.seed) == (out / "network.so", "footprint", 0)
 
     mine, scope = torch.randn(4, 16), {}
     exec(NETWORK, scope)
@@ -61,8 +62,7 @@ def test_an_export_serves_plain_tvm_and_imports_back_with_every_view(tmp_path):
     np.testing.assert_allclose(np.load(out / "result.npy"), scope["make"]()[0](mine).detach(), atol=1e-5)
     assert json.loads((out / "export.json").read_text())["format"] == 1
 
-    import_logs([out / "database_tuning_record.json"], "host", tmp_path / "data", 0, print)
-    data = read_data([tmp_path / "data"])
+    data = read_data([harness.import_logs(out / "database_tuning_record.json", "host", tmp_path / "data").folder])
     found = sorted((vector[0], vector[1:].tolist()) for records in data for vector in records.vectors)
     assert found == sorted((trial.sketch, trial.decisions) for trial in trials)
     for records in data:

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+import harness
 from harness.jobs.run.finish.fallback import wrong_programs
 from harness.store.reading import read_run
 from tests.support.commands import report_of, trials_by_cell, tunebench, write
@@ -20,25 +22,29 @@ np.save("y.npy", load.call(rows=np.full((2, 8), 7), x=np.zeros((4, 8)))["y"])
 """
 
 
-def test_tune_writes_a_callable_library_and_carries_on_from_its_records(tmp_path):
-    command = ["tune", write_onnx("scatter", tmp_path), "--out", "lib", "--threads", 1, "--json", "--seconds"]
-    first = json.loads(tunebench(*command, 4, cwd=tmp_path).stdout)
+def test_tune_writes_a_callable_library_and_carries_on_from_its_records(tmp_path, monkeypatch):
+    network = write_onnx("scatter", tmp_path)
+    command = ["tune", network, "--out", "lib", "--threads", 1, "--json", "--seconds", 4]
+    first = json.loads(tunebench(*command, cwd=tmp_path).stdout)
     assert first["status"] == "ok" and first["latency_ms"] > 0 and first["tasks"] == first["tasks_tuned"] == 2
-    assert {own["runtime"]: own["status"] for own in first["baselines"]} == {"onnxruntime": "ok", "openvino": "ok"}
+    assert {row["runtime"]: row["status"] for row in first["baselines"]} == {"onnxruntime": "ok", "openvino": "ok"}
     (earlier,) = trials_by_cell(tmp_path / "lib/tuning").values()
 
     subprocess.run([sys.executable, "-c", CALLER], cwd=tmp_path / "lib", check=True)
     assert np.load(tmp_path / "lib/y.npy")[:, 0].tolist() == [0, 7, 0, 7]
 
-    budget = first["search_seconds"] + 3
-    second = json.loads(tunebench(*command, budget, cwd=tmp_path).stdout)
+    monkeypatch.chdir(tmp_path)
+    second = harness.tune(network, "lib", seconds=first["search_seconds"] + 3, threads=1)
+    assert second.library == Path(first["library"]) and {"format", *vars(second)} == first.keys()
     (trials,) = trials_by_cell(tmp_path / "lib/tuning").values()
-    assert trials[: len(earlier)] == earlier and len(trials) == second["trials"] > len(earlier)
+    assert trials[: len(earlier)] == earlier and len(trials) == second.trials > len(earlier)
     assert len({trial.module for trial in trials}) == len(trials) and trials[len(earlier)].clock > earlier[-1].clock
     # The scatter has no search space: it is timed once, and counted in the estimate.
-    assert [trial.task for trial in trials].count(1) == 1 and report_of(tmp_path / "lib/tuning")["cells"][0][
-        "estimated_ms"
-    ]
+    assert [trial.task for trial in trials].count(1) == 1
+    assert report_of(tmp_path / "lib/tuning")["cells"][0]["estimated_ms"]
+
+    profile = harness.profile("lib")
+    assert (profile.network, len(profile.kernels)) == (second.network, second.tasks)
 
 
 def test_tune_names_the_option_at_fault_and_leaves_nothing(tmp_path):
@@ -55,13 +61,13 @@ def test_tune_names_the_option_at_fault_and_leaves_nothing(tmp_path):
 
 def test_each_wrong_program_is_found_and_the_others_stay():
     leaders = [SimpleNamespace(task=task, module=f"{task}{rank}") for task in range(9) for rank in "abc"]
-    seconds = {own.module: "cba".index(own.module[1]) + 1.0 for own in leaders}
+    seconds = {trial.module: "cba".index(trial.module[1]) + 1.0 for trial in leaders}
 
     tasks = [SimpleNamespace(name=str(task), replaces=None) for task in range(9)]
 
     def found(bad):
-        trials = wrong_programs(leaders, seconds, tasks, lambda programs: not bad & {own.module for own in programs})
-        return {own.module for own in trials}
+        trials = wrong_programs(leaders, seconds, tasks, lambda used: not bad & {trial.module for trial in used})
+        return {trial.module for trial in trials}
 
     assert found({"0c", "4c", "4b", "8c", "6a"}) == {"0c", "4c", "4b", "8c"}
     assert found(set()) == set() and wrong_programs(leaders, seconds, tasks, lambda _: False) == []
