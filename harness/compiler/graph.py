@@ -17,6 +17,7 @@ from harness.compiler.cpu.lowering import PIPELINE
 from harness.compiler.cpu.tasks import with_own_sketches
 from harness.compiler.kernels.alternatives import alternatives_to, with_alternatives
 from harness.compiler.kernels.rows import with_tileable_rows
+from harness.compiler.passes.rewriting import graph_pass
 from harness.compiler.passes.weights import memory_use
 from harness.system.cuda import building_for
 
@@ -34,7 +35,7 @@ def write_module(module: tvm.IRModule, path: Path) -> None:
     path.write_text(tvm.ir.save_json(module))
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def allow_own_kernels(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     """The graph is the same for every device, so it only carries a mark, which a CPU's steps below look for."""
     return module.with_attr(_OWN_KERNELS, True)
@@ -45,25 +46,22 @@ def _has_own_kernels(module: tvm.IRModule, target: dict[str, Any]) -> bool:
 
 
 def lowered_for(module: tvm.IRModule, target: dict[str, Any]) -> tvm.IRModule:
-    """With the kernels that are written differently for each kind of device, such as those for sorting and scans."""
+    """Adds the kernels that are written differently for each kind of device, such as those for sorting and scans."""
     with tvm.target.Target(target):
-        module = transform.LegalizeOps(skip_ops=["relax.reshape"])(relax.backend.DispatchSortScan()(module)).clone()
-    for name, function in module.functions_items() if _has_own_kernels(module, target) else ():
-        if isinstance(function, tvm.tirx.PrimFunc):
-            module[name] = with_tileable_rows(function)
-    return module
+        module = transform.LegalizeOps(skip_ops=["relax.reshape"])(relax.backend.DispatchSortScan()(module))
+    return with_tileable_rows(module) if _has_own_kernels(module, target) else module
 
 
 def extract_tasks(module: tvm.IRModule, device: Device) -> list[Task]:
-    """Heaviest first, and then those that replace another."""
+    """The heaviest tasks come first, and then those that replace another."""
     found = ms.relax_integration.extract_tasks(module, tvm.target.Target(device.target))
-    kernels = {str(own.task_name): own.dispatched[0] for own in found}
-    tasks = [make_task(own.dispatched[0], str(own.task_name), int(own.weight), device) for own in found]
+    kernels = {str(kernel.task_name): kernel.dispatched[0] for kernel in found}
+    tasks = [make_task(kernel.dispatched[0], str(kernel.task_name), int(kernel.weight), device) for kernel in found]
     tasks.sort(key=lambda task: (-task.flops * task.weight, task.name))
     if not _has_own_kernels(module, device.target):
         return tasks
     tasks = [with_own_sketches(task, kernels[task.name], device) for task in tasks]
-    tasks += [own for task in tasks for own in alternatives_to(task, kernels[task.name], device)]
+    tasks += [other for task in tasks for other in alternatives_to(task, kernels[task.name], device)]
     places, total = memory_use(module)
     return [
         task.model_copy(update={"constants": places.get(task.replaces or task.name, ()), "network_bytes": total})
@@ -111,7 +109,9 @@ def _with_weights_laid_out(module: tvm.IRModule) -> tvm.IRModule:
         for name, function in module.functions_items()
         if isinstance(function, tvm.tirx.PrimFunc) and not function.attrs.get("layout_free_buffers")
     }
-    module = tvm.IRModule({name: own for name, own in module.functions_items() if name not in others}, module.attrs)
+    module = tvm.IRModule(
+        {name: function for name, function in module.functions_items() if name not in others}, module.attrs
+    )
     module = transform.SplitLayoutRewritePreproc()(module)
     module.update(others)
     return transform.DeadCodeElimination()(transform.FoldConstant()(module))
@@ -126,5 +126,5 @@ def _default_gpu_schedules() -> Any:
 
 
 def compile_module(module: tvm.IRModule, target: dict[str, Any]) -> Any:
-    with building_for(target) as own:
-        return tvm.compile(module, own, relax_pipeline=relax.get_pipeline("default_build"), tir_pipeline=PIPELINE)
+    with building_for(target) as built_for:
+        return tvm.compile(module, built_for, relax_pipeline=relax.get_pipeline("default_build"), tir_pipeline=PIPELINE)

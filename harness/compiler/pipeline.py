@@ -1,6 +1,9 @@
-"""The graph passes, from an imported network to fused kernels."""
+"""The graph passes, from an imported network to fused kernels.
 
-from collections.abc import Collection
+Version 1 stays as it is, since a stored run's programs fit only the kernels that it made. Version 2 was never released.
+"""
+
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import tvm
@@ -21,9 +24,6 @@ from harness.compiler.passes import (
 )
 from harness.errors import summary
 
-Step = tuple[str | None, Any]
-"""A pass, with its name if a network can do without it."""
-
 
 class PassFailure(Exception):
     def __init__(self, name: str, reason: str) -> None:
@@ -31,51 +31,55 @@ class PassFailure(Exception):
         self.name, self.reason = name, reason
 
 
-def _steps(version: int, omitted: Collection[str]) -> list[Step]:
-    """Earlier versions stay as they are, since a stored run's programs fit only the kernels that they made."""
-    is_first, tidy = version == 1, (None, transform.CanonicalizeBindings())
+def _steps(version: int, omitted: Collection[str]) -> Iterator[tuple[str | None, Any]]:
+    """Each pass, with its name if a network can do without it."""
+    is_first, tidy = version == 1, transform.CanonicalizeBindings()
+    # Batch norm must go before legalising, or it stays in kernels of its own.
+    yield (None, transform.FoldBatchnormToConv2D()) if is_first else ("double norms", rewrites.spell_out_double_norms)
+    yield "constant folding", transform.FoldConstant()
+    if version > 3:
+        yield None, sums.in_stages
+    if not is_first:
+        yield "scale folding", scales.fold_scales
+        yield "half products", products.narrow_products
+    yield None, transform.DecomposeOpsForInference()
+    yield "clips", rewrites.spell_out_clips
+    yield None, tidy
     first_layout = transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]})
+    yield "channels last", first_layout if is_first else channels.channels_last
+    yield None, tidy
+    yield "reshapes", reshapes.simplify
+    yield "transposes", rewrites.merge_transposes
+    if not is_first:
+        yield "first convolution", images.read_in_place
+        yield "attention", attention.by_heads
+        yield "reshapes", reshapes.simplify
+        yield "transposes", rewrites.merge_transposes
+        yield "squares", rewrites.spell_out_squares
+    yield "common subexpressions", transform.EliminateCommonSubexpr()
+    yield None, tidy
+    yield None, transform.DeadCodeElimination()
     # Scans are lowered for each device, by `graph.lowered_for`.
-    skipped = [] if is_first else ["relax.cumsum", "relax.cumprod"]
-    return [
-        # Batch norm must go before legalising, or it stays in kernels of its own.
-        *[(None, transform.FoldBatchnormToConv2D())] * is_first,
-        *[("double norms", rewrites.spell_out_double_norms)] * (not is_first),
-        ("constant folding", transform.FoldConstant()),
-        *[(None, sums.in_stages)] * (version > 3),
-        *[("scale folding", scales.fold_scales), ("half products", products.narrow_products)] * (not is_first),
-        (None, transform.DecomposeOpsForInference()),
-        ("clips", rewrites.spell_out_clips),
-        tidy,
-        ("channels last", first_layout if is_first else channels.channels_last),
-        tidy,
-        ("reshapes", reshapes.simplify),
-        ("transposes", rewrites.merge_transposes),
-        *[
-            ("first convolution", images.read_in_place),
-            ("attention", attention.by_heads),
-            ("reshapes", reshapes.simplify),
-            ("transposes", rewrites.merge_transposes),
-            ("squares", rewrites.spell_out_squares),
-        ]
-        * (version > 2),
-        ("common subexpressions", transform.EliminateCommonSubexpr()),
-        tidy,
-        (None, transform.DeadCodeElimination()),
-        *[("fast arithmetic", arithmetic.legalize_operators(skipped, version))] * ("fast arithmetic" not in omitted),
-        *[(None, transform.LegalizeOps(skip_ops=skipped))] * ("fast arithmetic" in omitted),
-        (None, transform.AnnotateTIROpPattern()),
-        ("constant folding", transform.FoldConstant()),
-        ("reshapes", reshapes.bar_from_fusion),
-        *[("slices", reshapes.bar_slices_from_products)] * (not is_first),
-        ("fusion", transform.FuseOps()),
-        ("fusion", transform.FuseTIR()),
-        # A reshape compiles to a view, so it must not be tuned or counted as a kernel.
-        ("reshapes", transform.RewriteDataflowReshape()),
-        ("weight layouts", transform.AttachAttrLayoutFreeBuffers() if is_first else weights.free_layouts),
-        (None, transform.DeadCodeElimination()),
-        *[("own kernels", graph.allow_own_kernels)] * (version > 2),
-    ]
+    scans = [] if is_first else ["relax.cumsum", "relax.cumprod"]
+    if "fast arithmetic" in omitted:
+        yield None, transform.LegalizeOps(skip_ops=scans)
+    yield (
+        "fast arithmetic",
+        transform.LegalizeOps(arithmetic.FIRST_FORMS if is_first else arithmetic.FORMS, skip_ops=scans),
+    )
+    yield None, transform.AnnotateTIROpPattern()
+    yield "constant folding", transform.FoldConstant()
+    yield "reshapes", reshapes.bar_from_fusion
+    if not is_first:
+        yield "slices", reshapes.bar_slices_from_products
+    yield "fusion", transform.FuseOps()
+    yield "fusion", transform.FuseTIR()
+    # A reshape compiles to a view, so it must not be tuned or counted as a kernel.
+    yield "reshapes", transform.RewriteDataflowReshape()
+    yield "weight layouts", transform.AttachAttrLayoutFreeBuffers() if is_first else weights.free_layouts
+    yield None, transform.DeadCodeElimination()
+    if not is_first:
+        yield "own kernels", graph.allow_own_kernels
 
 
 def optional_passes() -> list[str]:

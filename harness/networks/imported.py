@@ -25,12 +25,12 @@ from harness.suite import NetworkSpec, SuiteFile
 class ImportedNetwork:
     folder: Path
     digest: str
-    """Changes with the graph and with the weights."""
+    """It changes with the graph and with the weights."""
     spec: NetworkSpec
     source: SuiteFile
     recipe: Recipe
     error: float | None = None
-    """Against the source framework, before any tuning."""
+    """The error against the source framework, before any tuning."""
     checked_inputs: int = 0
 
     @property

@@ -29,7 +29,7 @@ from harness.suite import NetworkSpec, SuiteFile
 def _require_fixed_shapes(module: tvm.IRModule) -> None:
     def require(node: Any) -> None:
         if isinstance(node, tvm.relax.Call) and is_tensor(node) and shape_of(node) is None:
-            raise data_dependent(operator_name(node).removeprefix("relax."))
+            raise data_dependent(operator_name(node))
 
     tvm.relax.analysis.post_order_visit(module["main"], require)
     if tvm.relax.analysis.defined_symbolic_vars(module["main"]):
@@ -66,7 +66,9 @@ class Importer:
         _require_fixed_shapes(module)
         names = list(self._source.example.inputs)
         self._ranges = {names[place]: bounds for place, bounds in indices.input_ranges(module).items()}
-        self._converted = {recipe.frontend: indices.guard(module) if recipe.guards_indices else module}
+        if recipe.guards_indices:
+            module = indices.guard(tvm.relax.transform.CanonicalizeBindings()(module))
+        self._converted = {recipe.frontend: module}
 
     def fuse(self, recipe: Recipe) -> None:
         """It goes on without any pass that raises an error."""
@@ -103,9 +105,9 @@ class Importer:
         return first_differing_operator(self._source, probe, run)
 
     def tasks(self, devices: list[Device]) -> list[list[Task]]:
-        """On each device."""
+        """The tasks on each device."""
         is_first = self._recipe.pipeline == 1
-        modules = [self._module if is_first else graph.lowered_for(self._module, own.target) for own in devices]
+        modules = [self._module if is_first else graph.lowered_for(self._module, device.target) for device in devices]
         tasks = [graph.extract_tasks(module, device) for module, device in zip(modules, devices, strict=True)]
         if not tasks[0]:
             raise InputError("the network has no kernel to tune; does its output depend on its input?")
@@ -113,7 +115,7 @@ class Importer:
 
     def require_buildable(self, devices: list[Device]) -> None:
         """A GPU needs a schedule for every kernel, which the check on the CPU does not show."""
-        for device in (own for own in devices if own.is_gpu):
+        for device in [device for device in devices if device.is_gpu]:
             try:
                 graph.compile_module(graph.apply_programs(self._module, [], device), device.target)
             except Exception as error:
@@ -137,7 +139,7 @@ class Importer:
 def import_network(
     spec: NetworkSpec, suite: SuiteFile, devices: list[Device], folder: Path
 ) -> tuple[ImportedNetwork, list[list[Task]]]:
-    """In this process, by the usual recipe, and unchecked."""
+    """Imports in this process, by the usual recipe, and without the check."""
     importer = Importer(spec, suite, folder)
     importer.fuse(Recipe(pipeline=GRAPH_PIPELINE))
     return importer.save(), importer.tasks(devices)

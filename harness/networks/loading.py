@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from harness.networks.importing import Importer
 
 _STEP_SECONDS = 3600
-_TORCH_FRONTEND = "harness.compiler.frontends.from_torch"
+_ONNX_MODULES = ("harness.compiler.frontends.from_onnx",)
+_TORCH_MODULES = ("torch._dynamo", "networkx", "harness.compiler.frontends.from_torch")
 _OTHER_FORM = "It may work in another form (onnx, pt2 or python)"
 # All other passes of the first version are TVM's own.
 _TVM_ALONE = Recipe(pipeline=1, frontend="tvm", is_guarded=True).without(
@@ -32,11 +33,11 @@ _TVM_ALONE = Recipe(pipeline=1, frontend="tvm", is_guarded=True).without(
 
 def preload_sources(specs: Iterable[NetworkSpec], workers: ForkServer) -> None:
     for spec in specs:
-        modules = (
-            ["harness.compiler.frontends.from_onnx"] if spec.onnx else ["torch._dynamo", "networkx", _TORCH_FRONTEND]
-        )
-        modules += ["harness.networks.sources.builtin"] * (not spec.source and spec.name in BUILT_IN)
-        workers.preload("harness.networks.importing", *modules, *["harness.networks.sources.hub"] * bool(spec.hf))
+        workers.preload("harness.networks.importing", *(_ONNX_MODULES if spec.onnx else _TORCH_MODULES))
+        if spec.hf:
+            workers.preload("harness.networks.sources.hub")
+        elif not spec.source and spec.name in BUILT_IN:
+            workers.preload("harness.networks.sources.builtin")
 
 
 def _importer(spec: NetworkSpec, source: SuiteFile, folder: Path) -> "Importer":
@@ -59,7 +60,7 @@ class _Import:
         return self.worker.ask(step, timeout=_STEP_SECONDS)
 
     def verdict(self, recipe: Recipe) -> Verdict:
-        """On the network that this recipe makes."""
+        """The verdict on the network that this recipe makes."""
         try:
             self.ask(lambda importer: importer.fuse(recipe))
             return self.ask(lambda importer: importer.verdict())
@@ -113,7 +114,7 @@ class _Import:
                 raise refusal from None
 
     def require_right(self, recipe: Recipe) -> None:
-        """For a stored run that an earlier release checked on one input alone."""
+        """An earlier release checked a stored run on one input alone."""
         if (verdict := self.verdict(recipe)).problem:
             raise InputError(
                 f"as the release that tuned it compiled this network, {self._explained(recipe, verdict)}. Tune it again"

@@ -59,20 +59,20 @@ def finish_again(request, tmp_path_factory):
 def test_a_library_against_its_copy(benchmark, record, finish_again, tmp_path, is_disturbed):
     with other_work(longest_rest=2) if is_disturbed else nullcontext():
         finishes = benchmark.pedantic(lambda: [finish_again() for _ in range(FINISHES)], rounds=1)
-    (tmp_path / "finishes.jsonl").write_text("\n".join(own.model_dump_json() for own in finishes))
-    floors = [noise_floor(own) for own in finishes]
+    (tmp_path / "finishes.jsonl").write_text("\n".join(finish.model_dump_json() for finish in finishes))
+    floors = [noise_floor(finish) for finish in finishes]
     misses = [max(floor.ratio, 1 / floor.ratio) - 1 for floor in floors]
     errors = [floor.interval[1] / floor.ratio - 1 for floor in floors]
     covering = sum(floor.interval[0] <= 1 <= floor.interval[1] for floor in floors)
-    is_busy = [own.other_load > BUSY_LOAD for own in finishes]
+    is_busy = [finish.other_load > BUSY_LOAD for finish in finishes]
     record(
         within_3_percent=sum(miss <= WIDE_ERROR for miss in misses),
         interval_covers_1=covering,
         worst=max(misses),
         median_error=statistics.median(errors),
         called_busy=sum(is_busy),
-        median_processes=statistics.median(len(own.turns) for own in finishes),
-        median_seconds=statistics.median(own.wall_seconds for own in finishes),
+        median_processes=statistics.median(len(finish.turns) for finish in finishes),
+        median_seconds=statistics.median(finish.wall_seconds for finish in finishes),
     )
     unwarned = [miss > WIDE_ERROR and not (is_disturbed and busy) for miss, busy in zip(misses, is_busy, strict=True)]
     assert sum(unwarned) <= 1 and (covering >= 18 or (is_disturbed and all(is_busy)))

@@ -21,7 +21,7 @@ def imported(paths, out, record, name):
     totals = import_logs(paths, "device", out, 0, print)
     found, data = totals.fidelity, read_data([out])
     assert not totals.skipped_lines
-    valid = [(bool(own.task.definition), np.isfinite(own.seconds).sum()) for own in data]
+    valid = [(bool(part.task.definition), np.isfinite(part.seconds).sum()) for part in data]
     share = sum(count for is_lifted, count in valid if is_lifted) / sum(count for _, count in valid)
     record(**{name: f"{len(data)} tasks; {share:.1%} of the valid programs lifted; {found}"})
     return data, share
@@ -29,7 +29,9 @@ def imported(paths, out, record, name):
 
 @pytest.mark.parametrize("gpu", ["v100", "k80", "mi50"])
 def test_ansor(benchmark, record, tmp_path, gpu):
-    paths = [PUBLIC / file.mirrored for own in public_sets() if own.name == f"public/{gpu}" for file in own.files]
+    paths = [
+        PUBLIC / file.mirrored for public in public_sets() if public.name == f"public/{gpu}" for file in public.files
+    ]
     data, share = benchmark.pedantic(imported, (paths, tmp_path, record, gpu), rounds=1)
     assert share >= 0.9
     rng, checked = random.Random(0), []
@@ -41,15 +43,17 @@ def test_ansor(benchmark, record, tmp_path, gpu):
         # Some tasks have only failures, which `read_data` would refuse.
         catalogue, records = read_folder(out / "train/device")
         (task,) = catalogue.tasks.values()
-        programs = Programs.of(task, catalogue.device, np.array([[own.sketch, *own.decisions] for own in records]))
+        programs = Programs.of(
+            task, catalogue.device, np.array([[record.sketch, *record.decisions] for record in records])
+        )
         assert list(map(lowered_launch, programs.schedules)) == list(map(implied_launch, drawn)), path.name
         checked.append(task.key)
-    assert set(checked) == {own.task.key for own in data}
+    assert set(checked) == {part.task.key for part in data}
     record(**{f"{gpu}, programs checked": CHECKED_A_TASK * len(checked)})
 
 
 @pytest.mark.parametrize("name", ["bennu-a100-resnet34", "mlc-llm-sm86", "bennu-llvm-reduce"])
 def test_older_metaschedule(benchmark, record, tmp_path, name):
     data, _ = benchmark.pedantic(imported, ([PUBLIC / "metaschedule" / name], tmp_path, record, name), rounds=1)
-    for records in (own.valid() for own in data if own.task.definition):
+    for records in (part.valid() for part in data if part.task.definition):
         assert records.programs()[:CHECKED_A_TASK].statements.counts.all(), records.task.name

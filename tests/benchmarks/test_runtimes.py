@@ -128,7 +128,7 @@ def network_over_kernels(library, tasks, best):
         return np.median(wholes) / parts
 
     ways = ({"constants": (), "network_bytes": 0}, {"constants": ()}, {})
-    return np.median([[ratio(own) for own in ways] for _ in range(5)], axis=0).round(2).tolist()
+    return np.median([[ratio(way) for way in ways] for _ in range(5)], axis=0).round(2).tolist()
 
 
 @pytest.mark.parametrize(("name", "target"), CASES)
@@ -137,8 +137,8 @@ def test_against_runtimes(benchmark, record, tuned, tmp_path, name, target):
     (cell,) = report["cells"]
     assert (cell["status"], cell["fallbacks"]) == ("ok", [])
     figures = {"ms": cell["latency_ms"], "trials": cell["trials"]}
-    (own,) = read_run(out).groups[0].finish.networks.values()
-    figures["error"] = f"{own.relative_error:.1e}"
+    (timing,) = read_run(out).groups[0].finish.networks.values()
+    figures["error"] = f"{timing.relative_error:.1e}"
     for peer in report["baselines"]:
         assert peer["status"] == "ok"
         ratio = cell["latency_ms"] / peer["latency_ms"]
@@ -147,7 +147,7 @@ def test_against_runtimes(benchmark, record, tuned, tmp_path, name, target):
         with fork_server() as workers:
             make, tasks, best, _ = opened(out, workers)
             figures["over kernels"] = workers.call(network_over_kernels, make(tmp_path, tasks, best), tasks, best)
-        figures["by Winograd"] = sum(tasks[own.task].weight for own in best if tasks[own.task].replaces)
+        figures["by Winograd"] = sum(tasks[trial.task].weight for trial in best if tasks[trial.task].replaces)
     record(**{f"{name} on {target}, {key}": value for key, value in figures.items()})
 
 
@@ -175,10 +175,12 @@ def test_against_the_release(benchmark, record, tuned, tmp_path, name):
         libraries = {"release": partial(make, tmp_path / "old", tasks, best)}
         make, tasks, final, leaders = opened(tuned(name, "host"), workers)
         for seconds in (10, 20, 40):
-            early = [own for own in leaders if own.clock <= seconds]
-            if len(best := fastest(early, {own.module: own.seconds for own in early}, tasks)) == len(final):
+            early = [trial for trial in leaders if trial.clock <= seconds]
+            if len(best := fastest(early, {trial.module: trial.seconds for trial in early}, tasks)) == len(final):
                 libraries[f"{seconds} s"] = partial(make, tmp_path / str(seconds), tasks, best)
         found = time_in_turns(libraries, workers)
     old = found.pop("release")
-    for label, own in found.items():
-        record(**{f"{name} after {label}, over the release": spelt(own.seconds / old.seconds, own.error, old.error)})
+    for label, timing in found.items():
+        record(
+            **{f"{name} after {label}, over the release": spelt(timing.seconds / old.seconds, timing.error, old.error)}
+        )

@@ -49,7 +49,9 @@ def test_every_model_passes_its_check_from_a_wheel(entry, from_wheel):
 def test_every_model_completes_a_live_cell_from_a_wheel(from_wheel, tmp_path):
     suite = {
         "networks": [{"name": "conv2d", "size": 10, "channels": 16, "filters": 32}],
-        "models": [{"name": own.name, "weights": "shipped" if shipped_weights(own) else "none"} for own in BUILT_IN],
+        "models": [
+            {"name": entry.name, "weights": "shipped" if shipped_weights(entry) else "none"} for entry in BUILT_IN
+        ],
         "budget": 10,
         "search": {"candidates_per_trial": 6},
         "baselines": [],
@@ -60,7 +62,7 @@ def test_every_model_completes_a_live_cell_from_a_wheel(from_wheel, tmp_path):
     assert [(cell["status"], cell["trials"], cell["latency_ms"] > 0) for cell in cells] == [("ok", 10, True)] * len(
         BUILT_IN
     )
-    assert [cell["weights"] == "shipped" for cell in cells] == [bool(shipped_weights(own)) for own in BUILT_IN]
+    assert [cell["weights"] == "shipped" for cell in cells] == [bool(shipped_weights(entry)) for entry in BUILT_IN]
 
 
 def test_the_recipe_for_a_new_machine(benchmark, record, tmp_path):
@@ -81,11 +83,11 @@ def test_ten_times_the_records(benchmark, record, tmp_path):
     model = Resolver().resolve("tlp", {}, "shipped").create(Context(0, catalogue.device, 2))
 
     def seconds(step):
-        (own := tmp_path / str(step)).mkdir()
-        catalogue.write(own)
-        ShardWriter(own, catalogue).append([record for record in records if record.seconds][::step])
+        (folder := tmp_path / str(step)).mkdir()
+        catalogue.write(folder)
+        ShardWriter(folder, catalogue).append([record for record in records if record.seconds][::step])
         started = time.perf_counter()
-        data = read_data([own])
+        data = read_data([folder])
         read = time.perf_counter()
         scored = [accuracy.Scored(model.predict(task.programs()), task.seconds) for task in data]
         assert accuracy.pairwise_accuracy(scored) > 0.5 and accuracy.top_k_score(1)(scored) > 0
@@ -115,9 +117,9 @@ def test_how_much_of_the_top_1_miss_is_noise(benchmark, record, workers):
             batch = measurer.measure(programs[chosen], len(chosen), set(), math.inf, lambda: False)
             seconds = np.array([result.seconds for result in batch.measurements], dtype=float)
             assert len(seconds) == len(chosen) and np.isfinite(seconds).all()
-            for name, own in scored.items():
-                own.append(accuracy.Scored(scores[name][chosen], seconds, sum(task.networks.values())))
+            for name, found in scored.items():
+                found.append(accuracy.Scored(scores[name][chosen], seconds, sum(task.networks.values())))
 
     with LocalMeasurer(workers, device, 2, Timeouts(), Clock()) as measurer:
         benchmark.pedantic(time_again, (measurer,), rounds=1)
-    record(**{f"{name}_top1": accuracy.top_k_score(1)(own) for name, own in scored.items()})
+    record(**{f"{name}_top1": accuracy.top_k_score(1)(found) for name, found in scored.items()})

@@ -94,7 +94,10 @@ def test_replay_cells(tmp_path, watched, record):
         assert not leftovers(temporary)
     require_each_once(tmp_path / "rough", 1000, 40)
     calm, rough = (
-        {cell: [(own.task, own.sketch, own.decisions, own.seconds) for own in trials] for cell, trials in run.items()}
+        {
+            cell: [(trial.task, trial.sketch, trial.decisions, trial.seconds) for trial in trials]
+            for cell, trials in run.items()
+        }
         for run in (trials_by_cell(tmp_path / "calm"), trials_by_cell(tmp_path / "rough"))
     )
     assert calm == rough
@@ -108,5 +111,7 @@ def test_live_cells(tmp_path, record):
         struck, ends = disturbed(suite, tmp_path / "rough", temporary, blows, rng)
         assert not leftovers(temporary)
     require_each_once(tmp_path / "rough", 20, 12)
-    assert not [own.error for trials in trials_by_cell(tmp_path / "rough").values() for own in trials if own.error]
+    assert not [
+        trial.error for trials in trials_by_cell(tmp_path / "rough").values() for trial in trials if trial.error
+    ]
     record(blows=dict(struck), exit_statuses=dict(ends))

@@ -48,8 +48,8 @@ def test_rpc_agrees_with_local(workers, tmp_path):
         ):
             built, times = [], []
             for measurer in (local, remote):
-                own = [trial for trial in trials if trial.task == 0]
-                jobs = [Job(task, t.sketch, Measurement(i, np.array(t.decisions), "")) for i, t in enumerate(own)]
+                firsts = [trial for trial in trials if trial.task == 0]
+                jobs = [Job(task, t.sketch, Measurement(i, np.array(t.decisions), "")) for i, t in enumerate(firsts)]
                 built.append((measurer, measurer.build(jobs, len(jobs), set(), lambda: False)[0]))
             for measurer, jobs in built * 5:
                 for job in jobs:

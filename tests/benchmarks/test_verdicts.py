@@ -63,7 +63,7 @@ def test_what_a_committed_run_resolves(benchmark, record, run):
                 single.append(f"{unit} at one target")
         resolved.update(single + ["either at one target"] * bool(single))
     sides = [[(n.models[a], n.models[b]) for n in board.networks] for a, b in combinations(board.ranked, 2)]
-    spreads = {measure: float(np.median([costs(own, measure).spread for own in sides])) for measure in MARGINS}
+    spreads = {measure: float(np.median([costs(side, measure).spread for side in sides])) for measure in MARGINS}
     record(pairs=len(found.pairs), resolved=dict(sorted(resolved.items())), spreads=spreads)
     if run in SPREADS:
         assert spreads == pytest.approx(SPREADS[run], rel=0.05)

@@ -158,7 +158,7 @@ GRAPHS = {
 
 def save_graph(name, text, constants, opset, folder):
     model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
-    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(own), key) for key, own in constants.items())
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(array), key) for key, array in constants.items())
     onnx.save(model, folder / f"{name}.onnx")
     return f"{name}.onnx"
 

@@ -13,8 +13,8 @@ def sampled(task, count=6):
 
 def tiled(task, factors, unroll=0, placement=-1):
     sketch, decisions = task.sketches[0], np.zeros(task.width, dtype=int)
-    for column, own in zip(sketch.axis_columns, factors, strict=True):
-        decisions[column : column + len(own)] = own
+    for column, tile in zip(sketch.axis_columns, factors, strict=True):
+        decisions[column : column + len(tile)] = tile
     decisions[next(knob.column for knob in sketch.knobs if knob.kind == "parallel")] = 32
     decisions[sketch.unroll_column] = unroll
     if sketch.placement_column >= 0:

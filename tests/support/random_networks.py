@@ -26,14 +26,14 @@ class Apply(nn.Module):
         super().__init__()
         self.function = function
         self.layers = nn.ModuleList(part for part in parts if isinstance(part, nn.Module))
-        self.tensors = nn.ParameterList(nn.Parameter(own, False) for own in parts if isinstance(own, torch.Tensor))
+        self.tensors = nn.ParameterList(nn.Parameter(part, False) for part in parts if isinstance(part, torch.Tensor))
 
     def forward(self, x):
         return self.function(x, *self.layers, *self.tensors)
 
 
 def trained(norm):
-    for tensor in (*norm.parameters(), *(own for own in norm.buffers() if own.is_floating_point())):
+    for tensor in (*norm.parameters(), *(buffer for buffer in norm.buffers() if buffer.is_floating_point())):
         tensor.data.uniform_(0.5, 1.5)
     return norm
 
@@ -162,7 +162,7 @@ def random_choices(tasks, device, seed):
         if not len((space := kind(task, device)).numbers):
             continue
         drawn = space.sample(16, np.random.default_rng(seed)).vectors
-        vector = next((own for own in drawn if is_valid(task, device, own)), None)
+        vector = next((vector for vector in drawn if is_valid(task, device, vector)), None)
         assert vector is not None, f"{task.name} has no program"
         choices[kernel] = SimpleNamespace(task=number, sketch=vector[0], decisions=vector[1:])
     return list(choices.values())

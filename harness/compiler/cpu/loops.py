@@ -48,8 +48,8 @@ def length(schedule: Schedule, loop: Any) -> int:
     return extent(schedule.get(loop))
 
 
-def own_loops(schedule: Schedule, block: Any) -> list[Any]:
-    """Those that hold no other block."""
+def private_loops(schedule: Schedule, block: Any) -> list[Any]:
+    """The block's loops that hold no other block."""
     loops = schedule.get_loops(block)
     shared = [place for place, loop in enumerate(loops) if isinstance(schedule.get(loop).body, tvm.tirx.SeqStmt)]
     return list(loops[shared[-1] + 1 if shared else 0 :])
@@ -75,11 +75,11 @@ def split_vector(schedule: Schedule, loop: Any, most: int) -> tuple[Any, Any]:
 
 
 def vectorise(schedule: Schedule, block: Any, lanes: int) -> list[Any]:
-    """Along the memory that the block writes. Returns its other own loops, outermost first."""
-    loops, own = own_loops(schedule, block), schedule.get(block)
-    written, summed = last_axis(own.writes[0]), summed_axes(own)
+    """Vectorises along the memory that the block writes, and returns its other private loops, outermost first."""
+    loops, node = private_loops(schedule, block), schedule.get(block)
+    written, summed = last_axis(node.writes[0]), summed_axes(node)
     along = loops_along(schedule, block, written, loops)
-    across = set().union(*(last_axis(read) for read in own.reads[:1])) - written
+    across = set().union(*(last_axis(read) for read in node.reads[:1])) - written
     if not along or across & summed or math.gcd(length(schedule, along[-1]), lanes) < _SHORTEST_VECTOR:
         return loops
     # A transpose walks what it reads next to what it writes, so that each line of the cache is used up.
@@ -92,7 +92,7 @@ def vectorise(schedule: Schedule, block: Any, lanes: int) -> list[Any]:
 
 
 def unroll(schedule: Schedule, loops: list[Any], steps: float) -> None:
-    """From the inside out, while there are at most `steps` copies of the body."""
+    """Unrolls from the inside out, while there are at most `steps` copies of the body."""
     for loop in reversed(loops):
         if (steps := steps / length(schedule, loop)) < 1:
             return
@@ -106,12 +106,12 @@ def parallelise(schedule: Schedule, block: Any, limit: int, most_loops: int | No
     summing = loops_along(schedule, block, summed_axes(schedule.get(block)), loops)
     fused, steps = [], 1
     for loop in loops:
-        own = schedule.get(loop)
-        if steps > limit or own.kind != tvm.tirx.ForKind.SERIAL or any(loop.same_as(other) for other in summing):
+        node = schedule.get(loop)
+        if steps > limit or node.kind != tvm.tirx.ForKind.SERIAL or any(loop.same_as(other) for other in summing):
             break
         fused.append(loop)
-        steps *= extent(own)
-        if isinstance(own.body, tvm.tirx.SeqStmt):
+        steps *= extent(node)
+        if isinstance(node.body, tvm.tirx.SeqStmt):
             break
     if steps > 1:
         schedule.parallel(schedule.fuse(*fused))

@@ -35,7 +35,7 @@ def _detach(schedule: Schedule) -> None:
 def _register_tile(schedule: Schedule, block: Any, sketch: Sketch, nest: Nest, lanes: int, steps: int) -> None:
     """The innermost tile is always unrolled, so that its sums stay in registers."""
     spatial = nest.reduces.count(False) - sketch.axis_columns.count(-1)
-    *tiled, last = loops.own_loops(schedule, block)
+    *tiled, last = loops.private_loops(schedule, block)
     around, rows = tiled[: (first := max(len(tiled) + 1 - spatial, 0))], tiled[first:]
     vectors, vector = loops.split_vector(schedule, last, lanes)
     schedule.vectorize(vector)
@@ -48,26 +48,26 @@ def _mark_weights(schedule: Schedule, block: Any) -> None:
     function, term = schedule.mod["main"], getattr(schedule.get(block).body.value, "b", None)
     weights = [function.params[int(place)] for place in function.attrs.get("layout_free_buffers", [])]
     operand = term.b if isinstance(term, tvm.tirx.Mul) else None
-    if isinstance(operand, tvm.ir.TensorLoad) and any(own.same_as(operand.source) for own in weights):
+    if isinstance(operand, tvm.ir.TensorLoad) and any(weight.same_as(operand.source) for weight in weights):
         schedule.annotate(block, prefetching.MARK, 1)
 
 
 def _around_a_tile(schedule: Schedule, main: Any, lanes: int, steps: int) -> None:
     is_after = False
     for block in loops.blocks_of(schedule):
-        own = schedule.get(block)
-        if own.same_as(schedule.get(main)):
+        node = schedule.get(block)
+        if node.same_as(schedule.get(main)):
             is_after = True
         elif is_after:
             loops.unroll(schedule, loops.vectorise(schedule, block, lanes), steps)
         # LLVM vectorises padding along the last axis with masks, where TVM would fall back to single elements.
-        elif not loops.conditions(own) & loops.last_axis(own.writes[0]):
+        elif not loops.conditions(node) & loops.last_axis(node.writes[0]):
             loops.vectorise(schedule, block, lanes)
 
 
 def postprocess(schedule: Schedule, sketch: Sketch, nest: Nest, lanes: int) -> None:
     limit, steps, _ = (_take_setting(schedule, name) for name in ("parallel", "unroll_explicit", "vectorize"))
-    main = next((own for own in loops.blocks_of(schedule) if _TILED in schedule.get(own).annotations), None)
+    main = next((block for block in loops.blocks_of(schedule) if _TILED in schedule.get(block).annotations), None)
     if main is None:
         _detach(schedule)
         for block in loops.blocks_of(schedule):
@@ -82,7 +82,7 @@ def postprocess(schedule: Schedule, sketch: Sketch, nest: Nest, lanes: int) -> N
     schedule.annotate(loops.blocks_of(schedule)[-1], FORM_MARK, sketch.form)
     # A nest is fused once, by its tiled block if it has one.
     nests = {}
-    for block in [*loops.blocks_of(schedule), *[main] * (main is not None)]:
+    for block in loops.blocks_of(schedule) + ([] if main is None else [main]):
         if outer := schedule.get_loops(block):
             nests[identity(schedule.get(outer[0]).loop_var)] = block
     for block in nests.values():

@@ -39,7 +39,7 @@ def _path(statement: Any) -> list[Any]:
 
 
 def _substituted(value: Any, values: dict[int, Any]) -> Any:
-    return tvm_ffi.structural_map(value, (tvm.ir.Var, lambda own: values.get(identity(own), own)))
+    return tvm_ffi.structural_map(value, (tvm.ir.Var, lambda variable: values.get(identity(variable), variable)))
 
 
 def _panel(loops: list[Any], weights: Any) -> tuple[int, int, int] | None:
@@ -48,14 +48,14 @@ def _panel(loops: list[Any], weights: Any) -> tuple[int, int, int] | None:
     None if there is nothing worth fetching.
     """
     moving, total = variables(*weights.indices), 4 * math.prod(map(int, weights.source.shape))
-    sizes = [extent(own) if identity(own.loop_var) in moving else 1 for own in loops]
+    sizes = [extent(loop) if identity(loop.loop_var) in moving else 1 for loop in loops]
     # What each loop reads of the weights, with all that is inside it.
     read = [4 * math.prod(sizes[place:]) for place in range(len(loops))]
     around = [place for place in range(len(loops) - 1) if read[place] > read[place + 1] == read[-2]]
     if total < _LEAST_WEIGHT_BYTES or not around:
         return None
     largest = min(_LARGEST_PANEL_BYTES, total // _LEAST_PANELS)
-    repeating = [place for place, own in enumerate(loops) if sizes[place] < extent(own) and read[place] <= largest]
+    repeating = [place for place, loop in enumerate(loops) if sizes[place] < extent(loop) and read[place] <= largest]
     first = min([*repeating, around[-1] + 1])
     return first, read[first], around[-1]
 
@@ -75,16 +75,16 @@ def with_prefetch(function: Any) -> Any:
     place = next((n for n in range(first - 1, deepest) if lines <= _LINES_AT_ONCE * steps[n]), deepest)
 
     step = tirx.const(0, "int64")
-    for own in loops[first : place + 1]:
-        step = step * extent(own) + own.loop_var
-    start = _substituted(weights, {identity(own.loop_var): own.min for own in loops[first:]})
+    for loop in loops[first : place + 1]:
+        step = step * extent(loop) + loop.loop_var
+    start = _substituted(weights, {identity(loop.loop_var): loop.min for loop in loops[first:]})
     ahead = max(panel_bytes, _LEAST_DISTANCE_BYTES) + step * -(-panel_bytes // steps[place])
     addresses = [
         tirx.handle_add_byte_offset(tirx.address_of(start), ahead + line * _LINE_BYTES)
         for line in range(-(-lines // steps[place]))
     ]
     fetches = [
-        tirx.Evaluate(tirx.call_intrin("void", "tirx.prefetch", own, _READ, _SECOND_CACHE, _DATA)) for own in addresses
+        tirx.Evaluate(tirx.call_intrin("void", "tirx.prefetch", at, _READ, _SECOND_CACHE, _DATA)) for at in addresses
     ]
 
     def insert(loop: Any) -> Any:

@@ -18,7 +18,8 @@ def suits(module: tvm.IRModule) -> bool:
     """Whether it is one float32 result, of plain blocks with loops."""
     blocks = top_blocks(module)
     return bool(blocks) and all(
-        own.iter_vars and len(own.writes) == 1 and str(own.writes[0].source.dtype) == "float32" for own in blocks
+        block.iter_vars and len(block.writes) == 1 and str(block.writes[0].source.dtype) == "float32"
+        for block in blocks
     )
 
 
@@ -33,9 +34,9 @@ def _sums_a_row(block: Any) -> bool:
 def _inline(schedule: Schedule, keeps_shared: bool) -> None:
     """With `keeps_shared`, a value that is read more than once is computed once."""
     for block in reversed(loops.blocks_of(schedule)):
-        own, readers = schedule.get(block), [schedule.get(reader) for reader in schedule.get_consumers(block)]
+        node, readers = schedule.get(block), [schedule.get(reader) for reader in schedule.get_consumers(block)]
         steps = sum(math.prod(extent(axis.dom) for axis in reader.iter_vars) for reader in readers)
-        if readers and own.init is None and not (keeps_shared and steps > _elements(own)):
+        if readers and node.init is None and not (keeps_shared and steps > _elements(node)):
             # TVM refuses for a block that is also a result.
             with suppress(RuntimeError, ValueError):
                 schedule.compute_inline(block)
@@ -48,11 +49,11 @@ def _by_rows(schedule: Schedule, lanes: int) -> bool:
     *leading, _ = schedule.get_loops(result)
     rows = math.prod(loops.length(schedule, loop) for loop in leading)
     for block in stages:
-        if (own := schedule.get(block)).init is not None:
-            if _elements(own) != rows or len(loops.summed_axes(own)) > 1:
+        if (node := schedule.get(block)).init is not None:
+            if _elements(node) != rows or len(loops.summed_axes(node)) > 1:
                 return False
             if (vector := math.gcd(loops.length(schedule, summed := schedule.get_loops(block)[-1]), lanes)) > 1:
-                schedule.rfactor(schedule.split(summed, [None, vector])[1], len(own.writes[0].region))
+                schedule.rfactor(schedule.split(summed, [None, vector])[1], len(node.writes[0].region))
     if rows > 1:
         row = [loop for loop in leading if loops.length(schedule, loop) > 1][-1]
         outer, _ = schedule.split(row, schedule.sample_perfect_tile(row, 2, _MOST_ROWS))
@@ -62,7 +63,7 @@ def _by_rows(schedule: Schedule, lanes: int) -> bool:
 
 
 def untiled(module: tvm.IRModule, lanes: int) -> Schedule | None:
-    """For norms and softmax, or else for copies, arithmetic and pooling. None for anything else."""
+    """A schedule for a norm, a softmax, a copy, arithmetic or pooling. None for anything else."""
     schedule, blocks = Schedule(module, seed=1, error_render_level="none"), top_blocks(module)
     if not any(map(_sums_a_row, blocks)):
         _inline(schedule, keeps_shared=False)

@@ -17,13 +17,13 @@ _LONGEST_INNERMOST = 64
 
 
 def _divisors(number: int, most: int = _LONGEST_INNERMOST) -> list[int]:
-    return [own for own in range(1, most + 1) if number % own == 0]
+    return [factor for factor in range(1, most + 1) if number % factor == 0]
 
 
 class DefaultSpace(Space):
     def sketch_numbers(self) -> list[int]:
-        own = [number for number, sketch in enumerate(self.task.sketches) if sketch.form != "tvm"]
-        return own or super().sketch_numbers()
+        ours = [number for number, sketch in enumerate(self.task.sketches) if sketch.form != "tvm"]
+        return ours or super().sketch_numbers()
 
     def most_unrolling(self) -> float:
         # TVM also offers 512 steps. On a CPU those take several times as long to compile, and only short reductions
@@ -33,7 +33,7 @@ class DefaultSpace(Space):
     @cached_property
     def _register_tiles(self) -> np.ndarray | None:
         """Whether an innermost tile of [rows, columns] is allowed; None unless our own sketches tile the task."""
-        if not (columns := next((own.axis_columns for own in self.task.sketches if own.form != "tvm"), ())):
+        if not (columns := next((sketch.axis_columns for sketch in self.task.sketches if sketch.form != "tvm"), ())):
             return None
         nest, registers = self.task.nest, self.device.vector_registers
         axes = zip(nest.extents, columns, nest.reduces, strict=True)

@@ -23,7 +23,7 @@ _STEPS_FOR_ALL_THREADS = 1 << 18
 
 
 def _with_settings(schedule: Schedule, device: Device, unrolls: bool) -> Schedule:
-    """In the words of TVM's own sketches, which models that read a trace know."""
+    """Adds the limits on threads and unrolling as TVM's sketches do, since models that read a trace know those."""
     root = schedule.get_sblock("root")
     schedule.annotate(root, "meta_schedule.parallel", _JOBS_A_THREAD * device.threads)
     if unrolls:
@@ -32,7 +32,7 @@ def _with_settings(schedule: Schedule, device: Device, unrolls: bool) -> Schedul
     return schedule
 
 
-def _as_own(sketch: Sketch, nest: Nest, **changes: Any) -> Sketch:
+def _as_our_sketch(sketch: Sketch, nest: Nest, **changes: Any) -> Sketch:
     """A parallel limit of 0 is one thread. A knob's last value is where a search starts."""
 
     def limits(values: tuple[int, ...]) -> tuple[int, ...]:
@@ -46,26 +46,29 @@ def _as_own(sketch: Sketch, nest: Nest, **changes: Any) -> Sketch:
 
 
 def with_own_sketches(task: Task, module: tvm.IRModule, device: Device) -> Task:
-    """They follow TVM's, whose numbers so stay as they are."""
+    """Our sketches follow TVM's, whose numbers so stay as they are."""
     if device.is_gpu or not sketches.suits(module):
         return task
-    found = [own for own in task.sketches if own.axis_columns and own.epilogue_level >= 0]
-    if not any(own.axis_columns for own in task.sketches) and (schedule := sketches.untiled(module, device.lanes)):
+    found = [sketch for sketch in task.sketches if sketch.axis_columns and sketch.epilogue_level >= 0]
+    if not any(known.axis_columns for known in task.sketches) and (schedule := sketches.untiled(module, device.lanes)):
         steps, decisions = plain_trace(_with_settings(schedule, device, unrolls=False).trace)
         sketch = make_sketch(steps, find_knobs(steps, dict(decisions), (), device.threads), task.nest)
         # Any fused kernel can come here. One that our steps do not fit keeps TVM's sketches.
         with suppress(RuntimeError, ValueError):
             postprocess(schedule, sketch, task.nest, device.lanes)
             found = [sketch]
-    return task.model_copy(update={"sketches": (*task.sketches, *(_as_own(own, task.nest) for own in found))})
+    return task.model_copy(
+        update={"sketches": (*task.sketches, *(_as_our_sketch(added, task.nest) for added in found))}
+    )
 
 
 def make_winograd_task(module: tvm.IRModule, name: str, replaced: Task, device: Device) -> Task:
     schedules = [_with_settings(winograd.tiled(module, shares), device, unrolls=True) for shares in (True, False)]
     task = task_of(module, name, replaced.weight, device, schedules)
     places = zip(task.sketches, (ROOT, winograd.SPATIAL_AXES - 1), strict=True)
-    own = tuple(
-        _as_own(sketch, task.nest, form="winograd", epilogue_level=0, placement=place) for sketch, place in places
+    added = tuple(
+        _as_our_sketch(sketch, task.nest, form="winograd", epilogue_level=0, placement=place)
+        for sketch, place in places
     )
     flops = 2.0 * math.prod(task.nest.extents)
-    return task.model_copy(update={"sketches": own, "kind": replaced.kind, "flops": flops, "replaces": replaced.name})
+    return task.model_copy(update={"sketches": added, "kind": replaced.kind, "flops": flops, "replaces": replaced.name})

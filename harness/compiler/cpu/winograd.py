@@ -30,14 +30,16 @@ def tiled(module: tvm.IRModule, shares_input: bool) -> Schedule:
 
     row, column, *patches = schedule.get_loops(schedule.get_sblock(OUTPUT))
     outer, inner = zip(
-        *(schedule.split(loop, [own[0], None]) for loop, own in zip(patches, tiles, strict=True)), strict=True
+        *(schedule.split(loop, [tile[0], None]) for loop, tile in zip(patches, tiles, strict=True)), strict=True
     )
     schedule.reorder(*outer, row, column, *inner)
-    for name in (HALF_OUTPUT, PRODUCT, *[INPUT] * (not shares_input)):
+    for name in (HALF_OUTPUT, PRODUCT) if shares_input else (HALF_OUTPUT, PRODUCT, INPUT):
         schedule.compute_at(schedule.get_sblock(name), outer[-1], preserve_unit_loops=True)
 
     *spatial, channels = schedule.get_loops(product)[-len(tiles) - 1 :]
-    levels = list(zip(*(schedule.split(loop, own[1:]) for loop, own in zip(spatial, tiles, strict=True)), strict=True))
+    levels = list(
+        zip(*(schedule.split(loop, tile[1:]) for loop, tile in zip(spatial, tiles, strict=True)), strict=True)
+    )
     first, second = schedule.split(channels, steps)
     schedule.reorder(*levels[0], first, *levels[1], second, *levels[2])
     return schedule
@@ -51,11 +53,11 @@ def _transform(schedule: Schedule, names: tuple[str, ...], lanes: int) -> None:
     schedule.reorder(*patches, vectors, row, column, vector)
     for name in reversed(earlier):
         schedule.compute_at(block := schedule.get_sblock(name), vectors, preserve_unit_loops=True)
-        own_row, own_column, *_, own_vector = schedule.get_loops(block)[-SPATIAL_AXES:]
+        stage_row, stage_column, *_, stage_vector = schedule.get_loops(block)[-SPATIAL_AXES:]
         if name != PATCH:
-            schedule.reorder(own_column, own_row)
-        loops.unroll(schedule, [own_column if name == PATCH else own_row], math.inf)
-        schedule.vectorize(own_vector)
+            schedule.reorder(stage_column, stage_row)
+        loops.unroll(schedule, [stage_column if name == PATCH else stage_row], math.inf)
+        schedule.vectorize(stage_vector)
     schedule.unroll(column)
     schedule.vectorize(vector)
 

@@ -24,6 +24,7 @@ from harness.compiler.frontends.values import (
     dtype_of,
     emit,
     is_tensor,
+    main_function,
     shape_of,
     sizes_of,
     sliced,
@@ -32,30 +33,10 @@ from harness.compiler.signatures import TYPES
 from harness.errors import InputError, summary
 
 # These only move values, or state their own types, so half types need no widening for them.
-_MOVES = frozenset(
-    [
-        "Cast",
-        "CastLike",
-        "Concat",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "GatherElements",
-        "GatherND",
-        "Identity",
-        "Reshape",
-        "Slice",
-        "Split",
-        "Squeeze",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-    ]
-)
+_MOVES = """Cast CastLike Concat Expand Flatten Gather GatherElements GatherND Identity Reshape Slice Split Squeeze Tile
+    Transpose Unsqueeze""".split()
 _DATA_DEPENDENT = frozenset(("Compress", "NonMaxSuppression", "NonZero", "Unique"))
-_RANDOM = frozenset(
-    ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
-)
+_RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 # TVM's converters of these have float32 constants built in.
 _FLOAT32_ONLY = frozenset(("Elu", "HardSigmoid", "HardSwish", "Mish", "Selu", "Softsign", "ThresholdedRelu"))
 # For each operator, the first of its inputs that decide the shape of its result.
@@ -67,7 +48,7 @@ _IDLE_ATTRIBUTES = frozenset(("kernel_shape", "stash_type", "saturate", "precisi
 
 def _state_pads(attributes: dict[str, Any], data: Any, weights: Any) -> None:
     """TVM ignores a transposed convolution's `output_shape`, so it is turned into pads, as ONNX defines them."""
-    sizes, kernel = (shape_of(data) or ())[2:], (shape_of(weights) or ())[2:]
+    sizes, kernel = sizes_of(data)[2:], sizes_of(weights)[2:]
     rule, rank = attributes.pop("auto_pad", b"NOTSET"), len(sizes)
     strides, dilations = (np.array(attributes.get(key, [1] * rank)) for key in ("strides", "dilations"))
     if "output_shape" not in attributes and not rule.startswith(b"SAME"):
@@ -86,9 +67,8 @@ def _state_pads(attributes: dict[str, Any], data: Any, weights: Any) -> None:
 def _type_of(value: Any) -> onnx.TypeProto:
     if not is_tensor(value):
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(
-        onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype_of(value))), sizes_of(value)
-    )
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype_of(value)))
+    return onnx.helper.make_tensor_type_proto(code, sizes_of(value))
 
 
 def _require_honoured(node: Node) -> None:
@@ -105,11 +85,12 @@ def _require_honoured(node: Node) -> None:
 
 
 class _Conversion:
-    """Of one graph, or of the body of one function."""
+    """The conversion of one graph, or of the body of one function."""
 
     def __init__(self, importer: ONNXGraphImporter, opsets: Sequence[onnx.OperatorSetIdProto], version: int) -> None:
         self.importer, self.version, self.is_corrected = importer, version, version > 3
         self.opsets = {"" if opset.domain == "ai.onnx" else opset.domain: opset.version for opset in opsets}
+        self.converters = quantised.CONVERTERS | (onnx_corrections.CONVERTERS if self.is_corrected else {})
         self.arrays: dict[str, np.ndarray] = {}
         self.values: dict[str, Any] = {}
 
@@ -220,14 +201,10 @@ class _Conversion:
         if name == "Attention":
             # TVM knows only Microsoft's operator of that name.
             return node.domain != ""
-        return (
-            name in quantised.CONVERTERS
-            or name in _BY_TVM
-            or (self.is_corrected and name in onnx_corrections.CONVERTERS)
-        )
+        return name in self.converters or name in _BY_TVM
 
     def _convert(self, node: onnx.NodeProto) -> None:
-        """By a converter, or where there is none that can, by the function that defines the operator."""
+        """Converts by a converter, or where there is none that can, by the function that defines the operator."""
         name, shaping = node.op_type, node.input[_SHAPE_INPUTS.get(node.op_type, len(node.input)) :]
         if name in _DATA_DEPENDENT or any(operand and operand not in self.arrays for operand in shaping):
             raise data_dependent(name)
@@ -275,12 +252,7 @@ class _Conversion:
             inputs = [_retyped(value, half, "float32") for value in inputs]
         arrays = [self.arrays.get(operand) for operand in proto.input]
         node = Node(proto, self.opsets.get(proto.domain, 1), inputs, arrays, attributes, by_tvm)
-        if name in quantised.CONVERTERS:
-            result = quantised.CONVERTERS[name](self.importer.bb, by_tvm, attributes, *inputs)
-        elif self.is_corrected and name in onnx_corrections.CONVERTERS:
-            result = onnx_corrections.CONVERTERS[name](node)
-        else:
-            result = by_tvm(name, inputs)
+        result = self.converters[name](node) if name in self.converters else by_tvm(name, inputs)
         if self.is_corrected:
             _require_honoured(node)
         for output, part in zip(proto.output, self._parts(name, result), strict=False):
@@ -311,17 +283,14 @@ def convert(
 ) -> tvm.IRModule:
     """`results` are the names of the values that the function returns."""
     conversion = _Conversion(importer := ONNXGraphImporter({}, "float32"), model.opset_import, version)
-    builder = importer.bb
-    parameters = [
-        relax.Var(f"input_{index}", relax.TensorType(array.shape, str(array.dtype)))
-        for index, array in enumerate(inputs.values())
-    ]
-    with builder.function("main", parameters):
-        with builder.dataflow():
-            for name, parameter in zip(inputs, parameters, strict=True):
-                conversion.bind(name, parameter)
-            conversion.add_graph(model.graph)
-            outputs = [conversion.value(name) for name in results]
-            output = builder.emit_output(outputs[0] if len(outputs) == 1 else relax.Tuple(outputs))
-        builder.emit_func_output(output)
-    return relax.transform.CanonicalizeBindings()(builder.get())
+    types = [relax.TensorType(array.shape, str(array.dtype)) for array in inputs.values()]
+    parameters = [relax.Var(f"input_{place}", kind) for place, kind in enumerate(types)]
+
+    def body() -> Any:
+        for name, parameter in zip(inputs, parameters, strict=True):
+            conversion.bind(name, parameter)
+        conversion.add_graph(model.graph)
+        outputs = [conversion.value(name) for name in results]
+        return outputs[0] if len(outputs) == 1 else relax.Tuple(outputs)
+
+    return main_function(importer.bb, parameters, body)

@@ -20,17 +20,18 @@ from harness.compiler.frontends import torch_corrections, torch_definitions, tor
 from harness.compiler.frontends.operators.indexing import from_the_start
 from harness.compiler.frontends.operators.resampling import rearranged
 from harness.compiler.frontends.refusals import data_dependent, drawing_at_random, not_honoured, unsupported
-from harness.compiler.frontends.tensors import to_array, to_tensor
+from harness.compiler.frontends.tensors import aten_name, to_array, to_tensor
 from harness.compiler.frontends.values import (
     HALF,
     PRODUCTS,
     array_of,
-    cast,
+    as_type,
     changed,
     constant,
     dtype_of,
     emit,
     is_tensor,
+    main_function,
     operator_name,
     reshaped,
     shape_of,
@@ -39,43 +40,15 @@ from harness.compiler.frontends.values import (
 from harness.errors import InputError, summary
 
 # These only move values, so half types need no widening for them.
-_MOVES = frozenset(
-    [
-        "_to_copy",
-        "alias",
-        "as_strided",
-        "cat",
-        "clone",
-        "constant_pad_nd",
-        "copy",
-        "embedding",
-        "expand",
-        "flip",
-        "gather",
-        "getitem",
-        "index",
-        "index_select",
-        "permute",
-        "repeat",
-        "select",
-        "slice",
-        "split_with_sizes",
-        "squeeze",
-        "unsqueeze",
-        "view",
-    ]
-)
+_MOVES = """_to_copy alias as_strided cat clone constant_pad_nd copy embedding expand flip gather getitem index
+    index_select permute repeat select slice split_with_sizes squeeze unsqueeze view""".split()
 # Beside the pointwise operators, these convert their operands to the type of their result.
 _PROMOTING = frozenset(("cat", "cumprod", "cumsum", "mean", "prod", "sum"))
 # A constant that is larger than this, and than what it is made from, is cheaper to compute on every run.
 _MOST_FOLDED = 1 << 22
 # TVM has no arithmetic on booleans, so these get them as integers.
-_COUNTING = frozenset(
-    (
-        *("add", "mul", "abs", "sign", "maximum", "minimum", "max", "min", "amax", "amin", "argmax", "argmin", "clamp"),
-        *("eq", "ne", "any", "lt", "le", "gt", "ge", "sort", "scatter_add", "scatter_reduce"),
-    )
-)
+_COUNTING = """abs add amax amin any argmax argmin clamp eq ge gt le lt max maximum min minimum mul ne scatter_add
+    scatter_reduce sign sort""".split()
 # These leave an integer as it is, or find nothing in it. TVM takes them for floats alone.
 _WHOLE = frozenset(("ceil", "floor", "round", "trunc"))
 _NEVER = frozenset(("isinf", "isnan"))
@@ -96,10 +69,6 @@ def _type_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _name(node: fx.Node) -> str:
-    return node.target.__name__.partition(".")[0]
-
-
 def _example(value: Any) -> Any:
     return value.meta.get("val") if isinstance(value, fx.Node) else value
 
@@ -116,18 +85,18 @@ def _is_symbolic(value: Any) -> bool:
 def _operand_type(node: fx.Node) -> str | None:
     """What PyTorch converts this node's operands to; None if it leaves them."""
     result = _example(node)
-    if torch.Tag.pointwise not in getattr(node.target, "tags", ()) and _name(node) not in _PROMOTING:
+    if torch.Tag.pointwise not in getattr(node.target, "tags", ()) and aten_name(node) not in _PROMOTING:
         return None
     if not isinstance(result, torch.Tensor):
         return None
-    if result.dtype == torch.bool and len(node.args) == 2 and _name(node) not in _PROMOTING:
+    if result.dtype == torch.bool and len(node.args) == 2 and aten_name(node) not in _PROMOTING:
         return _type_name(torch.result_type(*map(_example, node.args)))
     return None if result.dtype == torch.bool else _type_name(result.dtype)
 
 
 def _names_an_axis(node: fx.Node) -> bool:
     names = {argument.name for argument in node.target._schema.arguments}
-    return bool(names & {"dim", "dims"}) and _name(node) not in ("unsqueeze", "permute")
+    return bool(names & {"dim", "dims"}) and aten_name(node) not in ("unsqueeze", "permute")
 
 
 def _is_complex(value: Any) -> bool:
@@ -143,8 +112,8 @@ def _stored_positions(
 ) -> np.ndarray:
     """What `as_strided` reads. It goes by the memory of its operand, which need not be in order."""
     positions = torch.full((source.untyped_storage().nbytes() // source.element_size(),), -1)
-    own_entries = torch.arange(len(positions)).as_strided(source.shape, source.stride(), source.storage_offset())
-    positions[own_entries.reshape(-1)] = torch.arange(source.numel())
+    entries = torch.arange(len(positions)).as_strided(source.shape, source.stride(), source.storage_offset())
+    positions[entries.reshape(-1)] = torch.arange(source.numel())
     found = positions.as_strided(size, stride, source.storage_offset() if offset is None else offset)
     if (found < 0).any():
         raise ValueError("it reads memory outside its operand")
@@ -205,7 +174,7 @@ class _Conversion:
                 self._add(node)
 
     def _add(self, node: fx.Node) -> None:
-        name, expected = _name(node), _example(node)
+        name, expected = aten_name(node), _example(node)
         if name.startswith(("_assert", "sym_constrain")):
             return
         if _is_symbolic(expected):
@@ -239,8 +208,8 @@ class _Conversion:
         if self.is_corrected and (corrected := self._corrected_converter(node)):
             return corrected
         if full_name in torch_operators.CONVERTERS:
-            return partial(torch_operators.CONVERTERS[full_name], self.builder)
-        if full_name in self.importer.convert_map and not (self.is_corrected and _name(node) in _DECOMPOSED):
+            return torch_operators.CONVERTERS[full_name]
+        if full_name in self.importer.convert_map and not (self.is_corrected and aten_name(node) in _DECOMPOSED):
             return lambda *_, **__: self._by_tvm(node)
         rule = decomposition_table.get(node.target) if self.is_corrected else None
         return rule and partial(in_torch, rule)
@@ -253,7 +222,7 @@ class _Conversion:
         return self.importer.convert_map[node.target.__name__](node)
 
     def _corrected_converter(self, node: fx.Node) -> Callable[..., Any] | None:
-        name, examples = _name(node), fx.map_arg(node.args, _example)
+        name, examples = aten_name(node), fx.map_arg(node.args, _example)
         if name == "getitem" and isinstance(self.values.get(node.args[0]), list | tuple):
             return lambda results, place: results[place]() if isfunction(results[place]) else results[place]
         if name in _WHOLE | _NEVER and not examples[0].is_floating_point():
@@ -269,7 +238,7 @@ class _Conversion:
         return torch_corrections.CONVERTERS.get(node.target.__name__)
 
     def _operand(self, node: fx.Node, source: fx.Node, is_lifted: bool) -> Any:
-        value, name = self.value(source), _name(node)
+        value, name = self.value(source), aten_name(node)
         if not is_tensor(value) or (name == "where" and source is node.args[0]):
             return value
         dtype = _operand_type(node) or dtype_of(value)
@@ -278,7 +247,7 @@ class _Conversion:
             dtype = "float32"
         elif dtype == "bool" and name in _COUNTING and self.is_corrected:
             dtype = "int32"
-        value = cast(self.builder, value, dtype)
+        value = as_type(value, dtype)
         return reshaped(value, [1]) if is_lifted and not sizes_of(value) else value
 
     def _convert(self, node: fx.Node, converter: Callable[..., Any]) -> Any:
@@ -287,7 +256,7 @@ class _Conversion:
         is_lifted = self.is_corrected and getattr(first, "ndim", None) == 0 and _names_an_axis(node)
         for source in node.all_input_nodes:
             self.importer.env[source] = self._operand(node, source, is_lifted)
-        if _name(node) in ("index", "index_put") and not self.is_corrected:
+        if aten_name(node) in ("index", "index_put") and not self.is_corrected:
             for index, size in zip(node.args[1], first.shape, strict=False):
                 if index is not None:
                     self.importer.env[index] = from_the_start(self.value(index), size)
@@ -298,7 +267,7 @@ class _Conversion:
         result = reshaped(result, expected.shape) if is_lifted else emit(result)
         if shape_of(result) != tuple(expected.shape):
             raise ValueError(f"it gets the shape {shape_of(result)}, where PyTorch has {tuple(expected.shape)}")
-        return cast(self.builder, result, _type_name(expected.dtype))
+        return as_type(result, _type_name(expected.dtype))
 
 
 def convert(program: Any, results: Sequence[fx.Node], version: int) -> tvm.IRModule:
@@ -313,17 +282,17 @@ def convert(program: Any, results: Sequence[fx.Node], version: int) -> tvm.IRMod
             continue
         example = _example(node)
         if _is_complex(example):
-            raise not_honoured(
-                next((_name(user) for user in node.users if user.op != "output"), "clone"), "the type", "complex"
-            )
+            reader = next((aten_name(user) for user in node.users if user.op != "output"), "clone")
+            raise not_honoured(reader, "the type", "complex")
         parameters.append(relax.Var(node.name, relax.TensorType(list(example.shape), _type_name(example.dtype))))
         if _is_empty(example):
             conversion.constants[node] = torch.empty(example.shape, dtype=example.dtype)
         else:
             conversion.values[node] = parameters[-1]
-    with builder.function("main", parameters), torch.no_grad():
-        with builder.dataflow():
-            conversion.add_graph(program.graph)
-            output = builder.emit_output(relax.Tuple([conversion.value(node) for node in results]))
-        builder.emit_func_output(output)
-    return relax.transform.CanonicalizeBindings()(builder.get())
+
+    def body() -> Any:
+        conversion.add_graph(program.graph)
+        return relax.Tuple([conversion.value(node) for node in results])
+
+    with torch.no_grad():
+        return main_function(builder, parameters, body)

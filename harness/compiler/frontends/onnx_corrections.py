@@ -16,16 +16,22 @@ from harness.compiler.frontends import onnx_recurrent, onnx_windows
 from harness.compiler.frontends.onnx_node import Node
 from harness.compiler.frontends.operators import arithmetic, indexing, norms
 from harness.compiler.frontends.refusals import drawing_at_random, not_honoured
-from harness.compiler.frontends.values import as_type, constant, dtype_of, emit, like, reshaped, sizes_of, sliced
+from harness.compiler.frontends.values import (
+    as_type,
+    constant,
+    dtype_of,
+    emit,
+    holds_floats,
+    like,
+    reshaped,
+    sizes_of,
+    sliced,
+)
 from harness.compiler.signatures import TYPES
 
 
-def _is_float(value: Any) -> bool:
-    return "float" in dtype_of(value)
-
-
 def _divide(node: Node) -> Any:
-    return (op.divide if _is_float(node.inputs[0]) else arithmetic.truncated_quotient)(*node.inputs)
+    return (op.divide if holds_floats(node.inputs[0]) else arithmetic.truncated_quotient)(*node.inputs)
 
 
 def _remainder(node: Node) -> Any:
@@ -35,9 +41,9 @@ def _remainder(node: Node) -> Any:
 
 def _power(node: Node) -> Any:
     base, exponent = node.inputs
-    if _is_float(base):
+    if holds_floats(base):
         return op.power(base, as_type(exponent, dtype_of(base)))
-    if _is_float(exponent):
+    if holds_floats(exponent):
         return as_type(op.power(as_type(base, "float64"), as_type(exponent, "float64")), dtype_of(base))
     return arithmetic.integer_power(base, as_type(exponent, dtype_of(base)))
 
@@ -191,9 +197,7 @@ def _tensor_scatter(node: Node) -> Any:
 
 
 def _expand(node: Node) -> Any:
-    wanted = node.fixed(1)
-    shape = np.broadcast_shapes(sizes_of(node.inputs[0]), () if wanted is None else tuple(wanted.tolist()))
-    return indexing.expanded(node.inputs[0], shape)
+    return indexing.expanded(node.inputs[0], np.broadcast_shapes(sizes_of(node.inputs[0]), node.integers(1)))
 
 
 def _one_hot(node: Node) -> Any:
@@ -277,9 +281,7 @@ CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "Pow": _power,
     "Expm1": lambda node: arithmetic.expm1(*node.inputs),
     "Log1p": lambda node: arithmetic.log1p(*node.inputs),
-    "Equal": lambda node: op.equal(
-        *(as_type(part, "int32") if dtype_of(part) == "bool" else part for part in node.inputs)
-    ),
+    "Equal": lambda node: op.equal(*(as_type(x, "int32") if dtype_of(x) == "bool" else x for x in node.inputs)),
     "IsInf": _is_infinite,
     "Cast": _cast,
     "CastLike": _cast,

@@ -7,7 +7,7 @@ import onnx
 
 
 def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> onnx.NodeProto:
-    """With each attribute that refers to one of the function's replaced by its value."""
+    """A copy, in which each attribute that refers to one of the function's has its value."""
     node = copy.deepcopy(node)
     for attribute in list(node.attribute):
         if attribute.ref_attr_name in given:
@@ -20,7 +20,7 @@ def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> on
 
 
 def function_for(node: onnx.NodeProto, opset: int, types: Sequence[onnx.TypeProto]) -> onnx.FunctionProto | None:
-    """With the node's attributes filled in. `types` are those of its inputs."""
+    """The function, with the node's attributes filled in. `types` are those of the node's inputs."""
     if not onnx.defs.has(node.op_type, opset, node.domain):
         return None
     schema = onnx.defs.get_schema(node.op_type, opset, node.domain)

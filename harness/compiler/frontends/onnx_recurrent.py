@@ -18,15 +18,13 @@ _USUAL = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"], "LSTM": [b"Sigmoid", b
 
 
 def _entry(value: Any, index: int) -> Any:
-    """Along the first axis."""
-    array = array_of(value)
-    return (
-        reshaped(sliced(value, 0, index, index + 1), sizes_of(value)[1:]) if array is None else constant(array[index])
-    )
+    if (array := array_of(value)) is not None:
+        return constant(array[index])
+    return reshaped(sliced(value, 0, index, index + 1), sizes_of(value)[1:])
 
 
 def _parts(value: Any, count: int) -> list[Any]:
-    """Along the last axis."""
+    """Equal parts along the last axis."""
     if (array := array_of(value)) is not None:
         return [constant(part) for part in np.split(array, count, -1)]
     width = sizes_of(value)[-1] // count

@@ -11,7 +11,7 @@ from harness.compiler.frontends.onnx_node import Node
 from harness.compiler.frontends.onnx_running import run_node
 from harness.compiler.frontends.operators import pooling
 from harness.compiler.frontends.operators.resampling import resampled
-from harness.compiler.frontends.values import as_type, constant, dtype_of, emit, like, sizes_of
+from harness.compiler.frontends.values import as_type, constant, dtype_of, emit, holds_floats, like, sizes_of
 
 
 def windows_of(node: Node, sizes: tuple[int, ...], kernels: Any) -> list[pooling.Window]:
@@ -71,7 +71,7 @@ def _resize(node: Node) -> Any:
     """The reference resizes one axis of the identity at a time, which shows the weights."""
     data, attributes = node.inputs[0], node.attributes
     shape, is_old = sizes_of(data), node.opset < 11 or node.proto.op_type == "Upsample"
-    if "float" not in dtype_of(data) and node.word("mode", "nearest") != "nearest":
+    if not holds_floats(data) and node.word("mode", "nearest") != "nearest":
         raise node.refuse("mode")
     region, scales, sizes = (None, node.fixed(1), None) if is_old else map(node.fixed, (1, 2, 3))
     scales = np.array(attributes.pop("scales"), np.float32) if "scales" in attributes else scales
@@ -123,7 +123,7 @@ def _grid_sample(node: Node) -> Any:
 
     data, grid = node.inputs
     mode, padding = node.word("mode", "linear").removeprefix("bi"), node.word("padding_mode", "zeros")
-    if "float" not in dtype_of(data) or (mode == "cubic" and len(sizes_of(data)) != 4):
+    if not holds_floats(data) or (mode == "cubic" and len(sizes_of(data)) != 4):
         raise node.refuse("mode")
     codes = ["linear", "nearest", "cubic"].index(mode), ["zeros", "border", "reflection"].index(padding)
     return in_torch(

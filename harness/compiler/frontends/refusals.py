@@ -2,11 +2,11 @@
 
 from harness.errors import InputError
 
+_WAY_OUT = "Replace it, or try the network's other form (onnx, pt2 or python)"
+
 
 def unsupported(operator: str) -> InputError:
-    return InputError(
-        f"TVM lacks the operator {operator}. Replace it, or try the network's other form (onnx, pt2 or python)"
-    )
+    return InputError(f"TVM lacks the operator {operator}. {_WAY_OUT}")
 
 
 def data_dependent(operator: str) -> InputError:
@@ -17,10 +17,7 @@ def data_dependent(operator: str) -> InputError:
 
 
 def not_honoured(operator: str, attribute: str, value: object) -> InputError:
-    return InputError(
-        f"the operator {operator} is not supported with {attribute} = {value}. "
-        "Replace it, or try the network's other form (onnx, pt2 or python)"
-    )
+    return InputError(f"the operator {operator} is not supported with {attribute} = {value}. {_WAY_OUT}")
 
 
 def drawing_at_random(operator: str) -> InputError:

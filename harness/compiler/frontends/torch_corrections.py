@@ -20,6 +20,7 @@ from harness.compiler.frontends.values import (
     constant,
     dtype_of,
     emit,
+    holds_floats,
     is_tensor,
     like,
     reshaped,
@@ -48,16 +49,16 @@ def _divide(left: Any, right: Any, rounding_mode: str | None = None) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    return op.power(base, exponent) if "float" in dtype_of(base) else arithmetic.integer_power(base, exponent)
+    return op.power(base, exponent) if holds_floats(base) else arithmetic.integer_power(base, exponent)
 
 
 def _not_equal(left: Any, right: Any) -> Any:
     """NaN differs from everything, itself included, where TVM says that it differs from nothing."""
-    return op.isnan(left) if left is right and "float" in dtype_of(left) else op.logical_not(op.equal(left, right))
+    return op.isnan(left) if left is right and holds_floats(left) else op.logical_not(op.equal(left, right))
 
 
 def _clamp(data: Any, min: Any = None, max: Any = None) -> Any:
-    if "float" in dtype_of(data) and not is_tensor(min) and not is_tensor(max) and None not in (min, max) and min < max:
+    if holds_floats(data) and not is_tensor(min) and not is_tensor(max) and None not in (min, max) and min < max:
         return op.clip(data, min, max)
     data = data if min is None else emit(op.maximum(data, like(data, min)))
     return data if max is None else op.minimum(data, like(data, max))
@@ -70,7 +71,7 @@ def _elu(data: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 
 def _to_copy(data: Any, dtype: torch.dtype | None = None, **_placement: Any) -> Any:
     """The frontend gives every result its type. A float outside a small integer's range wraps, as in PyTorch."""
-    is_small = dtype in (torch.uint8, torch.int8, torch.int16) and "float" in dtype_of(data)
+    is_small = dtype in (torch.uint8, torch.int8, torch.int16) and holds_floats(data)
     return as_type(data, "int64") if is_small else data
 
 
@@ -164,7 +165,7 @@ def _average_pool(
     divisor_override: int | None = None,
 ) -> Any:
     windows = _windows(data, rank, kernel_size, stride, padding, 1, ceil_mode)
-    if "float" not in dtype_of(data):
+    if not holds_floats(data):
         settings = (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
         # The sum must not fall just short of a whole multiple.
         return _average_pool(rank, as_type(data, "float64"), *settings) * constant(1 + 2**-50)
@@ -203,7 +204,7 @@ def _resize(operator: Any, data: Any, output_size: list[int] | None, *settings: 
     sizes, weights = sizes_of(data), {}
     dtype = torch.float64 if dtype_of(data) == "float64" else torch.float32
     rank = len(sizes) - 2
-    if "float" not in dtype_of(data) and "nearest" not in operator.__name__:
+    if not holds_floats(data) and "nearest" not in operator.__name__:
         raise ValueError(f"it interpolates only floats, not {dtype_of(data)}")
     for axis in range(rank):
 
@@ -245,17 +246,16 @@ def _scatter(data: Any, dim: int, index: Any, src: Any, reduce: str = "update") 
 
 
 def _scatter_reduce(data: Any, dim: int, index: Any, src: Any, reduce: str, include_self: bool = True) -> Any:
-    limits = (
-        (-np.inf, np.inf) if "float" in dtype_of(data) else (np.iinfo(dtype_of(data)).min, np.iinfo(dtype_of(data)).max)
-    )
-    rules = {"sum": ("add", 0), "mean": ("add", 0), "prod": ("mul", 1), "amax": ("max", limits[0])}
-    name, neutral = (rules | {"amin": ("min", limits[1])})[reduce]
+    dtype = dtype_of(data)
+    least, most = (-np.inf, np.inf) if holds_floats(data) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    rules = {"sum": ("add", 0), "mean": ("add", 0), "prod": ("mul", 1), "amax": ("max", least), "amin": ("min", most)}
+    name, neutral = rules[reduce]
     start = data if include_self else indexing.scattered(data, dim, index, neutral)
     result = indexing.scattered(start, dim, index, src, name)
     if reduce != "mean":
         return result
     counts = indexing.scattered(like(data, np.full(sizes_of(data), include_self)), dim, index, 1, "add")
-    return _divide(result, emit(op.maximum(counts, like(data, 1))), None if "float" in dtype_of(data) else "floor")
+    return _divide(result, emit(op.maximum(counts, like(data, 1))), None if holds_floats(data) else "floor")
 
 
 def _slice_scatter(
@@ -277,22 +277,10 @@ def _embedding(weight: Any, indices: Any, *_for_training: Any) -> Any:
     return op.take(weight, indices, 0)
 
 
-_RESIZES = {
-    "upsample_nearest": (1, 2, 3),
-    "_upsample_nearest_exact": (1, 2, 3),
-    "upsample_linear": (1,),
-    "upsample_bilinear": (2,),
-    "upsample_bicubic": (2,),
-    "upsample_trilinear": (3,),
-}
-RESIZE_OPERATORS = [
-    getattr(getattr(aten, name), overload)
-    for name in [
-        *(f"{kind}{rank}d" for kind, ranks in _RESIZES.items() for rank in ranks),
-        *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
-    ]
-    for overload in ("vec", "default")
-]
+_RESIZES = """upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d upsample_bicubic2d
+    upsample_trilinear3d _upsample_bilinear2d_aa _upsample_bicubic2d_aa""".split()
+RESIZE_OPERATORS = [getattr(getattr(aten, name), overload) for name in _RESIZES for overload in ("vec", "default")]
 CONVERTERS: dict[str, Converter] = {
     "add.Scalar": _scaled_sum(op.add),
     "sub.Scalar": _scaled_sum(op.subtract),

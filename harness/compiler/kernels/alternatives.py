@@ -10,19 +10,20 @@ from tvm import relax
 from cost_models.programs.task import Device, Task
 from harness.compiler.cpu.tasks import make_winograd_task
 from harness.compiler.cpu.winograd import TILE_ATTRIBUTE
-from harness.compiler.frontends.values import array_of, constant, operator_name
+from harness.compiler.frontends.values import constant, operator_name
 from harness.compiler.kernels import winograd
 from harness.compiler.kernels.products import Product
-from harness.compiler.passes.rewrites import mutated
+from harness.compiler.passes.rewriting import call_pass
 
 
 def alternatives_to(task: Task, module: tvm.IRModule, device: Device) -> list[Task]:
     if not (product := Product.of(module["main"])):
         return []
-    kernels = {
-        tile: tvm.IRModule({"main": winograd.by_winograd(product, tile)}) for tile in winograd.tiles_for(product)
-    }
-    return [make_winograd_task(own, f"{task.name}_winograd{tile}", task, device) for tile, own in kernels.items()]
+    kernels = {tile: winograd.by_winograd(product, tile) for tile in winograd.tiles_for(product)}
+    return [
+        make_winograd_task(tvm.IRModule({"main": kernel}), f"{task.name}_winograd{tile}", task, device)
+        for tile, kernel in kernels.items()
+    ]
 
 
 def with_alternatives(module: tvm.IRModule, chosen: Sequence[Task]) -> tvm.IRModule:
@@ -38,16 +39,13 @@ def with_alternatives(module: tvm.IRModule, chosen: Sequence[Task]) -> tvm.IRMod
             if tvm_ffi.structural_equal(function, module[task.replaces]):
                 replacements[other.name_hint] = name
 
-    @relax.expr_functor.mutator
-    class Calls(relax.PyExprMutator):
-        def visit_call_(self, call: Any) -> Any:
-            call = self.visit_expr_post_order(call)
-            if operator_name(call) != "relax.call_tir" or (name := replacements.get(call.args[0].name_hint)) is None:
-                return call
-            arguments, own = list(call.args[1].fields), module[name].attrs
-            weights = array_of(arguments[place := int(own[winograd.WEIGHTS_ATTRIBUTE])])
-            assert weights is not None
-            arguments[place] = constant(winograd.transformed_weights(weights, int(own[TILE_ATTRIBUTE])))
-            return relax.call_tir(name, arguments, call.ty)
+    @call_pass
+    def redirect(_: Any, call: Any) -> Any:
+        if operator_name(call) != "call_tir" or (name := replacements.get(call.args[0].name_hint)) is None:
+            return None
+        arguments, attributes = list(call.args[1].fields), module[name].attrs
+        place, tile = int(attributes[winograd.WEIGHTS_ATTRIBUTE]), int(attributes[TILE_ATTRIBUTE])
+        arguments[place] = constant(winograd.transformed_weights(arguments[place].value.numpy(), tile))
+        return relax.call_tir(name, arguments, call.ty)
 
-    return relax.transform.DeadCodeElimination()(mutated(module, Calls))
+    return relax.transform.DeadCodeElimination()(redirect(module))

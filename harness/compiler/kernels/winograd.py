@@ -27,15 +27,15 @@ _SLOPES = ([(0,), (1, 4), (2, 5), (6,)], [(4,), (5,), (6,), (3,)])
 
 
 def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For the input, the weights and the output: Toom and Cook's, at the points and at infinity."""
+    """Toom and Cook's matrices for the input, the weights and the output, at the points and at infinity."""
     points = np.array(_POINTS[tile], float)
     others = [np.delete(points, place) for place in range(len(points))]
 
     def powers(count: int) -> np.ndarray:
         return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
 
-    inputs = np.array([*(np.append(np.poly(own)[::-1], 0) for own in others), np.poly(points)[::-1]])
-    scales = [*(np.prod(point - own) for point, own in zip(points, others, strict=True)), 1]
+    inputs = np.array([*(np.append(np.poly(rest)[::-1], 0) for rest in others), np.poly(points)[::-1]])
+    scales = [*(np.prod(point - rest) for point, rest in zip(points, others, strict=True)), 1]
     return inputs, powers(3) / np.array(scales)[:, None], powers(tile).T
 
 
@@ -49,7 +49,9 @@ def _times(matrix: np.ndarray, row: Any, vector: Callable[[int], Any]) -> Any:
     """One entry of a matrix times a vector. Once the row's loop is unrolled, only that row's terms are left."""
 
     def entry(weights: Sequence[float]) -> Any:
-        return reduce(add, (vector(place) * np.float32(own).item() for place, own in enumerate(weights) if own))
+        return reduce(
+            add, (vector(place) * np.float32(weight).item() for place, weight in enumerate(weights) if weight)
+        )
 
     value = entry(matrix[-1])
     for number in reversed(range(len(matrix) - 1)):
@@ -65,7 +67,7 @@ def tiles_for(product: Product) -> list[int]:
     if weights not in list(product.function.attrs.get("layout_free_buffers", [])):
         return []
     nest = describe_nest(product.block, "")
-    wanted = [[tuple(float(a in own and nest.extents[a] > 1) for a in range(7)) for own in read] for read in _SLOPES]
+    wanted = [[tuple(float(a in axes and nest.extents[a] > 1) for a in range(7)) for axes in read] for read in _SLOPES]
     images, height, width, outputs = product.shape
     if [list(read.slopes) for read in nest.reads] != wanted or min(outputs, product.summed[2]) < _LEAST_CHANNELS:
         return []
@@ -74,7 +76,7 @@ def tiles_for(product: Product) -> list[int]:
 
 
 def by_winograd(product: Product, tile: int) -> Any:
-    """The same arguments, but for the weights."""
+    """The kernel takes the same arguments as before, apart from its transformed weights."""
     (images, height, width, outputs), channels, side = product.shape, product.summed[2], tile + 2
     forward, _, back = _matrices(tile)
     patches, place = (images, -(-height // tile), -(-width // tile)), product.place_of(product.term.b.source) or 0
@@ -93,17 +95,17 @@ def by_winograd(product: Product, tile: int) -> Any:
         return te.sum(whole[i, j, n, y, x, summed] * weights[i, j, summed, k], summed)
 
     def output(i: Any, j: Any, n: Any, y: Any, x: Any, k: Any) -> Any:
-        total = _times(back, j, lambda own: half_back(i, own, n, y, x, k))
+        total = _times(back, j, lambda at: half_back(i, at, n, y, x, k))
         return product.result_at([n, y * tile + i, x * tile + j, k], lambda *_: total)
 
     square = (side, side, channels)
     patch = stage(names.PATCH, square, pixel)
-    half = stage(names.HALF_INPUT, square, lambda i, *rest: _times(forward, i, lambda own: patch(own, *rest)))
-    whole = stage(names.INPUT, square, lambda i, j, *rest: _times(forward, j, lambda own: half(i, own, *rest)))
+    half = stage(names.HALF_INPUT, square, lambda i, *rest: _times(forward, i, lambda at: patch(at, *rest)))
+    whole = stage(names.INPUT, square, lambda i, j, *rest: _times(forward, j, lambda at: half(i, at, *rest)))
     sums = stage(names.PRODUCT, (side, side, outputs), step)
     shape = (tile, side, outputs)
-    half_back = stage(names.HALF_OUTPUT, shape, lambda i, *rest: _times(back, i, lambda own: sums(own, *rest)))
-    inputs = [weights if number == place else own for number, own in enumerate(product.inputs)]
+    half_back = stage(names.HALF_OUTPUT, shape, lambda i, *rest: _times(back, i, lambda at: sums(at, *rest)))
+    inputs = [weights if number == place else tensor for number, tensor in enumerate(product.inputs)]
     function = product.rebuilt(inputs, stage(names.OUTPUT, (tile, tile, outputs), output))
     return _writing_pixels(function, product, tile).with_attrs({names.TILE_ATTRIBUTE: tile, WEIGHTS_ATTRIBUTE: place})
 
@@ -121,7 +123,7 @@ def _writing_pixels(function: Any, product: Product, tile: int) -> Any:
         store = tirx.IfThenElse(
             tirx.all(at[1] < height, at[2] < width), tirx.BufferStore(result, block.body.value, at), None
         )
-        written = tirx.BufferRegion(result, [tvm.ir.Range.from_min_extent(own, *indices(1)) for own in at])
+        written = tirx.BufferRegion(result, [tvm.ir.Range.from_min_extent(index, *indices(1)) for index in at])
         return tvm.s_tir.SBlock(block.iter_vars, block.reads, [written], block.name_hint, store)
 
     body = tvm_ffi.structural_map(function.body, (tvm.s_tir.SBlock, redirect))

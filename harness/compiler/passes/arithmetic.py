@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tvm import te, tirx, topi
-from tvm.relax.transform import LegalizeOps
 
 from harness.compiler.frontends.values import dtype_of
 
@@ -44,7 +43,7 @@ def _softmax(data: te.Tensor, axis: int) -> te.Tensor:
 
 
 def _layer_norm(builder: Any, call: Any) -> Any:
-    """In plain sums, each of which can be taken lane by lane."""
+    """A layer norm in plain sums, each of which can be taken lane by lane."""
     rank, epsilon = call.args[0].ty.ndim, float(call.attrs.epsilon)
     if dtype_of(call) != "float32" or [int(axis) % rank for axis in call.attrs.axes] != [rank - 1]:
         return call.op.get_attr("FLegalize")(builder, call)
@@ -52,9 +51,8 @@ def _layer_norm(builder: Any, call: Any) -> Any:
     def norm(data: te.Tensor, gain: te.Tensor, shift: te.Tensor) -> te.Tensor:
         share = 1 / int(data.shape[-1])
         centred = data - topi.sum(data, rank - 1, keepdims=True) * share
-        return (
-            centred * topi.rsqrt(topi.sum(centred * centred, rank - 1, keepdims=True) * share + epsilon) * gain + shift
-        )
+        variance = topi.sum(centred * centred, rank - 1, keepdims=True) * share
+        return centred * topi.rsqrt(variance + epsilon) * gain + shift
 
     return builder.call_te(norm, *call.args, primfunc_name_hint="layer_norm")
 
@@ -71,19 +69,17 @@ def _for_float32(name: str, function: Callable[..., te.Tensor], *attributes: str
     return legalize
 
 
-def legalize_operators(skipped: list[str], version: int) -> Any:
-    legalizers = {
-        "relax.erf": _for_float32("erf", topi.fast_erf),
-        "relax.nn.gelu": _for_float32("gelu", _gelu),
-        "relax.nn.softmax": _for_float32("softmax", _softmax_by_division, "axis"),
-    }
-    if version > 2:
-        legalizers |= {
-            "relax.nn.softmax": _for_float32("softmax", _softmax, "axis"),
-            "relax.sigmoid": _for_float32("sigmoid", _sigmoid),
-            "relax.nn.silu": _for_float32("silu", lambda data: data * _sigmoid(data)),
-            "relax.tanh": _for_float32("tanh", topi.fast_tanh),
-            "relax.nn.gelu_tanh": _for_float32("gelu_tanh", _gelu_tanh),
-            "relax.nn.layer_norm": _layer_norm,
-        }
-    return LegalizeOps(legalizers, skip_ops=skipped)
+FIRST_FORMS = {
+    "relax.erf": _for_float32("erf", topi.fast_erf),
+    "relax.nn.gelu": _for_float32("gelu", _gelu),
+    "relax.nn.softmax": _for_float32("softmax", _softmax_by_division, "axis"),
+}
+"""Those of the first version of the graph passes."""
+FORMS = FIRST_FORMS | {
+    "relax.nn.softmax": _for_float32("softmax", _softmax, "axis"),
+    "relax.sigmoid": _for_float32("sigmoid", _sigmoid),
+    "relax.nn.silu": _for_float32("silu", lambda data: data * _sigmoid(data)),
+    "relax.tanh": _for_float32("tanh", topi.fast_tanh),
+    "relax.nn.gelu_tanh": _for_float32("gelu_tanh", _gelu_tanh),
+    "relax.nn.layer_norm": _layer_norm,
+}

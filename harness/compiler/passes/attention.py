@@ -6,15 +6,15 @@ on with the rows that it wrote.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relax, te, tirx
 
-from harness.compiler.frontends.values import array_of, dtype_of, operator_name, shape_of
+from harness.compiler.frontends.values import array_of, dtype_of, operator_name, sizes_of
 from harness.compiler.passes.reshapes import OPAQUE
-from harness.compiler.passes.rewrites import axes_of, mutated
+from harness.compiler.passes.rewriting import axes_of, call_pass, made_by
 
 _HEADS_FIRST = (0, 2, 1, 3)
 # The keys are rounded up to whole vectors: to two of the widest, where that adds little.
@@ -35,35 +35,31 @@ class _Operand:
         return tensor(*(index[self.order.index(axis)] for axis in range(4)))
 
 
-def _shape(value: Any) -> tuple[int, ...]:
-    return shape_of(value) or ()
-
-
 def _rounded(keys: int) -> int:
     wide, narrow = (-(-keys // step) * step for step in (2 * _VECTOR, _VECTOR))
     return wide if wide <= _MOST_WASTE * keys else narrow
 
 
-@relax.expr_functor.mutator
-class _Attention(relax.PyExprMutator):
-    def _made_by(self, value: Any, *names: str) -> Any:
-        bound = self.lookup_binding(value) if isinstance(value, tvm.ir.Var) else None
-        return bound if operator_name(bound).removeprefix("relax.") in names else None
+class _Attention:
+    def __init__(self, builder: Any) -> None:
+        self._builder, self._made_by = builder, partial(made_by, builder)
 
     def _unshaped(self, value: Any) -> Any:
         """Before the reshapes that only join the batch and the heads, or part them."""
-        while (call := self._made_by(value, "reshape")) is not None and _shape(call.args[0])[-2:] == _shape(value)[-2:]:
+        while (call := self._made_by(value, "reshape")) is not None and sizes_of(call.args[0])[-2:] == sizes_of(value)[
+            -2:
+        ]:
             value = call.args[0]
         return value
 
     def _operand(self, value: Any, batch: int, heads: int) -> _Operand:
-        shape, order = (batch, heads, *_shape(value)[-2:]), tuple(range(4))
+        shape, order = (batch, heads, *sizes_of(value)[-2:]), tuple(range(4))
         value = self._unshaped(value)
-        while _shape(value) == shape and (call := self._made_by(value, "permute_dims")) is not None:
+        while sizes_of(value) == shape and (call := self._made_by(value, "permute_dims")) is not None:
             value, order = call.args[0], tuple(axes_of(call)[axis] for axis in order)
-            shape = _shape(value)
+            shape = sizes_of(value)
         if order[:2] == (0, 1) and (call := self._made_by(self._unshaped(value), "broadcast_to")) is not None:
-            grouped, one = _shape(call), _shape(call.args[0])
+            grouped, one = sizes_of(call), sizes_of(call.args[0])
             if len(grouped) == 5 and grouped[0] == batch and one == (*grouped[:2], 1, *shape[2:]):
                 return _Operand(self._shaped(call.args[0], (*grouped[:2], *shape[2:])), order, grouped[2])
         return _Operand(self._shaped(value, shape), order)
@@ -71,49 +67,48 @@ class _Attention(relax.PyExprMutator):
     def _shaped(self, value: Any, shape: tuple[int, ...]) -> Any:
         if (call := self._made_by(value, "expand_dims")) is not None:
             value = call.args[0]
-        return value if _shape(value) == shape else self.builder_.emit(relax.op.reshape(value, shape))
+        return value if sizes_of(value) == shape else self._builder.emit(relax.op.reshape(value, shape))
 
     def _kernel(self, name: str, function: Callable[..., te.Tensor], *arguments: Any) -> Any:
-        return self.builder_.emit_te(
+        return self._builder.emit_te(
             function, *arguments, primfunc_name_hint=name, primfunc_attrs={"op_pattern": OPAQUE}
         )
 
     def _scores(self, value: Any) -> tuple[Any, float, Any] | None:
         """The product of queries and keys, its scale, and the mask that is added or None."""
         mask, scale = None, 1.0
-        if (call := self._made_by(value, "add")) is not None and _shape(call.args[0]) == _shape(value):
+        if (call := self._made_by(value, "add")) is not None and sizes_of(call.args[0]) == sizes_of(value):
             value, mask = call.args
         while (call := self._made_by(self._unshaped(value), "multiply", "divide")) is not None:
             if (factor := array_of(call.args[1])) is None or factor.shape or not 0 < factor < np.inf:
                 return None
-            value, scale = call.args[0], scale * float(factor) ** (1 if call.op.name == "relax.multiply" else -1)
+            value, scale = call.args[0], scale * float(factor) ** (1 if operator_name(call) == "multiply" else -1)
         product = self._made_by(self._unshaped(value), "matmul")
         return (product, scale, mask) if product is not None and _is_batched(product) else None
 
-    def visit_call_(self, call: Any) -> Any:
-        call = self.visit_expr_post_order(call)
-        if operator_name(call) != "relax.matmul" or not _is_batched(call):
-            return call
+    def rewritten(self, call: Any) -> Any:
+        if operator_name(call) != "matmul" or not _is_batched(call):
+            return None
         softmax = self._made_by(self._unshaped(call.args[0]), "nn.softmax")
-        if softmax is None or len(_shape(softmax)) != 4 or softmax.attrs.axis not in (-1, 3):
-            return call
+        if softmax is None or len(sizes_of(softmax)) != 4 or softmax.attrs.axis not in (-1, 3):
+            return None
         if (found := self._scores(softmax.args[0])) is None:
-            return call
-        (product, scale, mask), (batch, heads, _, _) = found, _shape(softmax)
-        queries, keys, values = (self._operand(own, batch, heads) for own in (*product.args, call.args[1]))
+            return None
+        (product, scale, mask), (batch, heads, _, _) = found, sizes_of(softmax)
+        queries, keys, values = (self._operand(value, batch, heads) for value in (*product.args, call.args[1]))
         if queries.repeats > 1 or keys.repeats != values.repeats:
-            return call
+            return None
         if mask is not None:
-            mask = self._shaped(mask, (1,) * (4 - len(_shape(mask))) + _shape(mask))
-        mixed = self._attend(queries, keys, values, scale, mask, _shape(softmax))
-        by_token = relax.op.reshape(mixed, [*_shape(mixed)[:2], heads, _shape(mixed)[-1]])
-        return relax.op.reshape(relax.op.permute_dims(by_token, _HEADS_FIRST), _shape(call))
+            mask = self._shaped(mask, (1,) * (4 - len(sizes_of(mask))) + sizes_of(mask))
+        mixed = self._attend(queries, keys, values, scale, mask, sizes_of(softmax))
+        by_token = relax.op.reshape(mixed, [*sizes_of(mixed)[:2], heads, sizes_of(mixed)[-1]])
+        return relax.op.reshape(relax.op.permute_dims(by_token, _HEADS_FIRST), sizes_of(call))
 
     def _attend(
         self, queries: _Operand, keys: _Operand, values: _Operand, scale: float, mask: Any, shape: tuple[int, ...]
     ) -> Any:
         (batch, heads, tokens, count), repeats = shape, keys.repeats
-        depth, width = _shape(keys.source)[keys.order[2]], _shape(values.source)[values.order[3]]
+        depth, width = sizes_of(keys.source)[keys.order[2]], sizes_of(values.source)[values.order[3]]
         rows, padded = (batch, tokens, heads // repeats, repeats), _rounded(count)
 
         def pack(source: te.Tensor) -> te.Tensor:
@@ -144,7 +139,7 @@ class _Attention(relax.PyExprMutator):
 
         packed, added = self._kernel("pack_keys", pack, keys.source), self._padded_mask(mask, count, padded)
         scores = self._kernel("matmul_scores", score, queries.source, packed, added)
-        return self._kernel("matmul_values", mix, self.builder_.emit(relax.op.nn.softmax(scores)), values.source)
+        return self._kernel("matmul_values", mix, self._builder.emit(relax.op.nn.softmax(scores)), values.source)
 
     def _padded_mask(self, mask: Any, count: int, padded: int) -> Any:
         """The extra keys get no weight."""
@@ -153,21 +148,19 @@ class _Attention(relax.PyExprMutator):
         if padded == count:
             return mask
 
-        def pad(own: te.Tensor) -> te.Tensor:
+        def pad(added: te.Tensor) -> te.Tensor:
             def value(b: Any, h: Any, s: Any, t: Any) -> Any:
-                return tirx.if_then_else(t < count, own[b, h, s, t if int(own.shape[3]) > 1 else 0], -np.inf)
+                return tirx.if_then_else(t < count, added[b, h, s, t if int(added.shape[3]) > 1 else 0], -np.inf)
 
-            return te.compute((*own.shape[:3], padded), value, "mask")
+            return te.compute((*added.shape[:3], padded), value, "mask")
 
         return self._kernel("pad_mask", pad, mask)
 
 
 def _is_batched(product: Any) -> bool:
-    left, right = (_shape(own) for own in product.args)
-    is_single = all(dtype_of(own) == "float32" for own in (product, *product.args))
+    left, right = map(sizes_of, product.args)
+    is_single = all(dtype_of(value) == "float32" for value in (product, *product.args))
     return is_single and len(left) == len(right) > 2 and left[:-2] == right[:-2]
 
 
-@tvm.transform.module_pass(opt_level=0)
-def by_heads(module: tvm.IRModule, _: Any) -> tvm.IRModule:
-    return mutated(module, _Attention)
+by_heads = call_pass(lambda builder, call: _Attention(builder).rewritten(call))

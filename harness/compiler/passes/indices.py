@@ -10,8 +10,18 @@ import tvm
 from tvm import relax
 from tvm.relax import op
 
-from harness.compiler.frontends.values import array_of, changed, constant, dtype_of, is_tensor, operator_name, shape_of
-from harness.compiler.passes.rewrites import mutated
+from harness.compiler.frontends.values import (
+    array_of,
+    changed,
+    constant,
+    dtype_of,
+    emit,
+    is_tensor,
+    main_function,
+    operator_name,
+    sizes_of,
+)
+from harness.compiler.passes.rewriting import call_pass
 from harness.compiler.signatures import IndexRange
 
 _SAME_ORDER = frozenset(("reshape", "expand_dims", "squeeze", "flatten", "astype"))
@@ -20,78 +30,66 @@ _MOVING = frozenset(("broadcast_to", "permute_dims", "strided_slice", "flip", "t
 _POSITION = 1 << 32
 
 
-def _name(call: Any) -> str:
-    return operator_name(call).removeprefix("relax.")
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return shape_of(value) or ()
-
-
 def _lookups(call: Any) -> list[tuple[Any, np.ndarray]]:
     """Its indices that are not constant, each with the size of its table, or one for each entry of its last axis."""
     attributes: Any = getattr(call, "attrs", None)
     found: list[tuple[Any, Any]]
-    if (name := _name(call)) == "take" and attributes.mode == "fast":
-        sizes = _shape(call.args[0])
+    if (name := operator_name(call)) == "take" and attributes.mode == "fast":
+        sizes = sizes_of(call.args[0])
         found = [(call.args[1], np.prod(sizes) if attributes.axis is None else sizes[int(attributes.axis)])]
     elif name in ("gather_elements", "scatter_elements"):
-        found = [(call.args[1], _shape(call.args[0])[int(attributes.axis)])]
+        found = [(call.args[1], sizes_of(call.args[0])[int(attributes.axis)])]
     elif name in ("gather_nd", "scatter_nd"):
         start = int(attributes.batch_dims) if name == "gather_nd" else 0
-        found = [(call.args[1], _shape(call.args[0])[start:][: _shape(call.args[1])[-1]])]
+        found = [(call.args[1], sizes_of(call.args[0])[start:][: sizes_of(call.args[1])[-1]])]
     elif name in ("index_tensor", "index_put") and isinstance(call.args[1], relax.Tuple):
-        found = list(zip(call.args[1].fields, _shape(call.args[0]), strict=False))
+        found = list(zip(call.args[1].fields, sizes_of(call.args[0]), strict=False))
     else:
         return []
     return [(index, np.array(size)) for index, size in found if is_tensor(index) and array_of(index) is None]
 
 
-@relax.expr_functor.mutator
-class _Guards(relax.PyExprMutator):
-    def visit_call_(self, call: Any) -> Any:
-        call = self.visit_expr_post_order(call)
-        if _name(call) == "vision.roi_align":
-            return self._with_known_images(call)
-        if not (lookups := _lookups(call)):
-            return call
-        inside = {index: self._clamped(index, size - 1) for index, size in lookups}
-        data, indices, *rest = call.args
-        if isinstance(indices, relax.Tuple):
-            return changed(call, [data, relax.Tuple([inside.get(index, index) for index in indices.fields]), *rest])
-        arguments, is_valid = [data, inside[indices], *rest], self.builder_.emit(op.equal(inside[indices], indices))
-        if "float" not in dtype_of(data):
-            return changed(call, arguments)
-        if _name(call).endswith("_nd"):
-            is_valid = self.builder_.emit(op.astype(op.min(op.astype(is_valid, "int32"), -1), "bool"))
-        # So that a bad index does not pass for its neighbour, what it reads or writes is NaN.
-        if rest:
-            return changed(call, [*arguments[:2], self._poisoned(rest[0], is_valid, 0)])
-        before = int(call.attrs.axis or 0) % data.ty.ndim if _name(call) == "take" else 0
-        return self._poisoned(self.builder_.emit(changed(call, arguments)), is_valid, before)
-
-    def _clamped(self, index: Any, last: np.ndarray) -> Any:
-        dtype = dtype_of(index)
-        last = np.minimum(last, np.iinfo(dtype).max)
-        return self.builder_.emit(op.minimum(op.maximum(index, constant(0, dtype)), constant(last, dtype)))
-
-    def _poisoned(self, values: Any, is_valid: Any, before: int) -> Any:
-        spare = range(is_valid.ty.ndim, values.ty.ndim - before)
-        is_valid = op.expand_dims(is_valid, list(spare)) if spare else is_valid
-        return op.where(is_valid, values, constant(np.nan, dtype_of(values)))
-
-    def _with_known_images(self, call: Any) -> Any:
-        """A region's first entry is the number of its image."""
-        data, regions = call.args
-        low, high = (
-            constant([end, *[far] * 4], dtype_of(regions)) for end, far in ((0, -np.inf), (_shape(data)[0] - 1, np.inf))
-        )
-        return changed(call, [data, op.minimum(op.maximum(regions, low), high)])
+def _clamped(builder: Any, index: Any, last: np.ndarray) -> Any:
+    dtype = dtype_of(index)
+    last = np.minimum(last, np.iinfo(dtype).max)
+    return builder.emit(op.minimum(op.maximum(index, constant(0, dtype)), constant(last, dtype)))
 
 
-@tvm.transform.module_pass(opt_level=0)
-def guard(module: tvm.IRModule, _: Any) -> tvm.IRModule:
-    return mutated(relax.transform.CanonicalizeBindings()(module), _Guards)
+def _nan_unless(is_valid: Any, values: Any, before: int) -> Any:
+    spare = range(is_valid.ty.ndim, values.ty.ndim - before)
+    is_valid = op.expand_dims(is_valid, list(spare)) if spare else is_valid
+    return op.where(is_valid, values, constant(np.nan, dtype_of(values)))
+
+
+def _with_known_images(call: Any) -> Any:
+    """A region's first entry is the number of its image."""
+    data, regions = call.args
+    low = constant([0, *[-np.inf] * 4], dtype_of(regions))
+    high = constant([sizes_of(data)[0] - 1, *[np.inf] * 4], dtype_of(regions))
+    return changed(call, [data, op.minimum(op.maximum(regions, low), high)])
+
+
+@call_pass
+def guard(builder: Any, call: Any) -> Any:
+    if (name := operator_name(call)) == "vision.roi_align":
+        return _with_known_images(call)
+    inside = {index: _clamped(builder, index, size - 1) for index, size in _lookups(call)}
+    if not inside:
+        return None
+    data, indices, *rest = call.args
+    if isinstance(indices, relax.Tuple):
+        return changed(call, [data, relax.Tuple([inside.get(index, index) for index in indices.fields]), *rest])
+    arguments = [data, inside[indices], *rest]
+    if "float" not in dtype_of(data):
+        return changed(call, arguments)
+    is_valid = builder.emit(op.equal(inside[indices], indices))
+    if name.endswith("_nd"):
+        is_valid = builder.emit(op.astype(op.min(op.astype(is_valid, "int32"), -1), "bool"))
+    # So that a bad index does not pass for its neighbour, what it reads or writes is NaN.
+    if rest:
+        return changed(call, [*arguments[:2], _nan_unless(is_valid, rest[0], 0)])
+    before = int(call.attrs.axis or 0) % data.ty.ndim if name == "take" else 0
+    return _nan_unless(is_valid, builder.emit(changed(call, arguments)), before)
 
 
 @dataclass(frozen=True)
@@ -104,12 +102,8 @@ class _Traced:
 
 
 def _evaluated(call: Any, first: np.ndarray) -> np.ndarray:
-    builder = relax.BlockBuilder()
-    with builder.function("main", []):
-        with builder.dataflow():
-            output = builder.emit_output(builder.emit(changed(call, [constant(first), *call.args[1:]])))
-        builder.emit_func_output(output)
-    folded = relax.transform.CanonicalizeBindings()(relax.transform.FoldConstant()(builder.get()))["main"].body
+    module = main_function(relax.BlockBuilder(), [], lambda: emit(changed(call, [constant(first), *call.args[1:]])))
+    folded = relax.transform.CanonicalizeBindings()(relax.transform.FoldConstant()(module))["main"].body
     return (folded.body if array_of(folded.body) is not None else folded.blocks[-1].bindings[-1].value).value.numpy()
 
 
@@ -123,7 +117,7 @@ class _Tracer:
         for parameter in function.params:
             if "int" in dtype_of(parameter):
                 self.starts[parameter] = self.count
-                self.count += int(np.prod(_shape(parameter)))
+                self.count += int(np.prod(sizes_of(parameter)))
         self.traced = cache(self._trace)
 
     def _made_by(self, value: Any) -> Any:
@@ -131,24 +125,24 @@ class _Tracer:
 
     def _trace(self, value: Any) -> _Traced | None:
         if value in self.starts:
-            positions = self.starts[value] + 1 + np.arange(int(np.prod(_shape(value))))
-            return _Traced(positions.reshape(_shape(value)) * _POSITION)
+            positions = self.starts[value] + 1 + np.arange(int(np.prod(sizes_of(value))))
+            return _Traced(positions.reshape(sizes_of(value)) * _POSITION)
         if not is_tensor(value) or "int" not in dtype_of(value):
             return None
         if (array := array_of(value)) is not None:
             return _Traced(array.astype(np.int64)) if np.abs(array).max(initial=0) < _POSITION // 4 else None
         call = self._made_by(value)
-        if isinstance(call, relax.TupleGetItem) and _name(split := self._made_by(call.tuple_value)) == "split":
+        if isinstance(call, relax.TupleGetItem) and operator_name(split := self._made_by(call.tuple_value)) == "split":
             axis, whole = int(split.attrs.axis), self.traced(split.args[0])
             ends = np.cumsum([int(part.shape.values[axis]) for part in split.ty.fields])
             return whole and _Traced(np.split(whole.codes, ends, axis)[call.index], whole.counts_from_end)
-        return self._through(call, _name(call), _shape(value)) if _name(call) else None
+        return self._through(call, operator_name(call), sizes_of(value)) if operator_name(call) else None
 
     def _through(self, call: Any, name: str, shape: tuple[int, ...]) -> _Traced | None:
         if name == "where":
             return self._wrapped(call)
         if name == "concat" and isinstance(call.args[0], relax.Tuple):
-            parts = [self.traced(part) or _Traced(np.zeros(_shape(part), np.int64)) for part in call.args[0].fields]
+            parts = [self.traced(part) or _Traced(np.zeros(sizes_of(part), np.int64)) for part in call.args[0].fields]
             joined = np.concatenate([part.codes for part in parts], int(call.attrs.axis))
             return _Traced(joined, any(part.counts_from_end for part in parts))
         if (first := self.traced(call.args[0]) if call.args else None) is None:
@@ -167,11 +161,9 @@ class _Tracer:
     def _wrapped(self, call: Any) -> _Traced | None:
         """The frontends write `where(index < 0, index + size, index)`."""
         test, shifted, index = self._made_by(call.args[0]), self._made_by(call.args[1]), call.args[2]
-        if (_name(test), _name(shifted)) != ("less", "add") or not all(
-            part.args[0].same_as(index) for part in (test, shifted)
-        ):
+        if (operator_name(test), operator_name(shifted)) != ("less", "add") or not shifted.args[0].same_as(index):
             return None
-        is_sign = (limit := array_of(test.args[1])) is not None and not limit.any()
+        is_sign = test.args[0].same_as(index) and (limit := array_of(test.args[1])) is not None and not limit.any()
         return _Traced(found.codes, True) if is_sign and (found := self.traced(index)) else None
 
     def limits(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -186,7 +178,7 @@ class _Tracer:
 
 
 def _compact(bounds: np.ndarray) -> np.ndarray:
-    """Without the axes along which it does not change."""
+    """The bounds without the axes along which it does not change."""
     for axis in range(bounds.ndim):
         first = bounds.take([0], axis)
         bounds = first if (bounds == first).all() else bounds
@@ -194,7 +186,7 @@ def _compact(bounds: np.ndarray) -> np.ndarray:
 
 
 def input_ranges(module: tvm.IRModule) -> dict[int, IndexRange]:
-    """By the input's place. An input has none if all that it indexes with is computed in other ways."""
+    """The ranges, by their input's place. An input has none if all that it indexes with is computed in other ways."""
     tracer, ranges = _Tracer(function := module["main"]), {}
     limits = np.iinfo(np.int64)
     lows, highs = np.full(tracer.count, limits.min), np.full(tracer.count, limits.max)
@@ -203,7 +195,7 @@ def input_ranges(module: tvm.IRModule) -> dict[int, IndexRange]:
         np.minimum.at(highs, positions, high)
     for place, parameter in enumerate(function.params):
         if parameter in tracer.starts:
-            shape, start = _shape(parameter), tracer.starts[parameter]
+            shape, start = sizes_of(parameter), tracer.starts[parameter]
             low, high = (ends[start : start + int(np.prod(shape))].reshape(shape) for ends in (lows, highs))
             if (high < limits.max).any():
                 ranges[place] = IndexRange(_compact(low), _compact(high))

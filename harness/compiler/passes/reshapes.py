@@ -10,7 +10,7 @@ from tvm import relax
 from tvm.relax import dpl
 
 from harness.compiler.frontends.values import shape_of
-from harness.compiler.passes.rewrites import rewritten
+from harness.compiler.passes.rewriting import graph_pass, kernel_pass, rewritten
 
 _UNARY = ("nn.gelu", "nn.gelu_tanh", "nn.relu", "nn.silu", "erf", "sigmoid", "tanh")
 _BINARY = ("add", "subtract", "multiply", "divide")
@@ -51,36 +51,30 @@ def _sink(module: tvm.IRModule) -> tvm.IRModule:
             return call
         if any(shape_of(operand) not in (outer, ()) for operand in call.args):
             return call
-        operands = [relax.op.reshape(own, inner) if shape_of(own) else own for own in call.args]
+        operands = [relax.op.reshape(operand, inner) if shape_of(operand) else operand for operand in call.args]
         return relax.op.reshape(relax.Call(call.op, operands, call.attrs), outer)
 
     binary = _any_of(_BINARY)
     return rewritten(module, _any_of(_UNARY)(reshaped) | binary(reshaped, other) | binary(other, reshaped), sink)
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def simplify(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     for step in (_drop_idle, _merge, _sink, _merge, _drop_idle):
         module = relax.transform.CanonicalizeBindings()(step(module))
     return module
 
 
-@tvm.transform.module_pass(opt_level=0)
-def bar_from_fusion(module: tvm.IRModule, _: Any) -> tvm.IRModule:
-    module = module.clone()
-    for name, function in module.functions_items():
-        if name.name_hint.startswith("reshape") and relax.analysis.has_reshape_pattern(function):
-            module[name] = function.with_attr("op_pattern", OPAQUE)
-    return module
+@kernel_pass
+def bar_from_fusion(name: str, function: Any) -> Any:
+    is_reshape = name.startswith("reshape") and relax.analysis.has_reshape_pattern(function)
+    return function.with_attr("op_pattern", OPAQUE) if is_reshape else function
 
 
-@tvm.transform.module_pass(opt_level=0)
-def bar_slices_from_products(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+@kernel_pass
+def bar_slices_from_products(_: str, function: Any) -> Any:
     """TVM takes a slice from the start for elementwise, fuses it with its product, and then finds no sketch."""
-    module = module.clone()
-    for name, function in module.functions_items():
-        if isinstance(function, tvm.tirx.PrimFunc) and function.attrs.get("op_pattern", OPAQUE) < _INJECTIVE:
-            *inputs, output = (math.prod(map(int, own.shape)) for own in function.params)
-            if output < max(inputs, default=0):
-                module[name] = function.with_attr("op_pattern", _INJECTIVE)
-    return module
+    if function.attrs.get("op_pattern", OPAQUE) >= _INJECTIVE:
+        return function
+    *inputs, output = (math.prod(map(int, buffer.shape)) for buffer in function.params)
+    return function.with_attr("op_pattern", _INJECTIVE) if output < max(inputs, default=0) else function

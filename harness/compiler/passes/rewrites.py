@@ -1,37 +1,16 @@
-"""Our own graph passes, which leave a network's result as it is and give TVM better kernels to tune."""
+"""Small passes that rewrite one operator, or two in a row, into a form that gives TVM better kernels."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tvm
 from tvm import relax
 from tvm.relax import dpl
 
-from harness.compiler.frontends.values import array_of, constant, dtype_of, shape_of
+from harness.compiler.frontends.values import array_of, constant, dtype_of, operator_name, sizes_of
+from harness.compiler.passes.rewriting import axes_of, graph_pass, rewritten
 
 
-def rewritten(module: tvm.IRModule, pattern: Any, rewrite: Callable[[Any, Any], Any]) -> tvm.IRModule:
-    module = module.clone()
-    module["main"] = dpl.rewrite_call(pattern, rewrite, module["main"])
-    return module
-
-
-def mutated(module: tvm.IRModule, mutator: Callable[[tvm.IRModule], Any]) -> tvm.IRModule:
-    """With the kernels that the mutator adds, and without the bindings that it leaves unused."""
-    own = mutator(module.clone())
-    main = relax.analysis.remove_all_unused(own.visit_expr(module["main"]))
-    module = own.builder_.get()
-    module["main"] = main
-    return module
-
-
-def axes_of(call: Any) -> list[int]:
-    rank = call.args[0].ty.ndim
-    axes = call.attrs.axes
-    return list(reversed(range(rank))) if axes is None else [int(axis) % rank for axis in axes]
-
-
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def merge_transposes(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     """Layout conversion leaves transposes that undo each other, and each would be a kernel that only copies."""
     source = dpl.wildcard()
@@ -48,7 +27,7 @@ def merge_transposes(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     return rewritten(rewritten(module, twice, merge), transposed, drop_identity)
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def spell_out_clips(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     """TVM keeps a clip, such as ReLU6, in the old layout, between two transposes that bar it from its convolution."""
     source, low, high = dpl.wildcard(), dpl.wildcard(), dpl.wildcard()
@@ -64,7 +43,7 @@ def spell_out_clips(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     return rewritten(module, dpl.is_op("relax.clip")(source, low, high), spell_out)
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def spell_out_squares(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     """A power calls the C library for each element, and TVM fuses it with nothing."""
     source, exponent = dpl.wildcard(), dpl.wildcard()
@@ -86,15 +65,16 @@ def _normalised(data: Any, axes: list[int], epsilon: float) -> Any:
 def _double_norm(call: Any, _: Any) -> Any:
     if dtype_of(call) != "float64":
         return call
-    (data, gain, shift), own, shape = call.args, call.attrs, shape_of(call) or ()
-    if call.op.name == "relax.nn.layer_norm":
-        return _normalised(data, list(own.axes), own.epsilon) * gain + shift
-    grouped = _normalised(relax.op.reshape(data, [shape[0], own.num_groups, -1]), [2], own.epsilon)
+    data, gain, shift = call.args
+    attributes, shape = call.attrs, sizes_of(call)
+    if operator_name(call) == "nn.layer_norm":
+        return _normalised(data, list(attributes.axes), attributes.epsilon) * gain + shift
+    grouped = _normalised(relax.op.reshape(data, [shape[0], attributes.num_groups, -1]), [2], attributes.epsilon)
     gain, shift = (relax.op.reshape(values, [-1, *[1] * (len(shape) - 2)]) for values in (gain, shift))
     return relax.op.reshape(grouped, shape) * gain + shift
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def spell_out_double_norms(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     """TVM's own layer norm and group norm take no float64."""
     norm = dpl.is_op("relax.nn.layer_norm") | dpl.is_op("relax.nn.group_norm")

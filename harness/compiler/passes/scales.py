@@ -7,11 +7,11 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from harness.compiler.frontends.values import array_of, changed, constant, dtype_of, operator_name, shape_of
-from harness.compiler.passes.rewrites import mutated
+from harness.compiler.frontends.values import array_of, changed, constant, dtype_of, operator_name, shape_of, sizes_of
+from harness.compiler.passes.rewriting import graph_pass, made_by, mutated
 
-_CONVOLUTIONS = {f"relax.nn.conv{rank}d": layout for rank, layout in ((1, "NCW"), (2, "NCHW"), (3, "NCDHW"))}
-_COMMUTING = ("relax.add", "relax.multiply")
+_CONVOLUTIONS = {f"nn.conv{rank}d": layout for rank, layout in ((1, "NCW"), (2, "NCHW"), (3, "NCDHW"))}
+_COMMUTING = ("add", "multiply")
 
 
 @relax.expr_functor.mutator
@@ -20,16 +20,15 @@ class _Normalisations(relax.PyExprMutator):
 
     def visit_tuple_getitem_(self, item: Any) -> Any:
         item = self.visit_expr_post_order(item)
-        call: Any = self.lookup_binding(item.tuple_value) if isinstance(item.tuple_value, tvm.ir.Var) else None
-        if operator_name(call) != "relax.nn.batch_norm" or item.index or call.attrs.training:
+        call = made_by(self.builder_, item.tuple_value, "nn.batch_norm")
+        if call is None or item.index or call.attrs.training:
             return item
         data, *rest = call.args
-        arrays = [array.astype(np.float64) for own in rest if (array := array_of(own)) is not None]
+        arrays = [array.astype(np.float64) for array in map(array_of, rest) if array is not None]
         if len(arrays) < len(rest) or not (call.attrs.scale and call.attrs.center):
             return item
-        gain, shift, mean, variance = (
-            own.reshape(-1, *[1] * (data.ty.ndim - 1 - call.attrs.axis % data.ty.ndim)) for own in arrays
-        )
+        ones = [1] * (data.ty.ndim - 1 - call.attrs.axis % data.ty.ndim)
+        gain, shift, mean, variance = (array.reshape(-1, *ones) for array in arrays)
         scale = gain / np.sqrt(variance + call.attrs.epsilon)
         scaled = relax.op.multiply(data, constant(scale, dtype_of(data)))
         return relax.op.add(scaled, constant(shift - mean * scale, dtype_of(data)))
@@ -46,14 +45,16 @@ class _Scales(relax.PyExprMutator):
 
     def _count(self, node: Any) -> None:
         operands = node.args if isinstance(node, relax.Call) else node.fields if isinstance(node, relax.Tuple) else ()
-        self.uses.update(own for own in operands if isinstance(own, relax.DataflowVar))
+        self.uses.update(operand for operand in operands if isinstance(operand, relax.DataflowVar))
 
     def visit_var_binding_(self, binding: Any) -> None:
         if found := self._folded(binding.value):
             self.folded[binding.var] = found
-        self.builder_.emit_normalized(relax.VarBinding(binding.var, self._spelt(*found) if found else binding.value))
+        self.builder_.emit_normalized(
+            relax.VarBinding(binding.var, self._written_out(*found) if found else binding.value)
+        )
 
-    def _spelt(self, call: Any, scale: np.ndarray, shift: np.ndarray) -> Any:
+    def _written_out(self, call: Any, scale: np.ndarray, shift: np.ndarray) -> Any:
         dtype, weights, ones = dtype_of(call), array_of(call.args[1]), [1] * (call.ty.ndim - 2)
         if (scale != 1).any():
             call = changed(call, [call.args[0], constant(weights * scale.reshape(-1, 1, *ones), dtype)])
@@ -65,9 +66,9 @@ class _Scales(relax.PyExprMutator):
         if name in _CONVOLUTIONS:
             is_plain = value.attrs.out_layout == _CONVOLUTIONS[name] and value.attrs.kernel_layout.startswith("OI")
             if is_plain and dtype_of(value) in ("float32", "float64") and array_of(value.args[1]) is not None:
-                channels = (shape_of(value.args[1]) or ())[0]
+                channels = sizes_of(value.args[1])[0]
                 return value, np.ones(channels), np.zeros(channels)
-        if name not in (*_COMMUTING, "relax.subtract", "relax.divide"):
+        if name not in (*_COMMUTING, "subtract", "divide"):
             return None
         source, other = value.args if name not in _COMMUTING or value.args[0] in self.folded else value.args[::-1]
         if source not in self.folded or self.uses[source] != 1 or (array := array_of(other)) is None:
@@ -77,14 +78,14 @@ class _Scales(relax.PyExprMutator):
         if shape_of(value) != shape_of(call) or array.size != sizes[1] or not np.isfinite(array).all():
             return None
         array = array.reshape(-1).astype(np.float64)
-        if name in ("relax.add", "relax.subtract"):
-            return call, scale, shift + (array if name == "relax.add" else -array)
-        if name == "relax.divide" and not array.all():
+        if name in ("add", "subtract"):
+            return call, scale, shift + (array if name == "add" else -array)
+        if name == "divide" and not array.all():
             return None
-        factor = array if name == "relax.multiply" else 1 / array
+        factor = array if name == "multiply" else 1 / array
         return call, scale * factor, shift * factor
 
 
-@tvm.transform.module_pass(opt_level=0)
+@graph_pass
 def fold_scales(module: tvm.IRModule, _: Any) -> tvm.IRModule:
     return mutated(relax.transform.CanonicalizeBindings()(mutated(module, _Normalisations)), _Scales)

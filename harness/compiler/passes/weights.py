@@ -12,6 +12,7 @@ from tvm import relax
 from cost_models.programs.blocks import identity
 from cost_models.programs.nests import is_schedulable, top_blocks
 from harness.compiler.frontends.values import dtype_of, is_tensor, operator_name, shape_of
+from harness.compiler.passes.rewriting import kernel_pass
 
 _FREE = "layout_free_buffers"
 # TVM reuses the memory of results, so only about this many are kept.
@@ -45,7 +46,7 @@ def _safe_buffers(function: Any) -> list[int]:
         """A block that is no reduction may be inlined, and its readers then decide what it reads."""
         return all(
             _is_whole(load, block)
-            and (block.init is not None or all(is_read_whole(identity(own.source)) for own in block.writes))
+            and (block.init is not None or all(is_read_whole(identity(part.source)) for part in block.writes))
             for load, block in reads[buffer]
         )
 
@@ -53,13 +54,12 @@ def _safe_buffers(function: Any) -> list[int]:
     return [index for index, buffer in buffers.items() if len(reads[buffer]) == 1 and is_read_whole(buffer)]
 
 
-@tvm.transform.module_pass(opt_level=0)
-def free_layouts(module: tvm.IRModule, _: Any) -> tvm.IRModule:
-    module = relax.transform.AttachAttrLayoutFreeBuffers()(module).clone()
-    for name, function in module.functions_items():
-        if isinstance(function, tvm.tirx.PrimFunc) and _FREE in function.attrs:
-            module[name] = function.with_attr(_FREE, _safe_buffers(function))
-    return module
+@kernel_pass
+def _keep_safe_layouts(_: str, function: Any) -> Any:
+    return function.with_attr(_FREE, _safe_buffers(function)) if _FREE in function.attrs else function
+
+
+free_layouts = tvm.transform.Sequential([relax.transform.AttachAttrLayoutFreeBuffers(), _keep_safe_layouts])
 
 
 def _bytes(value: Any) -> int:
@@ -74,11 +74,11 @@ def memory_use(module: tvm.IRModule) -> tuple[dict[str, tuple[int, ...]], int]:
     places, weights, results = {}, [0], [1]
 
     def note(call: Any) -> None:
-        if operator_name(call) != "relax.call_tir":
+        if operator_name(call) != "call_tir":
             return
         results.append(_bytes(call))
-        if any(own.init is not None for own in top_blocks(tvm.IRModule({"main": module[call.args[0]]}))):
-            found = {n: own for n, own in enumerate(call.args[1].fields) if isinstance(own, tvm.ir.GenericConst)}
+        if any(block.init is not None for block in top_blocks(tvm.IRModule({"main": module[call.args[0]]}))):
+            found = {n: value for n, value in enumerate(call.args[1].fields) if isinstance(value, tvm.ir.GenericConst)}
             places[call.args[0].name_hint] = tuple(found)
             weights.extend(map(_bytes, found.values()))
 

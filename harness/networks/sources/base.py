@@ -13,7 +13,7 @@ from harness.suite import NetworkSpec
 
 class NetworkSource(ABC):
     spec: NetworkSpec
-    """With the revision of a published model filled in."""
+    """It has the revision of a published model filled in."""
     example: Example
     is_generated: bool
     """Whether the example's inputs are ours, and not the user's."""
@@ -24,18 +24,18 @@ class NetworkSource(ABC):
 
     @abstractmethod
     def by_tvm(self) -> Any:
-        """The same, by TVM's frontend alone."""
+        """The network in Relax, by TVM's frontend alone."""
 
     @abstractmethod
     def has_branches(self) -> bool: ...
 
     @abstractmethod
     def digest(self) -> str:
-        """Of the weights, and of whatever else the tasks do not show."""
+        """A digest of the weights, and of whatever else the tasks do not show."""
 
     @abstractmethod
     def run(self, inputs: Arrays) -> Arrays:
-        """As its user would run it."""
+        """Runs the source as its user would."""
 
     @abstractmethod
     def trace(self, inputs: Arrays, change: rounding.Change | None = None, in_float64: bool = False) -> Arrays:

@@ -22,9 +22,9 @@ from transformers import (
 )
 
 from harness.networks.sources.decoding import language_network
+from harness.networks.sources.operators import Example
 from harness.networks.sources.torch_network import TorchNetwork
 
-Example = tuple[nn.Module, tuple[torch.Tensor, ...]]
 _CLASSES = 1000
 _CALIBRATION_IMAGES = 8
 

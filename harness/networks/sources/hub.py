@@ -38,7 +38,11 @@ class _Named(nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
         result = self.model(**dict(zip(self.names, tensors, strict=True)), return_dict=True)
-        return {key: own for key, own in result.items() if isinstance(own, torch.Tensor) and key not in _UNUSED_OUTPUTS}
+        return {
+            key: value
+            for key, value in result.items()
+            if isinstance(value, torch.Tensor) and key not in _UNUSED_OUTPUTS
+        }
 
 
 def _revision(name: str, wanted: str | None) -> str:
@@ -122,7 +126,7 @@ def _tokens(config: Any, batch: int, wanted: int | None, usual: int) -> torch.Te
 
 
 def _inputs(model: Any, shape: Mapping[str, Any]) -> tuple[dict[str, torch.Tensor], set[str]]:
-    """With the keys of the suite that they depend on."""
+    """The inputs, and the keys of the suite that they depend on."""
     config, batch, main = model.config, shape["batch"], model.main_input_name
     arguments, encoder = inspect.signature(model.forward).parameters, getattr(config, "encoder", config)
     if main == "input_ids" and "pixel_values" not in arguments:
@@ -151,10 +155,10 @@ def _inputs(model: Any, shape: Mapping[str, Any]) -> tuple[dict[str, torch.Tenso
 def _named_inputs(path: Path, model: Any) -> dict[str, torch.Tensor] | None:
     """A file whose arrays are named after the model's arguments says which of those are used."""
     arrays, arguments = read_arrays(path), inspect.signature(model.forward).parameters
-    if not arrays.keys() <= arguments.keys() or any(own.dtype.kind not in "biuf" for own in arrays.values()):
+    if not arrays.keys() <= arguments.keys() or any(array.dtype.kind not in "biuf" for array in arrays.values()):
         return None
     tensors = {name: torch.from_numpy(arrays[name]) for name in arguments if name in arrays}
-    return {name: own if own.is_floating_point() else own.long() for name, own in tensors.items()}
+    return {name: t if t.is_floating_point() else t.long() for name, t in tensors.items()}
 
 
 def load_published(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> TorchNetwork:
@@ -172,7 +176,7 @@ def load_published(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> Tor
         model.config.use_cache = False
         named = _named_inputs(suite.path(spec.inputs), model) if spec.inputs else None
         inputs, used = (named, set()) if named else _inputs(model, shape)
-        typed = {key: own.to(model.dtype) if own.is_floating_point() else own for key, own in inputs.items()}
+        typed = {key: t.to(model.dtype) if t.is_floating_point() else t for key, t in inputs.items()}
         network = TorchNetwork(_Named(model, list(inputs)).eval(), typed)
     if unused := sorted(given - used):
         raise InputError(f"{unused[0]} does not apply to a {type(model).__name__} with these inputs; remove the key")

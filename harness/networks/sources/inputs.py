@@ -34,7 +34,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                if problem := oversize(max((own.file_size for own in archive.infolist()), default=0)):
+                if problem := oversize(max((entry.file_size for entry in archive.infolist()), default=0)):
                     raise InputError(f"inputs: {path.name}: {problem}")
         stored = np.load(path)
         return {"arr_0": stored} if isinstance(stored, np.ndarray) else dict(stored)
@@ -45,7 +45,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def _converted(name: str, array: np.ndarray, sizes: Dimensions, dtype: Any) -> np.ndarray:
     fits = len(sizes) == array.ndim and all(
-        not isinstance(size, int) or size == own for size, own in zip(sizes, array.shape, strict=True)
+        not isinstance(size, int) or size == actual for size, actual in zip(sizes, array.shape, strict=True)
     )
     if not fits:
         wanted = ", ".join(str(size or "any") for size in sizes)

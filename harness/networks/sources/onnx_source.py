@@ -10,17 +10,18 @@ import numpy as np
 import onnx
 import onnx.inliner
 
+from harness.compiler.frontends.onnx_running import Reference
 from harness.compiler.frontends.refusals import not_honoured
 from harness.compiler.signatures import TYPES, Arrays
 from harness.errors import InputError
 from harness.networks.check.comparing import tolerance_for
 from harness.networks.check.rounding import Change
 from harness.networks.example import Example
-from harness.networks.sources import onnx_quantisation as onnx_reference
 from harness.networks.sources import onnx_trace
 from harness.networks.sources.base import NetworkSource
 from harness.networks.sources.dimensions import fix_dimensions
 from harness.networks.sources.inputs import ASK_FOR_INPUTS, given_inputs, make_input
+from harness.networks.sources.onnx_quantisation import quantisation_error
 from harness.suite import NetworkSpec, SuiteFile
 
 _KEEPING_VALUES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
@@ -39,7 +40,7 @@ def _table_rows(graph: onnx.GraphProto, name: str) -> int | None:
         elif node.op_type in _KEEPING_VALUES and node.input[0] in same:
             same.add(node.output[0])
         elif node.op_type == "Gather" and node.input[1] in same and shapes.get(node.input[0]):
-            sizes.append(shapes[node.input[0]][next((own.i for own in node.attribute), 0)])
+            sizes.append(shapes[node.input[0]][next((axis.i for axis in node.attribute), 0)])
     return min(sizes, default=None)
 
 
@@ -48,7 +49,7 @@ def load_model(spec: NetworkSpec, suite: SuiteFile) -> tuple[onnx.ModelProto, di
     model = onnx.load(suite.path(spec.onnx or ""))
     weights = {tensor.name for tensor in model.graph.initializer}
     # ONNX Runtime neither folds nor packs a weight that is also listed as an input.
-    for value in [own for own in model.graph.input if own.name in weights]:
+    for value in [value for value in model.graph.input if value.name in weights]:
         model.graph.input.remove(value)
     model.ir_version = max(model.ir_version, _PLAIN_WEIGHTS_VERSION)
     types = {value.name: value.type.tensor_type for value in model.graph.input}
@@ -87,7 +88,7 @@ def write_model(spec: NetworkSpec, suite: SuiteFile, path: Path) -> None:
 def _types(graph: onnx.GraphProto) -> set[Any]:
     codes = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
     codes |= {tensor.data_type for tensor in graph.initializer}
-    codes |= {own.i for node in graph.node if node.op_type == "Cast" for own in node.attribute if own.name == "to"}
+    codes |= {to.i for node in graph.node if node.op_type == "Cast" for to in node.attribute if to.name == "to"}
     return {onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes if code}
 
 
@@ -105,14 +106,14 @@ class OnnxSource(NetworkSource):
         self.spec, self.is_generated = spec, not spec.inputs
         self._model, inputs = load_model(spec, suite)
         _require_plain_outputs(self._model.graph)
-        self._reference = onnx_reference.Reference(self._model)
+        self._reference = Reference(self._model)
         try:
             outputs = self.run(inputs)
         except InputError as error:
             raise InputError(f"{error}{ASK_FOR_INPUTS if self.is_generated else ''}") from None
         tolerance = spec.tolerance
         if tolerance is None:
-            rounding = onnx_reference.quantisation_error(self._model, inputs, outputs)
+            rounding = quantisation_error(self._model, inputs, outputs)
             tolerance = max(tolerance_for(_types(self._model.graph)), rounding)
         self.example = Example(inputs, outputs, tolerance)
 

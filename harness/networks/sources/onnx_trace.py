@@ -15,16 +15,10 @@ from harness.networks.check.comparing import is_float
 from harness.networks.check.rounding import Change
 
 # These round nothing, so a right kernel gives their very result.
-_EXACT = frozenset(
-    (
-        *("Abs", "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Clip", "Concat", "DepthToSpace", "Dropout", "Equal"),
-        *("Expand", "Flatten", "Floor", "Gather", "GatherElements", "GatherND", "GlobalMaxPool", "Greater"),
-        *("GreaterOrEqual", "Hardmax", "Identity", "IsInf", "IsNaN", "Less", "LessOrEqual", "Max", "MaxPool", "Min"),
-        *("Mod", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round", "Scatter", "ScatterElements"),
-        *("ScatterND", "Sign", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze"),
-        "Where",
-    )
-)
+_EXACT = """Abs ArgMax ArgMin Cast CastLike Ceil Clip Concat DepthToSpace Dropout Equal Expand Flatten Floor Gather
+    GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax Identity IsInf IsNaN Less LessOrEqual Max
+    MaxPool Min Mod Neg Pad ReduceMax ReduceMin Relu Reshape Round Scatter ScatterElements ScatterND Sign Slice
+    SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -34,7 +34,7 @@ def named_outputs(result: Any) -> dict[str, torch.Tensor]:
 class TorchNetwork:
     module: torch.nn.Module
     inputs: dict[str, torch.Tensor]
-    """In the order that the module takes them."""
+    """They are in the order that the module takes them."""
     is_generated: bool = True
     revision: str | None = None
     expected: Callable[[], Arrays] | None = None
@@ -46,7 +46,9 @@ class TorchNetwork:
     def of(cls, module: torch.nn.Module, tensors: Sequence[torch.Tensor], is_generated: bool = True) -> Self:
         """The inputs get the names of the module's arguments."""
         arguments = inspect.signature(module.forward).parameters.values()
-        names = [own.name for own in arguments if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD)]
+        names = [
+            given.name for given in arguments if given.kind in (given.POSITIONAL_ONLY, given.POSITIONAL_OR_KEYWORD)
+        ]
         names += [f"input_{index}" for index in range(len(names), len(tensors))]
         return cls(module, dict(zip(names, tensors, strict=False)), is_generated)
 
@@ -62,7 +64,7 @@ class TorchNetwork:
         return self.call(copies(tensors))
 
     def first_outputs(self, tensors: Sequence[torch.Tensor] | None = None) -> Arrays:
-        """For the example, or for these copies of it."""
+        """The outputs for the example, or for these copies of it."""
         try:
             return self.call(tensors or copies(self.inputs.values()))
         except InputError as error:

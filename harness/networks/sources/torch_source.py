@@ -46,8 +46,8 @@ def load_module(spec: NetworkSpec, suite: SuiteFile, for_export: bool) -> TorchN
 def _with_given_inputs(network: TorchNetwork, spec: NetworkSpec, suite: SuiteFile) -> TorchNetwork:
     # A built-in network is known by the shapes that its keys give.
     declared = {
-        name: ([None] * own.ndim if spec.source else list(own.shape), to_array(own).dtype)
-        for name, own in network.inputs.items()
+        name: ([None] * tensor.ndim if spec.source else list(tensor.shape), to_array(tensor).dtype)
+        for name, tensor in network.inputs.items()
     }
     arrays = given_inputs(suite.path(spec.inputs or ""), declared)
     inputs = {name: to_tensor(array) for name, array in arrays.items()}
@@ -79,24 +79,24 @@ class TorchSource(NetworkSource):
         try:
             self._program = network.exported()
         except Exception as error:
-            hint = "It branches on its data, or takes a shape from them" * ("DataDependent" in repr(type(error)))
-            raise InputError(f"torch.export cannot trace this network: {summary(error)}. {hint}".strip()) from error
+            is_by_data = "DataDependent" in repr(type(error))
+            hint = " It branches on its data, or takes a shape from them" if is_by_data else ""
+            raise InputError(f"torch.export cannot trace this network: {summary(error)}.{hint}") from error
         values = tree_leaves([node.meta.get("val") for node in self._program.graph.nodes])
         usual = tolerance_for({value.dtype for value in values if isinstance(value, torch.Tensor)})
         self.example = Example(inputs, outputs, usual if spec.tolerance is None else spec.tolerance)
 
     @cached_property
     def _graph(self) -> CoreGraph:
-        from harness.compiler.frontends.from_torch import decompositions
+        from harness.compiler.frontends import from_torch
 
-        return CoreGraph(self._program.run_decompositions(decompositions()), list(self.example.outputs))
+        return CoreGraph(self._program.run_decompositions(from_torch.decompositions()), list(self.example.outputs))
 
     def convert(self, version: int, results: Sequence[str] | None = None) -> Any:
         from harness.compiler.frontends import from_torch
 
-        graph = (
-            self._graph if version > 3 else CoreGraph(self._program.run_decompositions(), list(self.example.outputs))
-        )
+        outputs = list(self.example.outputs)
+        graph = self._graph if version > 3 else CoreGraph(self._program.run_decompositions(), outputs)
         return from_torch.convert(graph.program, [graph.nodes[name] for name in results or graph.outputs], version)
 
     def has_branches(self) -> bool:
@@ -160,16 +160,16 @@ def _from_pt2(spec: NetworkSpec, suite: SuiteFile) -> TorchNetwork:
     if others := [str(name) for name, value in values.items() if not isinstance(value, torch.Tensor)]:
         raise InputError(f"the inputs {', '.join(others)} are not tensors; export the network without them")
     declared = {
-        name: [size if isinstance(size, int) else str(size) for size in own.shape] for name, own in values.items()
+        name: [size if isinstance(size, int) else str(size) for size in value.shape] for name, value in values.items()
     }
-    dtypes = {name: to_array(torch.empty(0, dtype=own.dtype)).dtype for name, own in values.items()}
+    dtypes = {name: to_array(torch.empty(0, dtype=value.dtype)).dtype for name, value in values.items()}
     if spec.inputs:
         arrays = given_inputs(suite.path(spec.inputs), {name: (declared[name], dtypes[name]) for name in values})
         fix_dimensions(declared, spec.shape, arrays)
-        return TorchNetwork(_Positional(program), {name: to_tensor(own) for name, own in arrays.items()}, False)
+        return TorchNetwork(_Positional(program), {name: to_tensor(array) for name, array in arrays.items()}, False)
     sizes, rng = fix_dimensions(declared, spec.shape), np.random.default_rng(0)
     saved = dict(zip(values, tree_leaves(program.example_inputs or ()), strict=False))
-    saved = {name: own for name, own in saved.items() if list(own.shape) == sizes[name]}
+    saved = {name: tensor for name, tensor in saved.items() if list(tensor.shape) == sizes[name]}
     inputs = {
         name: saved[name]
         if name in saved

@@ -8,28 +8,18 @@ from torch import fx
 from torch.export.graph_signature import OutputKind
 from torch.utils._pytree import tree_map
 
-from harness.compiler.frontends.tensors import to_array, to_tensor
+from harness.compiler.frontends.tensors import aten_name, to_array, to_tensor
 from harness.compiler.signatures import Arrays
 from harness.errors import InputError, summary
 from harness.networks.check.rounding import Change
 from harness.networks.sources.torch_state import keeps_state
 
 # These round nothing, so a right kernel gives their very result.
-_EXACT = frozenset(
-    (
-        *("_to_copy", "abs", "alias", "amax", "amin", "any", "argmax", "argmin", "as_strided", "cat", "ceil", "clamp"),
-        *("clone", "constant_pad_nd", "copy", "diagonal", "embedding", "eq", "expand", "flip", "floor", "fmod"),
-        *("full_like", "gather", "ge", "getitem", "gt", "hardtanh", "index", "index_put", "index_select", "isinf"),
-        *("isnan", "le", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "max", "maximum", "min"),
-        *("max_pool2d_with_indices", "max_pool3d_with_indices", "minimum", "ne", "neg", "permute", "relu", "remainder"),
-        *("repeat", "round", "scatter", "select", "select_scatter", "sign", "slice", "slice_scatter", "squeeze"),
-        *("split_with_sizes", "trunc", "unsqueeze", "view", "where"),
-    )
-)
-
-
-def _name(node: fx.Node) -> str:
-    return node.target.__name__.partition(".")[0]
+_EXACT = """_to_copy abs alias amax amin any argmax argmin as_strided cat ceil clamp clone constant_pad_nd copy diagonal
+    embedding eq expand flip floor fmod full_like gather ge getitem gt hardtanh index index_put index_select isinf isnan
+    le logical_and logical_not logical_or logical_xor lt max max_pool2d_with_indices max_pool3d_with_indices maximum min
+    minimum ne neg permute relu remainder repeat round scatter select select_scatter sign slice slice_scatter
+    split_with_sizes squeeze trunc unsqueeze view where""".split()
 
 
 def _widened(value: Any) -> Any:
@@ -47,12 +37,12 @@ class _Tracer(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         if node.op != "call_function" or node not in self._varying:
             result = super().run_node(node)
-        elif _name(node).startswith("_assert"):
+        elif aten_name(node).startswith("_assert"):
             result = None
         else:
             arguments = fx.map_arg((node.args, node.kwargs), lambda source: self._operand(node, source))
             positional, named = tree_map(_widened, arguments) if self._in_float64 else arguments
-            is_shuffled = self._change and _name(node) == "topk" and positional[0].ndim
+            is_shuffled = self._change and aten_name(node) == "topk" and positional[0].ndim
             result = (self._shuffled_topk if is_shuffled else node.target)(*positional, **named)
         if node in self._varying or self.graph.output_node() in node.users:
             self.results[node] = result
@@ -68,7 +58,7 @@ class _Tracer(fx.Interpreter):
     def _operand(self, node: fx.Node, source: fx.Node) -> Any:
         value = self.env[source]
         is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-        is_exact = _name(node) in _EXACT or node.kwargs.get("rounding_mode") == "floor"
+        is_exact = aten_name(node) in _EXACT or node.kwargs.get("rounding_mode") == "floor"
         if self._change is None or is_exact or not is_float or source not in self._varying:
             return value
         return torch.empty_like(value).copy_(to_tensor(self._change(to_array(value))))
@@ -85,9 +75,7 @@ class CoreGraph:
             if spec.kind == OutputKind.USER_OUTPUT and isinstance(getattr(node, "meta", {}).get("val"), torch.Tensor)
         ]
         if len(results) != len(output_names):
-            raise InputError(
-                f"the exported network gives {len(results)} tensors, where the source gives {len(output_names)}"
-            )
+            raise InputError(f"the exported network gives {len(results)} tensors, and its source {len(output_names)}")
         self.outputs = dict(zip(output_names, results, strict=True))
         self._varying: set[fx.Node] = set()
         self._steps: dict[str, fx.Node] = {}
@@ -114,6 +102,6 @@ class CoreGraph:
     def operator(self, result: str) -> str | None:
         if (node := self._steps.get(result)) is None:
             return None
-        node = node.args[0] if _name(node) == "getitem" else node
+        node = node.args[0] if aten_name(node) == "getitem" else node
         layer = [path for path, _ in node.meta.get("nn_module_stack", {}).values()][-1:]
-        return f"{_name(node)} (in {layer[0]})" if any(layer) else _name(node)
+        return f"{aten_name(node)} (in {layer[0]})" if any(layer) else aten_name(node)

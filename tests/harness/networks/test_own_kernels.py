@@ -28,7 +28,7 @@ def residual(x, first, second):
 def attention(heads, shared, tokens, keys, mask=None):
     def attend(x, past, project, added):
         query = project(x).unflatten(-1, (heads, 8)).transpose(1, 2)
-        key, value = (own[:, :, None].expand(-1, -1, heads // shared, -1, -1).flatten(1, 2) for own in past)
+        key, value = (part[:, :, None].expand(-1, -1, heads // shared, -1, -1).flatten(1, 2) for part in past)
         scores = query @ key.transpose(2, 3) / 3
         return ((scores if mask is None else scores + added).softmax(-1) @ value).transpose(1, 2).flatten(2)
 
@@ -100,7 +100,7 @@ def test_no_program_is_rejected_or_changes_its_task(imported, host):
     for task in imported("large_tile")[1] + imported("prime_rows")[1]:
         scheduler, programs = ProgramScheduler(task, host), DefaultSpace(task, host).sample(6, np.random.default_rng(0))
         assert all(task.sketches[number].form != "tvm" for number in programs.sketches)
-        assert all(scheduler.schedule(own[0], own[1:]) is not None for own in programs.vectors)
+        assert all(scheduler.schedule(vector[0], vector[1:]) is not None for vector in programs.vectors)
         assert tvm_ffi.structural_equal(scheduler.module, tvm.ir.load_json(task.definition))
         assert len(Space(task, host).numbers) == (
             0 if task.replaces else len(task.sketches) - len(DefaultSpace(task, host).numbers)
@@ -123,7 +123,7 @@ def test_a_program_may_choose_one_thread_and_fetches_its_weights_ahead(imported,
         builder.schedule(task, number, np.array([1, 1, 7, 6, 2, 8, 1, 16, 2, 48, limit, 0]))
         return builder.compile().library.inspect_source("ll")
 
-    (knob,) = (own for own in task.sketches[number].knobs if own.kind == "parallel")
+    (knob,) = (knob for knob in task.sketches[number].knobs if knob.kind == "parallel")
     assert ["TVMBackendParallelLaunch" in source(limit) for limit in knob.values[:2]] == [False, True]
     assert "llvm.prefetch" in source(0) and "TVMBackendAllocWorkspace" not in source(0)
 
@@ -133,7 +133,7 @@ def test_the_replaced_kernel_and_its_weights_leave_the_library(imported, host, w
     library = TvmLibrary(Deployment(files, host), tmp_path / "tuned", tasks, random_choices(tasks, host, 0))
     workers.call(library.prepare)
     symbols = library.path.read_bytes()
-    for task in (own for own in tasks if own.replaces):
+    for task in (task for task in tasks if task.replaces):
         assert task.name.encode() in symbols and symbols.count(task.replaces.encode()) == symbols.count(
             task.name.encode()
         )

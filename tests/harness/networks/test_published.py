@@ -60,7 +60,7 @@ def saved(workers, tmp_path):
 )
 def test_a_folder_gets_its_usual_inputs_by_name(saved, imported, name, keys, inputs, output):
     files, _ = imported(f"{{hf: {saved(name)}, {keys}}}")
-    assert {key: own.shape for key, own in files.example().inputs.items()} == inputs
+    assert {key: array.shape for key, array in files.example().inputs.items()} == inputs
     assert next(iter(files.example().outputs)) == output and not files.recipe.omitted and files.recipe.revision is None
 
 
@@ -202,13 +202,13 @@ def test_an_unknown_a_gated_and_an_unreachable_model_are_told_apart(workers):
     with HTTPServer((HOST, 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         port = server.server_port
-        for name, own, cause in [
+        for name, setting, cause in [
             ("a/gated", port, "is gated"),
             ("a/b", port, "neither a folder"),
             ("a/b", free_port(), "cache"),
         ]:
             with pytest.raises(InputError, match=cause):
-                workers.call(refusal, name, own)
+                workers.call(refusal, name, setting)
         server.shutdown()
 
 

@@ -10,14 +10,14 @@ from harness.compiler import graph, pipeline
 def fused(function, *arrays):
     """The names of the kernels that are called, their source, and the result."""
     builder = relax.BlockBuilder()
-    inputs = [relax.Var(f"x{n}", relax.TensorType(own.shape, str(own.dtype))) for n, own in enumerate(arrays)]
+    inputs = [relax.Var(f"x{n}", relax.TensorType(array.shape, str(array.dtype))) for n, array in enumerate(arrays)]
     with builder.function("main", inputs):
         with builder.dataflow():
             output = builder.emit_output(function(*inputs))
         builder.emit_func_output(output)
     module = pipeline.fuse(builder.get())
     machine = relax.VirtualMachine(graph.compile_module(module, {"kind": "llvm"}), tvm.cpu())
-    kernels = {name.name_hint: own.script() for name, own in module.functions_items() if name.name_hint != "main"}
+    kernels = {name.name_hint: kernel.script() for name, kernel in module.functions_items() if name.name_hint != "main"}
     return kernels, machine["main"](*map(tvm.runtime.tensor, arrays)).numpy()
 
 

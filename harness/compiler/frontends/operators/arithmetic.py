@@ -6,30 +6,26 @@ from typing import Any
 import numpy as np
 from tvm.relax import op
 
-from harness.compiler.frontends.values import array_of, as_type, dtype_of, emit, like
+from harness.compiler.frontends.values import array_of, as_type, dtype_of, emit, holds_floats, like
 
 _SERIES_BELOW, _SERIES_TERMS = 0.1, 14
 
 
-def _is_integer(value: Any) -> bool:
-    return "float" not in dtype_of(emit(value))
-
-
 def _divisor(value: Any) -> Any:
     """The source refuses to divide an integer by zero, and the CPU would end the caller's process."""
-    if not _is_integer(value) or array_of(value) is not None:
+    if holds_floats(value) or array_of(value) is not None:
         return value
     return emit(op.where(op.equal(value, like(value, 0)), like(value, 1), value))
 
 
 def truncated_remainder(left: Any, right: Any) -> Any:
-    """With the sign of `left`."""
+    """The remainder has the sign of `left`."""
     return emit(op.mod(left, _divisor(right)))
 
 
 def truncated_quotient(left: Any, right: Any) -> Any:
     quotient = emit(op.divide(left, _divisor(right)))
-    return quotient if _is_integer(left) else emit(op.trunc(quotient))
+    return emit(op.trunc(quotient)) if holds_floats(left) else quotient
 
 
 def _has_other_sign(rest: Any, right: Any) -> Any:
@@ -38,8 +34,8 @@ def _has_other_sign(rest: Any, right: Any) -> Any:
 
 
 def floored_remainder(left: Any, right: Any) -> Any:
-    """With the sign of `right`. TVM's own goes by the rounded quotient, which loses the remainder of a large number."""
-    if _is_integer(left):
+    """It has the sign of `right`. TVM's goes by the rounded quotient, which loses a large number's remainder."""
+    if not holds_floats(left):
         return emit(op.floor_mod(left, _divisor(right)))
     rest = truncated_remainder(left, right)
     return emit(op.where(_has_other_sign(rest, right), rest + right, rest))
@@ -47,7 +43,7 @@ def floored_remainder(left: Any, right: Any) -> Any:
 
 def floored_quotient(left: Any, right: Any) -> Any:
     """As in Python, 0.5 // 0.1 is 4, though 0.5 / 0.1 rounds to 5."""
-    if _is_integer(left):
+    if not holds_floats(left):
         return emit(op.floor_divide(left, _divisor(right)))
     rest = truncated_remainder(left, right)
     whole = op.round((left - rest) / right) - as_type(_has_other_sign(rest, right), dtype_of(rest))
@@ -55,7 +51,7 @@ def floored_quotient(left: Any, right: Any) -> Any:
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
-    """By squaring, since a float cannot hold every result. A negative power is rounded towards zero."""
+    """It squares, since a float cannot hold every result. A negative power is rounded towards zero."""
     known, one = array_of(exponent), like(base, 1)
     most = np.iinfo(dtype_of(base)).max if known is None else int(abs(known).max(initial=1))
     size, result, square = emit(op.abs(exponent)), one, base
