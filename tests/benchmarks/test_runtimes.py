@@ -137,8 +137,8 @@ def test_against_runtimes(benchmark, record, tuned, tmp_path, name, target):
     (cell,) = report["cells"]
     assert (cell["status"], cell["fallbacks"]) == ("ok", [])
     figures = {"ms": cell["latency_ms"], "trials": cell["trials"]}
-    (timing,) = read_run(out).groups[0].finish.networks.values()
-    figures["error"] = f"{timing.relative_error:.1e}"
+    (network,) = read_run(out).groups[0].finish.networks.values()
+    figures["error"] = f"{network.relative_error:.1e}"
     for peer in report["baselines"]:
         assert peer["status"] == "ok"
         ratio = cell["latency_ms"] / peer["latency_ms"]
@@ -180,7 +180,5 @@ def test_against_the_release(benchmark, record, tuned, tmp_path, name):
                 libraries[f"{seconds} s"] = partial(make, tmp_path / str(seconds), tasks, best)
         found = time_in_turns(libraries, workers)
     old = found.pop("release")
-    for label, timing in found.items():
-        record(
-            **{f"{name} after {label}, over the release": spelt(timing.seconds / old.seconds, timing.error, old.error)}
-        )
+    for label, new in found.items():
+        record(**{f"{name} after {label}, over the release": spelt(new.seconds / old.seconds, new.error, old.error)})

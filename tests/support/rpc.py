@@ -16,7 +16,7 @@ _PREFIX = "import sys; sys.modules['torch'] = None; "
 _TRACKER = "from tvm.rpc.tracker import PopenTrackerServerState as S; S({host!r}, {port}, {port} + 1).thread.join()"
 _SERVER = (
     "from tvm.rpc.server import PopenRPCServerState as S; "
-    "S({host!r}, {server_port}, {server_port} + 1, tracker_addr=({host!r}, {port}), key={key!r}, silent=True).thread.join()"
+    "S({host!r}, {first}, {first} + 1, tracker_addr=({host!r}, {port}), key={key!r}, silent=True).thread.join()"
 )
 
 
@@ -68,7 +68,7 @@ class Rig:
         kill(self._server)
 
     def _start(self, script):
-        return start("-c", _PREFIX + script.format(host=HOST, port=self.tracker[1], server_port=free_port(), key=KEY))
+        return start("-c", _PREFIX + script.format(host=HOST, port=self.tracker[1], first=free_port(), key=KEY))
 
     def _complaint(self):
         try:
