@@ -22,7 +22,7 @@ class NetworkEntry(BaseModel):
     weights: dict[str, int]
     """How often each task occurs, by key, heaviest first."""
     identity: str | None = None
-    """Set for a built-in network, which need not be imported again while this stays the same."""
+    """The digest of a built-in network, which need not be imported again while this stays the same."""
     pipeline: int = 1
     """The version of the graph passes that gave these tasks."""
 
@@ -31,7 +31,7 @@ class Catalogue(Versioned):
     format: int = DATA_FORMAT
     device: Device
     machine: Machine | None
-    """None for imported logs, which do not tell."""
+    """The machine that measured the records, or None for imported logs, which do not tell."""
     hardware: str | None = None
     """The remote device or the GPU that timed them; `machine` then only built them."""
     held_out: bool
@@ -43,7 +43,7 @@ class Catalogue(Versioned):
     shards: list[str] = Field(default_factory=list)
     """The files that were written, so that a lost one is noticed. That release did not list them."""
     checksums: dict[str, int] = Field(default_factory=dict)
-    """Of each imported shard's records, by which an import knows that it has restored a lost one."""
+    """A checksum of each imported shard's records, by which an import knows that it has restored a lost one."""
 
     @classmethod
     def read(cls, folder: Path) -> "Catalogue":
@@ -54,7 +54,7 @@ class Catalogue(Versioned):
 
 
 def device_name(device: Device, machine: Machine | str | None) -> str:
-    """Differs whenever the CPU model, its cores or caches, the target or the threads do. A remote device is a text."""
+    """A name that differs with the CPU, its cores or caches, the target or the threads. A remote device is a text."""
     cpu = re.sub(r"[^\w.]+", "_", str(device.target.get("mcpu") or device.target.get("arch") or device.target["kind"]))
     return f"{cpu}-{device.threads}t-{digest(machine, device.target, device.threads)[:8]}"
 
@@ -64,6 +64,6 @@ def network_identity(spec: NetworkSpec, versions: dict[str, str]) -> str | None:
 
 
 def operator_shapes(task: Task) -> str:
-    """Equal for two tasks whose main operators loop over the same extents, whatever is fused with them."""
+    """The extents that a task's main operator loops over, as a text. What is fused with it makes no difference."""
     sizes = zip(task.nest.extents, task.nest.reduces, strict=True)
-    return " ".join(f"{'r' * reduces}{extent}" for extent, reduces in sizes if extent > 1) or task.key
+    return " ".join(f"r{extent}" if reduces else str(extent) for extent, reduces in sizes if extent > 1) or task.key

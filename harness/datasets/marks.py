@@ -25,7 +25,7 @@ def _tiling(sketch: Sketch, decisions: list[int]) -> list[tuple[int, ...]]:
 
 
 def _program(record: Record, task: Task) -> object:
-    """The sketch's number is left out, since an import numbers sketches as it meets them."""
+    """What identifies the program, without the sketch's number, since an import numbers sketches as it meets them."""
     if task.origin == "ansor" and (tiling := _tiling(task.sketches[record.sketch], record.decisions)):
         return tiling
     return "" if task.origin in _UNNAMED else task.key, trimmed(record.decisions)

@@ -12,6 +12,6 @@ def origins_of(tasks: Iterable[Task]) -> list[str]:
 
 
 def search_log_label(origins: Iterable[str]) -> str | None:
-    """For a sentence that starts with "These are"."""
+    """Whose timings these are, as the end of a sentence that starts with "These are". None if no search logged them."""
     tuners = " and ".join(f"{_TUNERS[origin]}'s" for origin in origins if origin in _TUNERS)
     return f"timings of {tuners} builds, from traces of a search, which lean towards fast programs" if tuners else None

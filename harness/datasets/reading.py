@@ -1,6 +1,5 @@
 """Reads data sets into one group of records for each task and device."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +9,15 @@ import numpy as np
 
 from cost_models import Device, Programs, Task
 from cost_models.programs.batch import Executor
-from harness.datasets import catalogue
+from harness.datasets import catalogue, shards
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.marks import mark_of
 from harness.datasets.public import public_data
-from harness.datasets.shards import (
-    LOGGED,
-    PATTERN,
-    REPEAT,
-    Record,
-    describe_loss,
-    lost_shards,
-    read_shard,
-    settled,
-    shard_versions,
-)
+from harness.datasets.shards import Record
 from harness.digests import digest
 from harness.errors import InputError, complain
 from harness.store.atomic import recover
+from harness.store.migrations import without_doubles
 from harness.store.vectors import vectors_and_seconds
 from harness.suite import NetworkSpec
 from harness.suite.load import BUNDLED
@@ -43,7 +33,7 @@ class TaskRecords:
     vectors: np.ndarray
     """A row a program: the sketch's number, then the decisions."""
     seconds: np.ndarray
-    """Infinite for a failure."""
+    """Each program's time, which is infinite for a failure."""
     repeated_seconds: np.ndarray
     """A second timing, or NaN."""
     costs: np.ndarray
@@ -52,7 +42,7 @@ class TaskRecords:
     """A tuple a program, with the mark of each of its timings."""
     proposers: frozenset[str]
     argument: int = 0
-    """Which of the paths named it came from."""
+    """The index of the path that it came from, among those that were named."""
 
     @property
     def name(self) -> str:
@@ -82,33 +72,20 @@ def fingerprint_of(task: Task, first_timing: list[float]) -> str:
 
 
 def data_digest(data: Iterable[TaskRecords]) -> str:
-    return digest(sorted((own.name, len(own), float(own.seconds[np.isfinite(own.seconds)].sum())) for own in data))
+    totals = [(task.name, len(task), float(task.seconds[np.isfinite(task.seconds)].sum())) for task in data]
+    return digest(sorted(totals))
 
 
 def read_folder(folder: Path) -> tuple[Catalogue, list[Record]]:
-    """One device's folder."""
+    """The catalogue and the records of one device's folder."""
     found = Catalogue.read(folder)
-    if lost := lost_shards(folder, found):
-        raise InputError(describe_loss(folder, found, lost))
-    records = [record for path in sorted(folder.glob(PATTERN)) for record in read_shard(path, found)]
-    if doubles := len(records) - len(records := _without_doubles(records, found)):
+    if lost := shards.lost_shards(folder, found):
+        raise InputError(shards.describe_loss(folder, found, lost))
+    stored = [record for path in sorted(folder.glob(shards.PATTERN)) for record in shards.read_shard(path, found)]
+    records = without_doubles(stored, found.tasks) if found.sources else stored
+    if doubles := len(stored) - len(records):
         complain(f"warning: {folder} holds {doubles} records twice, from copies of a log; each counts once")
     return found, records
-
-
-def _without_doubles(records: list[Record], found: Catalogue) -> list[Record]:
-    """Release 0.1.0 stored a copy of a log again, and without a workload file even under other tasks."""
-    if not found.sources:
-        return records
-    names = {
-        key: f"{task.name} {task.nest.extents}" if task.origin == "metaschedule" else key
-        for key, task in found.tasks.items()
-    }
-    firsts: dict[object, Record] = {}
-    for place, record in enumerate(records):
-        task = names[record.task] if record.seconds else record.task
-        firsts.setdefault(record.fingerprint(task) if record.proposer == LOGGED else place, record)
-    return list(firsts.values())
 
 
 def named_data(named: Path, held_out: bool = False) -> Path | None:
@@ -126,7 +103,7 @@ def _device_folders(named: Path) -> list[Path]:
     path = path if path.exists() else named_data(named) or path
     if not path.exists():
         raise InputError(f"{named}: no such folder; tunebench's own records are shipped/train and shipped/test")
-    folders = {file.parent for pattern in (catalogue.FILE, PATTERN) for file in path.rglob(pattern)}
+    folders = {file.parent for pattern in (catalogue.FILE, shards.PATTERN) for file in path.rglob(pattern)}
     folders = {folder for folder in folders if not any(part.startswith(".") for part in folder.relative_to(path).parts)}
     if not folders:
         raise InputError(f"{named} is not a data set: name a folder that `tunebench collect` or `import` wrote")
@@ -144,7 +121,7 @@ def holds_other_variant(path: Path, device: str, spec: NetworkSpec) -> bool:
     for folder in _device_folders(path):
         found = Catalogue.read(folder)
         entry = found.networks.get(spec.label) if found.device.name == device else None
-        identities = {catalogue.network_identity(spec, versions) for versions in shard_versions(folder)}
+        identities = {catalogue.network_identity(spec, versions) for versions in shards.shard_versions(folder)}
         if entry and identities and entry.identity not in identities:
             return True
     return False
@@ -155,18 +132,20 @@ def _program(record: Record) -> object:
 
 
 def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
-    task = max((source.tasks[key] for source in sources), key=lambda own: len(own.sketches))
-    timings: defaultdict[object, list[Record]] = defaultdict(list)
-    width, marks = task.width, defaultdict(list)
+    task = max((source.tasks[key] for source in sources), key=lambda version: len(version.sketches))
+    width = task.width
+    marks = defaultdict(list)
     for record in records:
         record.decisions.extend([0] * (width - len(record.decisions)))
         if record.seconds:
             marks[_program(record)].append(mark_of(record, task))
-    for record in (*settled(records), *(record for record in records if record.proposer == REPEAT)):
+    timings: defaultdict[object, list[Record]] = defaultdict(list)
+    for record in (*shards.settled(records), *(record for record in records if record.proposer == shards.REPEAT)):
         # A copy of a record, as from a copy of its folder, is no second timing.
         if record not in (earlier := timings[_program(record)]):
             earlier.append(record)
-    firsts = [own[0] for own in timings.values()]
+    firsts = [first for first, *_ in timings.values()]
+    repeated = [later[0].seconds if later else None for _, *later in timings.values()]
     vectors, seconds = vectors_and_seconds(firsts, task)
     builders = sources[0].machine.cores if sources[0].machine else 1
     return TaskRecords(
@@ -181,7 +160,7 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
         },
         vectors=vectors,
         seconds=seconds,
-        repeated_seconds=np.array([(own[1].seconds if own[1:] else None) or math.nan for own in timings.values()]),
+        repeated_seconds=np.array(repeated, dtype=float),
         costs=np.array([(record.build_seconds / builders, record.run_seconds) for record in firsts]),
         marks=np.fromiter((tuple(marks[program]) for program in timings), dtype=object),
         proposers=frozenset(record.proposer for record in firsts),
@@ -203,16 +182,16 @@ def read_data(paths: Sequence[Path]) -> list[TaskRecords]:
         folder.resolve(): (index, folder) for index, path in enumerate(paths) for folder in _device_folders(path)
     }
     for index, folder in folders.values():
-        found, own = read_folder(folder)
+        found, stored = read_folder(folder)
         arguments[found.device.name] = max(index, arguments.get(found.device.name, 0))
-        for key in {record.task for record in own}:
+        for key in {record.task for record in stored}:
             earlier = sources[found.device.name, key]
             if not all(_share_sketches(other.tasks[key], found.tasks[key]) for other in earlier):
                 raise InputError(f"{folder} has other sketches for {found.tasks[key].name}; use the data sets apart")
             earlier.append(found)
-        for record in own:
+        for record in stored:
             records[found.device.name, record.task].append(record)
     data = [_group(place[1], sources[place], records[place], arguments[place[0]]) for place in sorted(records)]
-    if not any(np.isfinite(own.seconds).any() for own in data):
+    if not any(np.isfinite(task.seconds).any() for task in data):
         raise InputError(f"{', '.join(map(str, paths))}: there is no valid record")
     return data

@@ -20,7 +20,7 @@ PUBLISHED = Path(__file__).with_name("published_marks.npz")
 
 
 def marks_of(data: Iterable[TaskRecords]) -> np.ndarray:
-    """Of every timing, sorted."""
+    """The sorted marks of all timings."""
     return np.unique(np.fromiter((mark for records in data for marks in records.marks for mark in marks), np.uint64))
 
 
@@ -29,7 +29,7 @@ class TrainingData:
     """What is known of the records that a model learnt from or was validated on."""
 
     marks: np.ndarray
-    """Sorted."""
+    """The sorted marks of their timings."""
     shapes: frozenset[str]
     fingerprints: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
@@ -41,7 +41,8 @@ class TrainingData:
 
     @classmethod
     def on_card(cls, card: TrainingCard) -> Self:
-        marks, fingerprints, names = card.mark_array(), set(card.fingerprints), set(card.unmarked_tasks)
+        marks = card.mark_array()
+        fingerprints, names = set(card.fingerprints), set(card.unmarked_tasks)
         if fingerprints:
             with np.load(PUBLISHED) as published:
                 is_listed = np.isin(published["fingerprints"], card.fingerprints)
@@ -51,8 +52,10 @@ class TrainingData:
         return cls(marks, frozenset(card.operators), frozenset(fingerprints), frozenset(names))
 
     def joined(self, other: Self) -> Self:
-        marks, shapes = np.union1d(self.marks, other.marks), self.shapes | other.shapes
-        return type(self)(marks, shapes, self.fingerprints | other.fingerprints, self.names | other.names)
+        marks = np.union1d(self.marks, other.marks)
+        return type(self)(
+            marks, self.shapes | other.shapes, self.fingerprints | other.fingerprints, self.names | other.names
+        )
 
     def has_seen(self, records: TaskRecords) -> bool:
         marks = marks_of([records])

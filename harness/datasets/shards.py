@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from harness.datasets.catalogue import DATA_FORMAT, Catalogue
 from harness.errors import InputError
 from harness.store.atomic import write_atomically
+from harness.store.migrations import require_known_format
 from harness.system.machine import versions
 
 RANDOM = "random"
@@ -51,7 +52,7 @@ class Record:
     decisions: list[int]
     module: str
     seconds: float | None
-    """None for a failure."""
+    """The program's time, or None for a failure."""
     timings: int
     error: str | None
     proposer: str
@@ -64,15 +65,9 @@ class Record:
         return self.proposer in (REPEAT, IN_TURNS)
 
     def fingerprint(self, task: str) -> bytes:
-        """Equal for two copies of one line of a log, however wide and exact a shard has stored them."""
-        facts = (
-            task,
-            self.sketch,
-            trimmed(self.decisions),
-            self.seconds,
-            self.error,
-            struct.pack("f", self.run_seconds),
-        )
+        """A digest that two copies of one line of a log share, however wide and exact a shard has stored them."""
+        cost = struct.pack("f", self.run_seconds)
+        facts = (task, self.sketch, trimmed(self.decisions), self.seconds, self.error, cost)
         return hashlib.blake2b(repr(facts).encode(), digest_size=12).digest()
 
 
@@ -80,7 +75,7 @@ def settled(records: Sequence[Record]) -> list[Record]:
     """The records of one task that are not repeats, each with its latest timing in turns, if it has one."""
     fresh = {record.module: record.seconds for record in records if record.proposer == IN_TURNS and record.seconds}
     firsts = [record for record in records if not record.is_repeat]
-    return [replace(own, seconds=fresh[own.module]) if own.module in fresh else own for own in firsts]
+    return [replace(first, seconds=fresh[first.module]) if first.module in fresh else first for first in firsts]
 
 
 def trimmed(decisions: list[int]) -> list[int]:
@@ -90,25 +85,16 @@ def trimmed(decisions: list[int]) -> list[int]:
     return decisions[:end]
 
 
-def _keys(records: list[Record], catalogue: Catalogue) -> set[str]:
-    return {record.task for record in records} & catalogue.tasks.keys()
-
-
-def _last_number(names: Iterable[str]) -> int:
-    return max((int(match[1]) for name in names if (match := re.match(r"shard-(\d+)\.", name))), default=0)
-
-
-def next_shard(folder: Path, catalogue: Catalogue) -> Path:
+def _next_shard(folder: Path, catalogue: Catalogue) -> Path:
     """A lost shard's number is never used again, which would hide the loss."""
-    number = _last_number([*catalogue.shards, *(path.name for path in folder.glob("shard-*"))]) + 1
-    return folder / f"shard-{number:04}.parquet"
+    names = [*catalogue.shards, *(path.name for path in folder.glob("shard-*"))]
+    last = max((int(match[1]) for name in names if (match := re.match(r"shard-(\d+)\.", name))), default=0)
+    return folder / f"shard-{last + 1:04}.parquet"
 
 
 def listed_shards(folder: Path, catalogue: Catalogue) -> list[str]:
-    """Those that were ever written. Without a list in the catalogue, only a gap in their numbers shows a lost one."""
-    present = [path.name for path in folder.glob(PATTERN)]
-    before_last = (f"shard-{number:04}.parquet" for number in range(1, _last_number(present)))
-    return sorted({*(catalogue.shards or before_last), *present})
+    """The names of all shards that were ever written."""
+    return sorted({*catalogue.shards, *(path.name for path in folder.glob(PATTERN))})
 
 
 def _given_up(shard: Path) -> Path:
@@ -117,7 +103,7 @@ def _given_up(shard: Path) -> Path:
 
 
 def lost_shards(folder: Path, catalogue: Catalogue) -> list[str]:
-    """But for those that the user has given up."""
+    """The names of the missing shards that the user has not given up."""
     shards = [folder / name for name in listed_shards(folder, catalogue)]
     return [shard.name for shard in shards if not (shard.exists() or _given_up(shard).exists())]
 
@@ -129,7 +115,7 @@ def describe_loss(folder: Path, catalogue: Catalogue, lost: Sequence[str]) -> st
 
 
 def checksum(records: Iterable[Record]) -> int:
-    """A sum, so that it is the same in any order and however the records are divided."""
+    """The checksum is a sum, so that it is the same in any order and however the records are divided."""
     return sum(int.from_bytes(record.fingerprint(record.task)[:4]) for record in records)
 
 
@@ -142,28 +128,34 @@ def shard_versions(folder: Path) -> list[dict[str, str]]:
     return [_header(pq.read_schema(path))["versions"] for path in folder.glob(PATTERN)]
 
 
+def _fit_to_tasks(records: list[Record], catalogue: Catalogue) -> None:
+    """Check each record against its task, and pad its decisions to the task's width."""
+    keys = {record.task for record in records} & catalogue.tasks.keys()
+    widths = {key: [sketch.width for sketch in catalogue.tasks[key].sketches] for key in keys}
+    widest = {key: max(sketch_widths, default=0) for key, sketch_widths in widths.items()}
+    for record in records:
+        width = len(record.decisions)
+        has_sketch = 0 <= record.sketch < len(widths.get(record.task, []))
+        if not (has_sketch and widths[record.task][record.sketch] <= width <= widest[record.task]):
+            raise ValueError(f"a record of {record.task} fits no task of the catalogue beside it")
+        # An import writes records before it knows how wide their task's last sketch will be.
+        record.decisions.extend([0] * (widest[record.task] - width))
+        if record.seconds is not None and not record.seconds > 0:
+            raise ValueError("a record has a time that is not positive")
+
+
 def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
     try:
         table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
         header = _header(table.schema)
-        if header["format"] > DATA_FORMAT:
-            raise InputError(f"{path} has format {header['format']}, newer than this tunebench reads; upgrade it")
+        require_known_format(path, header["format"], DATA_FORMAT)
         if header["device"]["name"] != catalogue.device.name:
             raise InputError(
                 f"{path} was measured on {header['device']['name']}, not on {catalogue.device.name}; "
                 "move it back to its own device's folder"
             )
         records = [Record(**row) for row in table.select(_SCHEMA.names).to_pylist()]
-        widths = {key: [sketch.width for sketch in catalogue.tasks[key].sketches] for key in _keys(records, catalogue)}
-        widest = {key: max(own, default=0) for key, own in widths.items()}
-        for record in records:
-            own, width = widths.get(record.task, []), len(record.decisions)
-            if not (0 <= record.sketch < len(own) and own[record.sketch] <= width <= widest[record.task]):
-                raise ValueError(f"a record of {record.task} fits no task of the catalogue beside it")
-            # An import writes records before it knows how wide their task's last sketch will be.
-            record.decisions.extend([0] * (widest[record.task] - width))
-            if record.seconds is not None and not record.seconds > 0:
-                raise ValueError("a record has a time that is not positive")
+        _fit_to_tasks(records, catalogue)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         cause = "it is not a tunebench shard" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         advice = f"restore it, or rename it to {_given_up(path).name} to go on without its records"
@@ -178,12 +170,16 @@ class ShardWriter:
         self._folder, self._catalogue = folder, catalogue
         header = catalogue.model_dump(mode="json", include={"format", "device", "machine"}) | {"versions": versions()}
         self._schema = _SCHEMA.with_metadata({"tunebench": json.dumps(header)})
-        self._path, self._open = next_shard(folder, catalogue), self._schema.empty_table()
+        self._start_shard()
+
+    def _start_shard(self) -> None:
+        self._path = _next_shard(self._folder, self._catalogue)
+        self._open = self._schema.empty_table()
 
     def append(self, records: Sequence[Record]) -> str:
         """Returns the name of the shard that holds them."""
         if len(self._open) >= RECORDS_A_SHARD:
-            self._path, self._open = next_shard(self._folder, self._catalogue), self._schema.empty_table()
+            self._start_shard()
         added = pa.Table.from_pylist([vars(record) for record in records], self._schema)
         self._open = pa.concat_tables([self._open, added]).combine_chunks()
         data = pa.BufferOutputStream()

@@ -38,7 +38,7 @@ class Split:
 
 
 def _a_tenth(count: int) -> int:
-    """At least one, unless that would leave nothing."""
+    """A tenth of `count`, and at least one unless that would leave nothing."""
     return min(max(round(_TEST_SHARE * count), 1), count - 1)
 
 
@@ -48,7 +48,7 @@ def _drawn(names: Collection[str], rng: np.random.Generator) -> set[str]:
 
 
 def _divide(data: Sequence[TaskRecords], is_test: Callable[[TaskRecords], bool]) -> Sides:
-    return [own for own in data if not is_test(own)], [own for own in data if is_test(own)]
+    return [records for records in data if not is_test(records)], [records for records in data if is_test(records)]
 
 
 def _near_copies(records: TaskRecords, row: int) -> np.ndarray:
@@ -60,7 +60,7 @@ def _near_copies(records: TaskRecords, row: int) -> np.ndarray:
 
 
 def _test_rows(records: TaskRecords, rng: np.random.Generator) -> np.ndarray:
-    """A mask. Of a search's programs, one with a near copy on the training side joins it there."""
+    """A mask of the test side. Of a search's programs, one with a near copy on the training side joins it there."""
     # Two programs are the fewest that can be ranked.
     count = min(max(_a_tenth(len(records)), 2), len(records) - 1)
     is_test = np.isin(np.arange(len(records)), rng.permutation(len(records))[:count])
@@ -86,8 +86,8 @@ def _within_tasks(data: Sequence[TaskRecords], rng: np.random.Generator) -> Side
 
 def by_task(data: Sequence[TaskRecords], rng: np.random.Generator) -> Sides:
     """Tasks with the same main operator stay together, on every device."""
-    chosen = _drawn({operator_shapes(own.task) for own in data}, rng)
-    return _divide(data, lambda own: operator_shapes(own.task) in chosen)
+    chosen = _drawn({operator_shapes(records.task) for records in data}, rng)
+    return _divide(data, lambda records: operator_shapes(records.task) in chosen)
 
 
 def _chosen(split: Split, known: set[str], rng: np.random.Generator) -> set[str]:
@@ -104,15 +104,15 @@ def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
     elif split.kind == "by-task":
         train, test = by_task(data, rng)
     elif split.kind == "by-target":
-        devices = _chosen(split, {own.device.name for own in data}, rng)
-        train, test = _divide(data, lambda own: own.device.name in devices)
+        devices = _chosen(split, {records.device.name for records in data}, rng)
+        train, test = _divide(data, lambda records: records.device.name in devices)
     else:
-        networks = _chosen(split, {label for own in data for label in own.networks}, rng)
-        train, test = _divide(data, lambda own: bool(networks & own.networks.keys()))
-        shapes = {operator_shapes(own.task) for own in test}
-        train = [own for own in train if operator_shapes(own.task) not in shapes]
-    for side, own in (("test", test), ("training", train)):
-        if not own:
+        networks = _chosen(split, {label for records in data for label in records.networks}, rng)
+        train, test = _divide(data, lambda records: bool(networks & records.networks.keys()))
+        shapes = {operator_shapes(records.task) for records in test}
+        train = [records for records in train if operator_shapes(records.task) not in shapes]
+    for side, tasks in (("test", test), ("training", train)):
+        if not tasks:
             unit = "records a task" if split.kind == "within-task" else f"{split.kind[3:]}s"
             raise InputError(f"--split {split} leaves the {side} set empty: the data has too few {unit}")
     return train, test

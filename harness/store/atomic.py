@@ -17,7 +17,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
-def _held(path: Path, wait: bool) -> Iterator[BinaryIO]:
+def _locked(path: Path, wait: bool) -> Iterator[BinaryIO]:
     """The file, locked. A lock ends with its process, which tells a killed writer from one at work."""
     while True:
         with path.open("ab", buffering=0) as file:
@@ -32,7 +32,7 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Readers find the old file or the new one, never a part. What a killed writer left is written over."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with _held(partial, wait=True) as file:
+    with _locked(partial, wait=True) as file:
         try:
             if path.is_file():
                 partial.chmod(path.stat().st_mode | 0o200)
@@ -49,7 +49,7 @@ def recover(folder: Path) -> None:
     folder = folder.expanduser().resolve()
     for work in [*folder.parent.glob(f".*{_WORK}"), *folder.glob(f".*{_WORK}")]:
         # One that is at work, or is another user's, is left alone.
-        with suppress(OSError), _held(work / "lock", wait=False):
+        with suppress(OSError), _locked(work / "lock", wait=False):
             _clear(work)
 
 
@@ -67,7 +67,7 @@ def replacing_folder(folder: Path, outdated: Collection[str] = (), in_place: boo
     with ExitStack() as stack:
         try:
             work.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(_held(work / "lock", wait=False))
+            stack.enter_context(_locked(work / "lock", wait=False))
         except BlockingIOError:
             raise InputError(f"another command is writing {folder}; wait for it, or choose another folder") from None
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
@@ -76,12 +76,12 @@ def replacing_folder(folder: Path, outdated: Collection[str] = (), in_place: boo
         new = work / "new"
         new.mkdir()
         yield new
-        _settle(new)
+        _sync_and_set_modes(new)
         if stays:
             dropped = _names(folder).intersection(outdated) - _names(new)
             _move_in(new.rename(work / "ready"), folder)
             for name in dropped:
-                _remove(folder / name)
+                remove(folder / name)
         elif folder.exists():
             _carry_over(folder, new, outdated)
             _swap(new, folder)
@@ -112,7 +112,7 @@ def _clear(work: Path) -> None:
     shutil.rmtree(work, ignore_errors=True)
 
 
-def _settle(new: Path) -> None:
+def _sync_and_set_modes(new: Path) -> None:
     """Put every file on the disk, with the umask's mode: some libraries write theirs for the owner alone."""
     allowed = new.stat().st_mode & 0o777
     for path in new.rglob("*"):
@@ -159,14 +159,14 @@ def _swap(new: Path, folder: Path) -> None:
 
 
 def _move_in(ready: Path, folder: Path) -> None:
-    """File by file, which needs no space on the disk."""
+    """Move the files one by one, which needs no space on the disk."""
     for path in list(ready.iterdir()):
         if path.is_dir():
-            _remove(folder / path.name)
+            remove(folder / path.name)
         path.replace(folder / path.name)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

@@ -1,6 +1,5 @@
 """The folder of an export, and which of its files are ours to replace."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Collection, Mapping
@@ -12,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.store.atomic import recover, replacing_folder
 from harness.store.folder import RunFolder
+from harness.store.migrations import require_known_format, unlisted_export_files
+from harness.store.stamps import file_sha256
 
 EXPORT_FORMAT = 1
 CARD, LOADER = "export.json", "load.py"
@@ -19,8 +20,6 @@ DATABASE = ("database_workload.json", "database_tuning_record.json")
 TUNING_RUN = "tuning"
 """The folder, inside an export, in which `tune` keeps its run."""
 _BESIDE_THE_LIBRARY = (*DATABASE, "module.json", "inputs.npz", "outputs.npz")
-# The only loader that was written before cards listed their files.
-_UNLISTED_LOADER = "545344cdd9296e9957e103cf1a99feba5216ea85469163e5e9d19f8271df480e"
 
 
 class _Card(BaseModel):
@@ -34,23 +33,15 @@ class _Card(BaseModel):
     """The SHA-256 of each file that the export wrote."""
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _our_files(out: Path) -> set[str]:
     """The names in `out` that an export wrote, and that nobody has changed since."""
     try:
         card = _Card.model_validate_json((out / CARD).read_bytes())
     except (OSError, ValidationError):
         return set()
-    if card.format > EXPORT_FORMAT:
-        raise InputError(f"{out} is an export of format {card.format}, newer than this tunebench writes; upgrade it")
-    unlisted = [card.library, *_BESIDE_THE_LIBRARY] if card.files is None else []
-    digests = card.files or {LOADER: _UNLISTED_LOADER}
-    unchanged = [name for name, digest in digests.items() if (out / name).is_file() and _sha256(out / name) == digest]
-    return {CARD, *unlisted, *unchanged}
+    require_known_format(out / CARD, card.format, EXPORT_FORMAT)
+    digests = unlisted_export_files(out, card.library) if card.files is None else card.files
+    return {CARD} | {name for name in digests if (out / name).is_file() and file_sha256(out / name) == digests[name]}
 
 
 def require_room(out: Path, names: Collection[str] = (CARD, LOADER, "network.so", *_BESIDE_THE_LIBRARY)) -> set[str]:
@@ -75,5 +66,5 @@ def write_export(out: Path, card: dict[str, Any], files: Mapping[str, Path]) -> 
     with replacing_folder(out, outdated=require_room(out, [CARD, *files])) as new:
         for name, source in files.items():
             shutil.copyfile(source, new / name)
-        digests = {name: _sha256(new / name) for name in sorted(files)}
+        digests = {name: file_sha256(new / name) for name in sorted(files)}
         (new / CARD).write_text(json.dumps(card | {"files": digests}, indent=2) + "\n")

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,16 +16,15 @@ from pydantic import ValidationError
 
 from harness.errors import InputError
 from harness.store.acceptances import Acceptance
-from harness.store.atomic import write_atomically
+from harness.store.atomic import remove, write_atomically
 from harness.store.final_timings import Finish
 from harness.store.manifest import Manifest, TaskFile
+from harness.store.migrations import ABANDONED_IMPORTS, require_known_format, upgrade
 from harness.store.outcomes import Outcome, Trial
 from harness.store.profiles import Profile
 from harness.store.stamps import Versioned, now
 
-Record = TypeVar("Record", bound=Versioned)
-STAGING = ".staging-"
-"""How the name of a writer's temporary folder starts."""
+Stored = TypeVar("Stored", bound=Versioned)
 _RECORDS = ("run.json", "cells", "finish", "tasks", "accepted")
 _MOMENT = "%Y-%m-%d-%H%M%S-%f"
 
@@ -44,19 +42,17 @@ def write_record(path: Path, record: Versioned) -> None:
     write_atomically(path, gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
 
 
-def read_record(path: Path, kind: type[Record]) -> Record:
+def read_record(path: Path, kind: type[Stored]) -> Stored:
     try:
         raw = path.read_bytes()
         data = json.loads(gzip.decompress(raw) if path.suffix == ".gz" else raw)
-        if data["format"] > (newest := kind.model_fields["format"].default):
-            raise InputError(
-                f"{path} has format {data['format']}, newer than this tunebench reads ({newest}); upgrade it"
-            )
+        require_known_format(path, data["format"], kind.model_fields["format"].default)
+        upgrade(kind.__name__, data, path)
         return kind.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise DamagedRecord(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zlib.error) as error:
         raise DamagedRecord(f"{path} is damaged: {type(error).__name__}: {error}") from None
 
 
@@ -78,8 +74,8 @@ def exclusive(folder: Path, user: str, purpose: str, holds_others: Callable[[], 
         raise InputError(f"cannot use {folder} as {purpose}: {error.strerror}") from None
     with lock:
         # What a killed writer left.
-        for path in [*folder.rglob(".*.partial"), *folder.glob(f"{STAGING}*")]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        for path in [*folder.rglob(".*.partial"), *folder.glob(ABANDONED_IMPORTS)]:
+            remove(path)
         yield
 
 
@@ -121,7 +117,7 @@ class RunFolder:
 
     def keep_manifest(self) -> Path:
         """Copy the plan before it is replaced, so that cells which leave it can still be traced."""
-        return self._copy_manifest(self._aside().with_suffix(".json"))
+        return self._copy_manifest(self._new_earlier_path().with_suffix(".json"))
 
     def all_manifests(self) -> list[Manifest]:
         """The plan, and those that it replaced."""
@@ -130,7 +126,7 @@ class RunFolder:
 
     def set_aside(self) -> Path:
         """Move the whole run into a subfolder, which is itself a run folder."""
-        destination = self._aside()
+        destination = self._new_earlier_path()
         # If this is interrupted, each part lies beside a manifest, and can still be opened.
         self._copy_manifest(destination / "run.json")
         for name in reversed(_RECORDS):
@@ -202,5 +198,5 @@ class RunFolder:
     def _profile(self, cell: str) -> Path:
         return self.path / "cells" / cell / "profile.json"
 
-    def _aside(self) -> Path:
+    def _new_earlier_path(self) -> Path:
         return self.path / "earlier" / now().strftime(_MOMENT)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from cost_models.programs.task import Device, Task
 from harness.store.stamps import Versioned
@@ -68,10 +68,11 @@ class Recipe(BaseModel):
         return self.model_copy(update={"omitted": self.omitted | dict.fromkeys(passes, reason)})
 
     def omissions(self) -> list[str]:
-        """In words."""
-        reasons = dict.fromkeys(self.omitted.values())
-        passes = [[name for name, own in self.omitted.items() if own == reason] for reason in reasons]
-        return [f"{', '.join(names)} ({reason})" for names, reason in zip(passes, reasons, strict=True)]
+        """The passes that were left out, in words, grouped by their reason."""
+        passes: dict[str, list[str]] = {}
+        for name, reason in self.omitted.items():
+            passes.setdefault(reason, []).append(name)
+        return [f"{', '.join(names)} ({reason})" for reason, names in passes.items()]
 
 
 class Group(BaseModel):
@@ -90,7 +91,7 @@ class Group(BaseModel):
     hardware: str | None = None
     """The remote device or the GPU that programs were timed on."""
     cpus: tuple[int, ...] | None = None
-    """Otherwise, the CPUs of `machine` that they were timed on."""
+    """Without `hardware`, the CPUs of `machine` that programs were timed on."""
     replay: Replay | None = None
     recipe: Recipe = Recipe(pipeline=1, frontend="tvm")
 
@@ -144,9 +145,3 @@ class Manifest(Versioned):
     cells: list[Cell]
     closed: bool = False
     """A deadline ended the run, so it is resumed only when its folder is named."""
-
-    @model_validator(mode="after")
-    def _from_format_1(self) -> Self:
-        if self.format == 1 and self.suite.search.space is None:
-            self.suite.search.space = "tvm" if self.suite.search.name == "metaschedule" else "default"
-        return self

@@ -17,12 +17,12 @@ class Trial(BaseModel):
     decisions: list[int]
     module: str
     seconds: float | None
-    """None for a failure."""
+    """The median of its timings, or None for a failure."""
     timings: int
     error: str | None
     score: float | None
     explored: bool
-    """Chosen at random, not by the model."""
+    """Whether it was chosen at random, not by the model."""
     disturbed: bool
     clock: float
     """Search seconds when its round had been measured."""

@@ -47,14 +47,15 @@ class StoredRun:
     groups: list[StoredGroup] = field(repr=False)
     acceptances: list[Acceptance] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
-    """Of the acceptances that cannot be read."""
+    """What is wrong with each acceptance that cannot be read."""
 
 
 def read_cell(
     folder: RunFolder, group: Group, cell: Cell, finish: Finish | None = None, brief: bool = False
 ) -> StoredCell:
     """With `brief`, the trials of a cell that `finish` covers are left unread."""
-    log, covered = folder.trials_path(cell.key), finish.covers.get(cell.key) if finish else None
+    log = folder.trials_path(cell.key)
+    covered = finish.covers.get(cell.key) if finish else None
     try:
         outcome = folder.outcome(cell.key)
         if brief and outcome and covered == outcome.finished:

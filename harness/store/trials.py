@@ -61,7 +61,7 @@ class Trials:
         return len(self.task)
 
     def spread_over_rounds(self) -> "Trials":
-        """As if each trial had ended with its own timing, and not with its round."""
+        """The trials with a clock as if each had ended with its own timing, and not with its round."""
         spent = np.cumsum(self.run_seconds)
         return replace(self, clock=self.clock - (spent[np.searchsorted(self.round, self.round, "right") - 1] - spent))
 
@@ -69,8 +69,8 @@ class Trials:
         seconds = np.where(np.isnan(self.seconds), np.inf, self.seconds)
         leads = np.zeros(len(self), dtype=bool)
         for task in np.unique(self.task):
-            own = np.flatnonzero(self.task == task)
-            leads[own] = seconds[own] < np.minimum.accumulate(np.append(np.inf, seconds[own][:-1]))
+            rows = np.flatnonzero(self.task == task)
+            leads[rows] = seconds[rows] < np.minimum.accumulate(np.append(np.inf, seconds[rows][:-1]))
         columns = {name: getattr(self, name)[leads].tolist() for name in ("task", "clock", "module", "seconds")}
         return Leaders(trial=np.flatnonzero(leads).tolist(), **columns)
 
@@ -126,5 +126,6 @@ def leading_trials(path: Path, leaders: Leaders) -> list[Trial]:
 def fastest(leaders: list[Trial], seconds: dict[str, float | None], tasks: Sequence[Task | TaskSummary]) -> list[Trial]:
     """Each kernel's best program by the new timings. One that failed this time is left out."""
     timed = [trial for trial in leaders if seconds[trial.module] is not None]
-    kernels, slowest_first = kernels_of(tasks), sorted(timed, key=lambda trial: -(seconds[trial.module] or 0))
+    kernels = kernels_of(tasks)
+    slowest_first = sorted(timed, key=lambda trial: -(seconds[trial.module] or 0))
     return list({kernels[trial.task]: trial for trial in slowest_first}.values())

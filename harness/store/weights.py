@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator
 
 from cost_models.weight_files import CARD
 from harness.digests import digest
@@ -17,7 +17,6 @@ from harness.store.atomic import recover, replacing_folder
 from harness.store.folder import read_record, write_record
 from harness.store.stamps import Versioned
 
-CARD_FORMAT = 2
 _MARK = "<u8"
 
 
@@ -30,10 +29,10 @@ def _unpacked(text: str) -> np.ndarray:
 
 
 class TrainingCard(Versioned):
-    format: int = CARD_FORMAT
+    format: int = 2
     model: str
     settings: dict[str, Any]
-    """Every one, defaults included. The first release stored only those that were given."""
+    """All of the model's settings, defaults included. The first release stored only those that were given."""
     data: list[str]
     data_digest: str
     devices: list[str]
@@ -41,25 +40,25 @@ class TrainingCard(Versioned):
     seed: int
     records: int
     seconds: float
-    """Of training, with whatever features were not cached."""
+    """How long training took, with whatever features were not cached."""
     tasks: list[str]
     """Device and key of each task that it learnt from or was validated on."""
     operators: list[str]
     """The shapes of their main operators."""
     marks: str = ""
     """The sorted marks of their timings, packed. They tell those records under any name."""
-    unmarked_tasks: list[str] = Field(default_factory=list)
+    unmarked_tasks: list[str] = []
     """The tasks that a card of format 1 lists, which has no marks: this one, or that of weights it started from."""
-    fingerprints: list[str] = Field(default_factory=list)
-    """Of the first timing of each of those tasks."""
-    syllabus: dict[str, Any] = Field(default_factory=dict)
+    fingerprints: list[str] = []
+    """A digest of the first timing of each of those tasks."""
+    syllabus: dict[str, Any] = {}
     """The target device, its share, and the pruning."""
     trained_on: str | None = None
     for_gpu: bool | None = None
     """Whether it was trained as a model for GPUs. Format 1 does not say."""
     recipe: str | None = None
     """A digest of the model's code, settings and starting weights, and of the data and how it was drawn from."""
-    files: list[str] = Field(default_factory=list)
+    files: list[str] = []
 
     @field_validator("marks")
     @classmethod
@@ -67,17 +66,11 @@ class TrainingCard(Versioned):
         _unpacked(marks)
         return marks
 
-    @model_validator(mode="after")
-    def _format_1_has_no_marks(self) -> Self:
-        if self.format == 1:
-            self.unmarked_tasks = self.tasks
-        return self
-
     def mark_array(self) -> np.ndarray:
         return _unpacked(self.marks)
 
     def after(self, earlier: "TrainingCard") -> "TrainingCard":
-        """For weights that were trained further: what the earlier ones saw still counts."""
+        """The card of weights that were trained further, for which what the earlier ones saw still counts."""
         lists = ("data", "devices", "tasks", "operators", "unmarked_tasks", "fingerprints")
         joined = {name: list(dict.fromkeys([*getattr(earlier, name), *getattr(self, name)])) for name in lists}
         totals = {"records": earlier.records + self.records, "seconds": round(earlier.seconds + self.seconds, 1)}
@@ -87,7 +80,7 @@ class TrainingCard(Versioned):
 
 
 def read_card(folder: Path) -> TrainingCard | None:
-    """None for weights that a model saved by itself."""
+    """The card, or None for weights that a model saved by itself."""
     return read_record(folder / CARD, TrainingCard) if (folder / CARD).exists() else None
 
 

@@ -13,15 +13,19 @@ def usual_steps(spatial, reducing, fetches=(1, 1), unroll=0, padded=False):
     """Each tile is all of an axis's factors. `fetches` are the vector lengths for the data and for the weights."""
     s, r, main = len(spatial), len(reducing), 2 + padded
     starts = [5 * axis for axis in range(s)] + [5 * s + 3 * axis for axis in range(r)]
-    splits = [["SP", main, at, math.prod(own), own[1:], 1] for at, own in zip(starts, spatial + reducing, strict=True)]
+    splits = [
+        ["SP", main, at, math.prod(tile), tile[1:], 1] for at, tile in zip(starts, spatial + reducing, strict=True)
+    ]
     levels = [(starts[:s], 0), (starts[:s], 1), (starts[:s], 2), (starts[s:], 0), (starts[s:], 1)]
     levels += [(starts[:s], 3), (starts[s:], 2), (starts[:s], 4)]
-    steps = [["CHW", main, "local"], *splits, ["RE", main, [at + part for own, part in levels for at in own]]]
+    steps = [["CHW", main, "local"], *splits, ["RE", main, [at + part for axes, part in levels for at in axes]]]
     steps += [["FSP", main + 1, 4 * axis, 1 + axis, 3] for axis in range(s)]
     steps += [["RE", main + 1, [4 * axis + part for part in range(4) for axis in range(s)]]]
     steps += [["CA", main, main + 1, 3 * s - 1], ["CHR", main - 1, "shared", [main]]]
     steps += [["CA", main, main + 1, 3 * s + r - 1], ["CHR", main - 2, "shared", [main + 1]]]
-    steps += [["CA", main - 1, main + 2, 3 * s + r - 1], *[["CI", 1]] * padded]
+    steps += [["CA", main - 1, main + 2, 3 * s + r - 1]]
+    if padded:
+        steps.append(["CI", 1])
     for loop, code in enumerate(_BOUND):
         steps += [["FU", main + 3, list(range(loop, loop + s))], ["AN", main + 3, loop, code]]
     for stage, length in ((main + 1, fetches[1]), (main - 1, fetches[0])):

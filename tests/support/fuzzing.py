@@ -65,13 +65,13 @@ def check_suite(seed):
         if (suite := _suite(path := Path(folder, "s.yaml"), text.encode())) is None:
             return False
         assert Suite.model_validate(json.loads(suite.model_dump_json())).model_dump_json() == suite.model_dump_json()
-        assert _suite(path, rng.choice([*SAVINGS, lambda own: own.encode("utf-16")])(text)) == suite
+        assert _suite(path, rng.choice([*SAVINGS, lambda saved: saved.encode("utf-16")])(text)) == suite
     return True
 
 
 def _stated_seconds(line):
-    own = json.loads(line)
-    return statistics.fmean(own[1][1] if isinstance(own, list) else own.get("result", own.get("r"))[0])
+    record = json.loads(line)
+    return statistics.fmean(record[1][1] if isinstance(record, list) else record.get("result", record.get("r"))[0])
 
 
 def check_log(seed):
@@ -80,13 +80,13 @@ def check_log(seed):
     line = mutated(rng.choice(LINES), rng)
     text = "\n".join([logs.ansor(1e-3), line, logs.ansor(2e-3, lengths=(4, 2, 1, 1))])
     with tempfile.TemporaryDirectory() as folder:
-        content = rng.choice([*SAVINGS, lambda own: gzip.compress(own.encode())])(text)
+        content = rng.choice([*SAVINGS, lambda saved: gzip.compress(saved.encode())])(text)
         (path := Path(folder, "a.log")).write_bytes(content)
         totals = import_logs([path], "gpu", Path(folder, "data"), 0, lambda _: None)
         data = read_data([Path(folder, "data")])
-    found = np.concatenate([[*own.seconds, *own.repeated_seconds] for own in data])
+    found = np.concatenate([[*records.seconds, *records.repeated_seconds] for records in data])
     found = set(found[np.isfinite(found)].tolist())
     assert {1e-3, 2e-3} <= found and (totals.records + totals.skipped_lines >= 3 or not re.match(r"\s*[\[{]", line))
     assert all(math.isclose(seconds, _stated_seconds(line)) for seconds in found - {1e-3, 2e-3})
-    assert all(len(own.programs().knobs) == len(own) for own in data)
+    assert all(len(records.programs().knobs) == len(records) for records in data)
     return totals.valid > 2

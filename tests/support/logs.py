@@ -19,7 +19,8 @@ def ansor(seconds=1e-3, *, size=64, lengths=(2, 4, 1, 1), code=0, version=6, tar
     task = [json.dumps(["matmul", size, 32]), target, HARDWARE, "", 0, []][: {2: 2, 3: 3, 4: 3, 5: 5, 6: 6}[version]]
     steps = [["CHW", 2, "local"], ["SP", 2, 0, size, list(lengths), 1], ["SP", 2, 5, 32, [4, 2], 1]]
     steps += [["RE", 2, [0, 5, 1]], ["CA", 2, 3, 5], ["PR", 2, 0, "auto_unroll_max_step$16"]]
-    steps += [["CI", 1], ["SP", 1, 0, 18, [4], 1]] * inline
+    if inline:
+        steps += [["CI", 1], ["SP", 1, 0, 18, [4], 1]]
     return json.dumps({"i": [task, [[], steps]], "r": [[seconds], code, 1.5, 1700000000], "v": f"v0.{version}"})
 
 

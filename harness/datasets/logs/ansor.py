@@ -7,7 +7,7 @@ from typing import Any
 
 from cost_models.programs.gpu_blocks import is_ansor_gpu
 from harness.datasets.logs.base import LogFormat
-from harness.datasets.logs.entries import LogRecord, Result, TraceBuilder, Workload, read_target
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, read_target
 from harness.datasets.logs.lifting.ansor_workloads import WORKLOADS
 
 _STEPS = {
@@ -40,7 +40,7 @@ _HARDWARE = (
 
 @lru_cache(maxsize=4096)
 def _workload(key: str) -> tuple[str, str, bool]:
-    """Its identity, its name, and whether its computation is known."""
+    """A workload's identity, its name, and whether its computation is known."""
     parts = json.loads(key)
     words = [str(part).replace(" ", "") for part in parts]
     return json.dumps(parts), "_".join(words)[:120], not WORKLOADS.keys().isdisjoint(words[:1])
@@ -57,7 +57,7 @@ def _main_tiles(steps: list[Any]) -> list[tuple[int, int]]:
     return [(step[3], len(step[4]) + 1) for step in takewhile(lambda step: step[0] == "SP", from_first)]
 
 
-def _add_step(trace: TraceBuilder, kind: str, arguments: list[Any]) -> None:
+def _add_step(trace: Trace, kind: str, arguments: list[Any]) -> None:
     attributes: list[Any] = []
     if kind == "SP":
         stage, loop, extent, lengths, *attributes = arguments
@@ -79,16 +79,16 @@ class AnsorLog(LogFormat):
     def matches(self, line: Any) -> bool:
         return isinstance(line, dict) and isinstance(line.get("i"), list) and len(line["i"]) == 2
 
-    def parse(self, line: Any) -> LogRecord:
+    def parse(self, line: Any) -> UnplacedRecord:
         (key, target, *more), (_, steps) = line["i"]
-        costs, code, cost, *_ = line["r"]
-        trace = TraceBuilder()
+        times, error_code, cost, *_ = line["r"]
+        trace = Trace()
         for kind, *arguments in steps:
             if kind not in _STEPS:
                 raise ValueError(f"it has the unknown step {kind!r}")
             _add_step(trace, kind, arguments)
         identity, name, is_known = _workload(key)
-        options, result = _target(target, tuple(more[0]) if more else ()), Result.of(costs, code, cost)
+        options = _target(target, tuple(more[0]) if more else ())
         recipe = identity if is_known and is_ansor_gpu(options) else ""
         workload = Workload("ansor", identity, name, _main_tiles(steps), recipe=recipe)
-        return LogRecord(workload, options, trace.instructions, trace.decisions, result, steps=steps)
+        return UnplacedRecord(workload, options, trace, times, error_code, cost, steps=steps)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from harness.datasets.logs.base import LogFormat
-from harness.datasets.logs.entries import LogRecord, Result, TraceBuilder, Workload, knob_numbers, read_target
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, knob_numbers, read_target
 
 _read_target = lru_cache(maxsize=64)(read_target)
 
@@ -18,15 +18,17 @@ class AutoTvmLog(LogFormat):
             return False
         return {"input", "config"} <= line.keys() or (isinstance(line.get("i"), list) and len(line["i"]) == 6)
 
-    def parse(self, line: Any) -> LogRecord:
+    def parse(self, line: Any) -> UnplacedRecord:
         if "input" in line:
-            (target, template, arguments, _), knobs, result = line["input"], line["config"]["entity"], line["result"]
+            target, template, arguments, _ = line["input"]
+            knobs = line["config"]["entity"]
         else:
-            (target, template, arguments, _, _, config), result = line["i"], line["r"]
+            target, template, arguments, _, _, config = line["i"]
             knobs = config["e"]
-        trace = TraceBuilder()
+        times, error_code, cost, *_ = line["result" if "input" in line else "r"]
+        trace = Trace()
         for name, kind, value in knobs:
             trace.decide(knob_numbers(value), name, kind)
         workload = Workload("autotvm", json.dumps([template, arguments]), str(template))
         options = _read_target(target) if isinstance(target, str) else read_target(target)
-        return LogRecord(workload, options, trace.instructions, trace.decisions, Result.of(*result[:3]))
+        return UnplacedRecord(workload, options, trace, times, error_code, cost)

@@ -3,11 +3,11 @@
 import json
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from harness.datasets.logs.entries import LogRecord, Result, TraceBuilder, Workload, read_target
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, read_target
 
 
 class LogFormat(ABC):
@@ -29,7 +29,7 @@ class LogFormat(ABC):
 
     @staticmethod
     def decode(text: bytes) -> Any:
-        """From a line's bytes to what `matches` and `parse` get."""
+        """Turn a line's bytes into what `matches` and `parse` get."""
         return json.loads(text.decode())
 
     @abstractmethod
@@ -37,14 +37,27 @@ class LogFormat(ABC):
         """Whether the line is of this format."""
 
     @abstractmethod
-    def parse(self, line: Any) -> LogRecord | None:
-        """None for a line that holds no record, such as a header. `ValueError` skips a damaged line."""
+    def parse(self, line: Any) -> UnplacedRecord | None:
+        """The line's record, or None for a line without one, such as a header. `ValueError` skips a damaged line."""
 
-    def record(self, task: str, knobs: Sequence[int], seconds: float | None, target: str = "llvm") -> LogRecord:
+    def record(self, task: str, knobs: Sequence[int], seconds: float | None, target: str = "llvm") -> UnplacedRecord:
         """The record of a program that is known by its knobs alone. `seconds` is None for a failure."""
-        trace = TraceBuilder()
+        trace = Trace()
         trace.decide([operator.index(knob) for knob in knobs])
-        result = Result.of([] if seconds is None else [float(seconds)], 0, None)
-        return LogRecord(
-            Workload(self.name, task, task), read_target(target), trace.instructions, trace.decisions, result
-        )
+        times = [] if seconds is None else [float(seconds)]
+        return UnplacedRecord(Workload(self.name, task, task), read_target(target), trace, times)
+
+
+class DocumentFormat(LogFormat):
+    """A log that is one JSON document, where the others have a record a line."""
+
+    def matches(self, line: Any) -> bool:
+        return False
+
+    @abstractmethod
+    def starts(self, head: bytes) -> bool:
+        """Whether a file that starts so is of this format."""
+
+    @abstractmethod
+    def entries(self, text: str) -> Iterable[Any]:
+        """The parts of the document that `parse` gets, one for each record."""

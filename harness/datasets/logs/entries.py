@@ -1,21 +1,23 @@
-"""One line of a log, whatever its format."""
+"""What a log says of one measured program, whatever its format."""
 
 import math
 import re
 import statistics
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from cost_models import Device, Task
+from cost_models import Task
 from cost_models.programs.task import Access, Form, Nest, TaskKind
 from cost_models.programs.traces import LOGGED, Decisions
+from harness.datasets import shards
 from harness.digests import digest
 from harness.suite.targets import parse_target_string
 
 # AutoTVM writes this for a failure, and the others ten times as much.
 _FAILURE_SECONDS = 1e9
+_MOST_TIMINGS = 2**15 - 1
 _KIND_WORDS: dict[str, TaskKind] = {
     "depthwise": "depthwise",
     "group": "grouped_conv",
@@ -27,26 +29,6 @@ _KIND_WORDS: dict[str, TaskKind] = {
     "softmax": "softmax",
     "norm": "norm",
 }
-
-
-@dataclass(frozen=True)
-class Result:
-    seconds: float | None
-    timings: int
-    error: str | None
-    cost: float
-    """What the measurement took. No log tells its building from its running."""
-
-    @classmethod
-    def of(cls, costs: Sequence[float], code: int, cost: float | None) -> "Result":
-        if not all(type(number) in (int, float) for number in (*costs, code, cost or 0)):
-            raise ValueError("its result is not made of numbers")
-        valid = code == 0 and len(costs) > 0 and all(0 < seconds < _FAILURE_SECONDS for seconds in costs)
-        cost = (sum(costs) if valid else 0) if cost is None else cost
-        cost = cost if 0 <= cost < _FAILURE_SECONDS else 0
-        if valid:
-            return cls(statistics.fmean(costs), min(len(costs), 2**15 - 1), None, cost)
-        return cls(None, 0, f"logged: error {code}" if code else "logged: no valid time", cost)
 
 
 @dataclass(frozen=True)
@@ -62,7 +44,8 @@ class Workload:
 
     def bare_task(self) -> Task:
         """What can be said of the task without its computation."""
-        extents, parts = tuple(extent for extent, _ in self.tiles), [count for _, count in self.tiles]
+        extents = tuple(extent for extent, _ in self.tiles)
+        parts = [count for _, count in self.tiles]
         reduces = tuple(count < max(parts) for count in parts)
         nothing = Access(shape=(), item_bytes=4, slopes=())
         return Task(
@@ -70,7 +53,7 @@ class Workload:
             name=self.name,
             kind=next((kind for word, kind in _KIND_WORDS.items() if word in self.name.lower()), "other"),
             weight=1,
-            flops=2.0 * math.prod(extents) * any(reduces),
+            flops=2.0 * math.prod(extents) if any(reduces) else 0.0,
             definition="",
             nest=Nest(extents=extents, reduces=reduces, levels="", reads=(), write=nothing),
             sketches=(),
@@ -78,33 +61,73 @@ class Workload:
         )
 
 
-@dataclass(frozen=True)
-class LogRecord:
-    workload: Workload
-    target: dict[str, Any]
-    instructions: list[Any]
-    decisions: Decisions
-    result: Result
-    form: Form = "tvm"
-    steps: Sequence[Any] = ()
-    """As they were logged, for a lifter."""
+@dataclass
+class Trace:
+    """A program as MetaSchedule writes it. Other tuners' steps are put in this form, so one code reads them all."""
 
-
-class TraceBuilder:
-    """Writes another tuner's steps as a MetaSchedule trace, so that one code reads all of them."""
-
-    def __init__(self) -> None:
-        self.instructions: list[Any] = []
-        self.decisions: Decisions = {}
-        self._variables = 0
+    instructions: list[Any] = field(default_factory=list)
+    decisions: Decisions = field(default_factory=dict)
+    difference: str | None = None
+    """How a lifted trace differs from the program that was timed."""
+    _variables: int = 0
 
     def decide(self, values: list[int], *about: str) -> list[str]:
-        """Variables that stand for `values`, which may differ between the programs of one sketch."""
+        """Add variables that stand for `values`, which may differ between the programs of one sketch."""
         names = [f"v{self._variables + place}" for place in range(len(values))]
         self._variables += len(values)
         self.decisions[len(self.instructions)] = values
         self.instructions.append([LOGGED, [], list(about), names])
         return names
+
+
+@dataclass
+class UnplacedRecord:
+    """A record that still has its log's workload and trace, where a data set's has a task, a sketch and decisions."""
+
+    workload: Workload
+    target: dict[str, Any]
+    trace: Trace
+    times: Sequence[float]
+    error_code: int = 0
+    cost: float | None = None
+    """What the measurement took, by default the sum of `times`. No log tells its building from its running."""
+    failure: str | None = None
+    """The log's own word for why there are no times."""
+    timings: int = 0
+    """How many timings there were, where `times` holds only their mean."""
+    form: Form = "tvm"
+    steps: Sequence[Any] = ()
+    """The steps as they were logged, for a lifter."""
+
+    def __post_init__(self) -> None:
+        numbers = (*self.times, self.error_code, 0 if self.cost is None else self.cost)
+        if not all(type(number) in (int, float) for number in numbers):
+            raise ValueError("its result is not made of numbers")
+
+    @property
+    def is_valid(self) -> bool:
+        return not self.error_code and bool(self.times) and all(0 < time < _FAILURE_SECONDS for time in self.times)
+
+    def placed(self, task: str, sketch: int, decisions: list[int]) -> shards.Record:
+        if self.is_valid:
+            seconds, error = statistics.fmean(self.times), None
+        else:
+            cause = self.failure or (f"error {self.error_code}" if self.error_code else "no valid time")
+            seconds, error = None, f"logged: {cause}"
+        cost = (sum(self.times) if seconds else 0) if self.cost is None else self.cost
+        return shards.Record(
+            task=task,
+            sketch=sketch,
+            decisions=decisions,
+            module="",
+            seconds=seconds,
+            timings=min(self.timings or len(self.times), _MOST_TIMINGS) if seconds else 0,
+            error=error,
+            proposer=shards.LOGGED,
+            disturbed=False,
+            build_seconds=0,
+            run_seconds=cost if 0 <= cost < _FAILURE_SECONDS else 0,
+        )
 
 
 def knob_numbers(value: Any) -> list[int]:
@@ -119,8 +142,3 @@ def read_target(target: Any) -> dict[str, Any]:
     if not re.fullmatch(r"\w+", options["kind"], re.ASCII):
         raise ValueError("it names no target")
     return options
-
-
-def bare_device(name: str, target: dict[str, Any]) -> Device:
-    threads, vector_bytes = max(target.get("num-cores", 1), 1), target.get("vector_bytes", 0)
-    return Device(name=name, target=target, threads=threads, vector_bytes=vector_bytes, vector_registers=0)

@@ -1,5 +1,6 @@
-"""Streams the lines of a plain or compressed file."""
+"""Reads a plain or compressed file, within limits on its size."""
 
+import codecs
 import gzip
 import lzma
 import zlib
@@ -15,6 +16,9 @@ _MOST_LINE_BYTES = 64 << 20
 _MOST_FILE_BYTES = 16 << 30
 # Logs shrink by a factor of up to about 100. A small one may shrink as it likes.
 _MOST_EXPANSION, _SMALL_BYTES = 400, 4 << 20
+_HEAD_BYTES = 64 << 10
+# A whole document is in memory, several times over.
+_MOST_DOCUMENT_BYTES = 512 << 20
 
 
 class TooLarge(InputError):
@@ -38,8 +42,28 @@ def read_lines(path: Path) -> Iterator[tuple[int, bytes | None]]:
                     raise TooLarge(f"{path} expands more than {_MOST_EXPANSION} times; if it is a log, unpack it first")
                 if size > _MOST_FILE_BYTES or (number == 1 and path.stat().st_size > _MOST_FILE_BYTES):
                     raise TooLarge(f"{path} holds more than 16 GiB, the limit for one log; split it")
-                text = line.removeprefix(b"\xef\xbb\xbf").strip()
+                text = line.removeprefix(codecs.BOM_UTF8).strip()
                 if text and not text.startswith(b"#"):
                     yield number, text
         except (EOFError, lzma.LZMAError, gzip.BadGzipFile, zlib.error):
             yield number + 1, None
+
+
+def read_head(path: Path) -> bytes:
+    head = b""
+    for _, text in read_lines(path):
+        if len(head := head + (text or b"")) > _HEAD_BYTES:
+            break
+    return head[:_HEAD_BYTES]
+
+
+def read_whole(path: Path) -> str:
+    """The text of a file that is one document."""
+    text = bytearray()
+    for _, line in read_lines(path):
+        if line is None:
+            raise InputError(f"{path} is an archive that is cut or damaged")
+        text += line
+        if len(text) > _MOST_DOCUMENT_BYTES:
+            raise TooLarge(f"{path} holds more than 512 MiB, the limit for a log that is one document")
+    return text.decode()

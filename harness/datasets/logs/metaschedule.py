@@ -10,7 +10,7 @@ from typing import Any
 
 from cost_models.programs.traces import before_postprocessing, form_of, tiled_block
 from harness.datasets.logs.base import LogFormat
-from harness.datasets.logs.entries import LogRecord, Result, Workload, read_target
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, read_target
 from harness.datasets.logs.lines import read_lines
 
 _LENGTH_BYTES = 8
@@ -33,7 +33,7 @@ def _workload_file(records: Path) -> Path | None:
 
 
 def _read_workload(text: bytes) -> tuple[str, str, str] | None:
-    """Its hash; its module if this TVM can load it; and its module if that is of a TVM that can be lifted."""
+    """A workload's hash, definition and recipe. A module of this TVM is a definition, and an older one a recipe."""
     try:
         structure, packed = json.loads(text)
         module = base64.b64decode(packed)[_LENGTH_BYTES:].decode()
@@ -53,19 +53,19 @@ class MetaScheduleDatabase(LogFormat):
     def matches(self, line: Any) -> bool:
         return _is_record(line) or _is_workload(line)
 
-    def parse(self, line: Any) -> LogRecord | None:
+    def parse(self, line: Any) -> UnplacedRecord | None:
         if _is_workload(line):
             return None
-        index, (trace, costs, target, *_) = line
-        instructions, decisions = before_postprocessing(trace)
+        index, (steps, times, target, *_) = line
+        instructions, decisions = before_postprocessing(steps)
         # Where no workload file names them, the hash tells this file's workload numbers from another's.
         identity, definition, recipe = self._workloads.get(index) or (f"{self.file_hash} {index}", "", "")
         blocks = [step[2][0] for step in instructions if step[0] in ("GetBlock", "GetSBlock")]
         tiled = tiled_block(instructions)
         factors = [value for i, value in decisions.items() if instructions[i][0] == "SamplePerfectTile" and tiled]
-        name = tiled[1] if tiled else blocks[0] if blocks else f"workload_{index}"
-        tiles = [(math.prod(own), len(own)) for own in factors]
+        name = tiled[1] if tiled else next(iter(blocks), f"workload_{index}")
+        tiles = [(math.prod(tile), len(tile)) for tile in factors]
         workload = Workload("metaschedule", identity, name, tiles, definition, recipe)
         options = {key: value for key, value in read_target(target or "unknown").items() if key != "tag"}
-        result = Result.of(costs or [], 0, None)
-        return LogRecord(workload, options, instructions, decisions, result, form_of(trace), trace)
+        trace = Trace(instructions, decisions)
+        return UnplacedRecord(workload, options, trace, times or [], form=form_of(steps), steps=steps)

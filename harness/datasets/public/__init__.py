@@ -27,16 +27,16 @@ def public_data(named: Path, held_out: bool = False) -> Path | None:
     if words[:1] != ["public"]:
         return None
     side = words.pop() if words[-1] in SIDES.values() else None
-    sets = {own.name.lower(): own for own in public_sets()}
+    sets = {known.name.lower(): known for known in public_sets()}
     if (found := sets.get("/".join(words))) is None:
-        advice = suggest("/".join(words), [own.name for own in sets.values()])
+        advice = suggest("/".join(words), [known.name for known in sets.values()])
         raise InputError(f"{named}: no such folder, and no such public data set; {advice}")
     if side and not found.source.hold_out:
         raise InputError(f"{found.name} has no training and test sides; name it whole")
     return _imported(found) / (side or (SIDES[True] if held_out and found.source.hold_out else ""))
 
 
-def _shown(title: str, items: Collection[Item]) -> Iterable[Item]:
+def _with_progress(title: str, items: Collection[Item]) -> Iterable[Item]:
     console = Console(stderr=True, markup=False)
     if not console.is_terminal:
         complain(f"{title} {len(items)} files")
@@ -56,11 +56,13 @@ def _imported(found: PublicSet) -> Path:
     with FileLock(folder.with_name(".lock")):
         if not folder.is_dir():
             complain(f"{found.name}: {found.source.credit}")
-            paths = [download(file, found.source, logs) for file in _shown("Downloading", found.files)]
+            paths = [download(file, found.source, logs) for file in _with_progress("Downloading", found.files)]
             shutil.rmtree(unfinished, ignore_errors=True)
-            device, hold_out = Path(found.name).name, found.source.hold_out
-            done = import_logs(paths, device, unfinished, hold_out, complain, progress=partial(_shown, "Importing"))
-            complain(f"{done.records} records, {done.valid} valid" + f"; {done.fidelity}" * bool(done.fidelity.exact))
+            progress = partial(_with_progress, "Importing")
+            device = Path(found.name).name
+            done = import_logs(paths, device, unfinished, found.source.hold_out, complain, progress=progress)
+            counts = f"{done.records} records, {done.valid} valid"
+            complain(f"{counts}; {done.fidelity}" if done.fidelity.exact else counts)
             (unfinished / "README.md").write_text(f"{found.source.credit}\n")
             unfinished.rename(folder)
             shutil.rmtree(logs)

@@ -15,7 +15,7 @@ import pooch
 from harness.datasets.public.sources import PublicFile, Source
 from harness.errors import InputError, summary
 
-_UPSTREAM = "https://raw.githubusercontent.com"
+UPSTREAM = "https://raw.githubusercontent.com"
 _OPENERS: dict[str, Any] = {".xz": lzma.open, ".gz": gzip.open}
 _PATIENCE_SECONDS = 30
 
@@ -33,9 +33,10 @@ def _unpacked(size: int, address: str, output: str, _: object) -> None:
 
 def download(file: PublicFile, source: Source, folder: Path) -> Path:
     if mirror := os.environ.get("TUNEBENCH_MIRROR", "").strip():
-        address, advice = f"{mirror.rstrip('/')}/{file.mirrored}", f"check TUNEBENCH_MIRROR, which is {mirror}"
+        address = f"{mirror.rstrip('/')}/{file.mirrored}"
+        advice = f"check TUNEBENCH_MIRROR, which is {mirror}"
     else:
-        address = f"{_UPSTREAM}/{source.repository}/{source.commit}/{file.path}"
+        address = f"{UPSTREAM}/{source.repository}/{source.commit}/{file.path}"
         advice = "without access to it, set TUNEBENCH_MIRROR to a folder or a URL that has a copy"
     pooch.get_logger().setLevel("WARNING")
     name = file.mirrored.removesuffix(".xz").replace("/", "-")

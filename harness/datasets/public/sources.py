@@ -52,4 +52,6 @@ def public_sets() -> list[PublicSet]:
     with Path(__file__).with_name("files.csv").open(newline="") as table:
         for row in csv.DictReader(table):
             files[row["set"]].append(PublicFile(row["mirrored"], row["path"], int(row["size"]), row["sha256"]))
-    return [PublicSet(name, _SOURCES[own[0].mirrored.partition("/")[0]], own) for name, own in files.items()]
+    return [
+        PublicSet(name, _SOURCES[members[0].mirrored.partition("/")[0]], members) for name, members in files.items()
+    ]

@@ -26,8 +26,8 @@ def add(folder, name, content):
 
 def stored(folder):
     data = read_data([folder / "data"])
-    assert all(np.isnan(own.repeated_seconds).all() for own in data)
-    return sorted(seconds for own in data for seconds in own.seconds), len(data)
+    assert all(np.isnan(records.repeated_seconds).all() for records in data)
+    return sorted(seconds for records in data for seconds in records.seconds), len(data)
 
 
 @pytest.mark.parametrize("kind", LINES)
@@ -48,10 +48,19 @@ def test_doubles_that_the_first_release_stored_are_named_and_count_once(tmp_path
     assert stored(tmp_path)[0] == [1e-3, 2e-3, 4e-3] and "holds 3 records twice" in capsys.readouterr().err
 
 
+def test_a_gap_shows_a_lost_shard_where_the_first_release_listed_none(tmp_path):
+    add(tmp_path, "a.json", "\n".join(LINES["ansor"]).encode())
+    folder = tmp_path / "data/train/gpu"
+    (folder / "shard-0001.parquet").rename(folder / "shard-0002.parquet")
+    Catalogue.read(folder).model_copy(update={"shards": []}).write(folder)
+    with pytest.raises(InputError, match=r"has lost shard-0001\.parquet"):
+        read_data([folder])
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("\n".join(LINES["ansor"]).encode("utf-16"), "is UTF-16"),
+        ("\n".join(LINES["ansor"]).encode("utf-16"), "known ones are UTF-8"),
         ("\n".join(LINES["ansor"]).encode("utf-16-be"), "known ones are UTF-8"),
         (LINES["ansor"][0].replace('"SP"', '"??"').encode(), "no readable record"),
         (LINES["ansor"][0].replace("local", "\\ud800").encode(), "no readable record"),

@@ -25,8 +25,8 @@ SAMPLE = Path(__file__).parents[2] / "samples/data-format-1"
 @pytest.fixture(scope="module")
 def data():
     """The sample, and a copy of it under another device's name."""
-    own = read_data([SAMPLE])
-    return own + [replace(r, device=r.device.model_copy(update={"name": "other"})) for r in own]
+    sample = read_data([SAMPLE])
+    return sample + [replace(r, device=r.device.model_copy(update={"name": "other"})) for r in sample]
 
 
 def test_a_stored_data_set_of_format_1_opens_whole():
@@ -45,20 +45,20 @@ def test_a_stored_import_of_format_1_opens_whole():
 
 @pytest.fixture(scope="module")
 def shipped():
-    return read_data([Path("shipped"), *(Path("shipped", own.name) for own in (BUNDLED / "sets").iterdir())])
+    return read_data([Path("shipped"), *(Path("shipped", folder.name) for folder in (BUNDLED / "sets").iterdir())])
 
 
 def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_network(shipped):
     catalogues = [Catalogue.read(path.parent) for path in BUNDLED.glob("*/**/test/*/catalogue.json.gz")]
-    assert {label for own in catalogues for label in own.networks} == HELD_OUT | {"prefill", "decode"}
-    reserved = {operator_shapes(task) for own in catalogues for task in own.tasks.values()}
+    assert {label for catalogue in catalogues for label in catalogue.networks} == HELD_OUT | {"prefill", "decode"}
+    reserved = {operator_shapes(task) for catalogue in catalogues for task in catalogue.tasks.values()}
     training = {operator_shapes(records.task) for records in shipped if not records.held_out}
     assert len(reserved) > 50 and len(training) > 150 and not reserved & training
 
 
 def test_the_shipped_records_cover_every_kind_of_task_and_stay_small(shipped):
     assert {records.task.kind for records in shipped if not records.held_out} == set(get_args(TaskKind))
-    assert sum(path.stat().st_size for own in ("data", "sets") for path in (BUNDLED / own).rglob("*")) < 20e6
+    assert sum(path.stat().st_size for root in ("data", "sets") for path in (BUNDLED / root).rglob("*")) < 20e6
 
 
 def test_the_released_sets_keep_their_records():
@@ -67,9 +67,9 @@ def test_the_released_sets_keep_their_records():
 
 
 def test_a_task_that_has_gained_sketches_joins_its_earlier_records():
-    old, new = ({own.name: own for own in read_data([Path(name)])} for name in ("shipped/second", "shipped/broad"))
-    name = min(own for own in old.keys() & new.keys() if old[own].task.sketches != new[own].task.sketches)
-    (joined,) = (own for own in read_data([Path("shipped/second"), Path("shipped/broad")]) if own.name == name)
+    old, new = ({r.name: r for r in read_data([Path(name)])} for name in ("shipped/second", "shipped/broad"))
+    name = min(shared for shared in old.keys() & new.keys() if old[shared].task.sketches != new[shared].task.sketches)
+    (joined,) = (r for r in read_data([Path("shipped/second"), Path("shipped/broad")]) if r.name == name)
     assert len(old[name].task.sketches) < len(new[name].task.sketches) == len(joined.task.sketches)
     assert joined.seconds.tolist() == [*old[name].seconds, *new[name].seconds]
 

@@ -18,19 +18,19 @@ ENTRIES = [
 
 def cache(entries=ENTRIES, **changes):
     header = {"device_name": "A100", "kernel_name": "blur", "problem_size": [8, 8], "tune_params_keys": ["x", "a"]}
-    return header | changes | {"cache": {str(number): own for number, own in enumerate(entries)}}
+    return header | changes | {"cache": {str(number): entry for number, entry in enumerate(entries)}}
 
 
 def t4(unit="miliseconds", scale=1):
     results = [
         {
-            "configuration": {"x": own["x"], "a": own["a"]},
+            "configuration": {"x": entry["x"], "a": entry["a"]},
             "times": {"compilation": 900 * scale, "validation": 40 * scale, "benchmark": 60 * scale},
-            "invalidity": "correct" if "times" in own else "runtime",
+            "invalidity": "correct" if "times" in entry else "runtime",
             "correctness": 1,
             "measurements": [{"name": "GFLOP/s", "value": 7}, {"name": "time", "value": 2.5 * scale}],
         }
-        for own in ENTRIES
+        for entry in ENTRIES
     ]
     return {"metadata": {"timeunit": unit}, "results": results}
 
@@ -64,7 +64,7 @@ def test_every_form_gives_the_same_records(tmp_path, text):
 def test_other_gpus_and_problem_sizes_are_kept_apart_and_a_copy_adds_nothing(tmp_path):
     documents = (cache(), cache(), cache(problem_size=[9, 9]), cache(device_name="W6600"))
     found, data, _ = imported(tmp_path, *map(json.dumps, documents))
-    assert (found.added, found.devices) == (9, ["gpu", "gpu-2"]) and [len(own) for own in data] == [3] * 3
+    assert (found.added, found.devices) == (9, ["gpu", "gpu-2"]) and [len(records) for records in data] == [3] * 3
 
 
 def test_a_damaged_entry_is_named_and_the_others_stay(tmp_path):

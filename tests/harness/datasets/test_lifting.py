@@ -65,14 +65,14 @@ def test_the_import_counts_exact_approximate_and_unlifted_records_and_keeps_a_ta
     reordered = usual_steps(*TILES)
     reordered[4][2].reverse()
     steps = [usual_steps(*TILES), usual_steps(*TILES, fetches=(5, 1)), reordered, usual_steps(*TILES, unroll=7)]
-    lines = [*(line(PRODUCT, own) for own in steps), line(["matmul_layer", 24, 16, 12], steps[0]), logs.ansor()]
+    lines = [*(line(PRODUCT, logged) for logged in steps), line(["matmul_layer", 24, 16, 12], steps[0]), logs.ansor()]
     command = ("import", write(tmp_path / "a.log", "\n".join(lines)), "--device", "gpu", "--out", tmp_path / "data")
     done = tunebench(*command, "--hold-out", 0.5, "--json")
     found = json.loads(done.stdout)
     assert [found[key] for key in ("exact", "approximate", "not_lifted", "skipped_lines")] == [1, 1, 4, 0]
     assert "does not divide" in next(iter(found["differences"])) and "usual tiling" in done.stderr
-    twins = [own for own in read_data([tmp_path / "data"]) if own.task.name == "matmul_layer_24_12_16"]
-    assert [len(own) for own in twins] == [2, 2] and twins[0].held_out == twins[1].held_out
+    twins = [records for records in read_data([tmp_path / "data"]) if records.task.name == "matmul_layer_24_12_16"]
+    assert [len(records) for records in twins] == [2, 2] and twins[0].held_out == twins[1].held_out
     (scored,) = harness.evaluate("analytical", tmp_path / "data").models
     assert "1 of the 2 tasks" in scored.error and "by themselves" in scored.error
 
@@ -147,5 +147,5 @@ def test_an_old_database_is_lifted_where_its_task_and_trace_allow(tmp_path, call
     record = record.replace('{"kind": "llvm"}', '{"kind": "llvm", "num-cores": 2}')
     fidelity, data, said = imported(tmp_path, record, record.replace("conv", "gone"), name="record.json")
     assert (fidelity.exact, fidelity.not_lifted) == (exact, 2 - exact) and cause in said
-    lifted = [own.programs() for own in data if own.task.definition]
+    lifted = [records.programs() for records in data if records.task.definition]
     assert [programs.loops[0][:, 2].tolist() for programs in lifted] == [[2, 4, 6]] * exact

@@ -31,7 +31,7 @@ def served(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setattr(public, "public_sets", lambda: [made])
-        monkeypatch.setattr(downloads, "_UPSTREAM", address := f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(downloads, "UPSTREAM", address := f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("TUNEBENCH_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("TUNEBENCH_MIRROR", raising=False)
@@ -46,7 +46,9 @@ def test_a_set_is_fetched_once_with_its_credit_and_split_by_task(served, monkeyp
     assert [len(seconds) for _, seconds in harness.load_data("public/Toy")] == [24] * 4
     assert "Made up for a test." in capsys.readouterr().err
     root.rename(root.with_name("gone"))
-    train, test = ({own.task.key for own, _ in harness.load_data(f"public/toy/{side}")} for side in ("train", "test"))
+    train, test = (
+        {programs.task.key for programs, _ in harness.load_data(f"public/toy/{side}")} for side in ("train", "test")
+    )
     assert len(train | test) == len(train) + len(test) == 4
 
 
@@ -78,7 +80,7 @@ def test_a_replay_takes_the_held_out_side(served, tmp_path):
 
 def test_the_names_are_those_of_the_manual_and_a_wrong_one_gets_the_nearest():
     gpus = [f"kernel-tuner/{name}" for name in ("A100", "A4000", "MI250X", "W6600")]
-    assert {own.name for own in public_sets()} == {f"public/{name}" for name in ("v100", "k80", "mi50", *gpus)}
+    assert {found.name for found in public_sets()} == {f"public/{name}" for name in ("v100", "k80", "mi50", *gpus)}
     with pytest.raises(InputError, match="public/v100"):
         harness.load_data("public/v10")
     with pytest.raises(InputError, match="no training and test sides"):

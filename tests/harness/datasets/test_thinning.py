@@ -31,13 +31,16 @@ def programs(data):
 
 @given(st.floats(0.05, 0.8), st.integers(0, 2**31))
 def test_pruning_drops_its_share_failures_first_and_never_a_best(data, share, seed):
-    kept, best = prune(data, share, np.random.default_rng(seed)), {own.name: own.seconds.min() for own in data}
+    kept, best = (
+        prune(data, share, np.random.default_rng(seed)),
+        {records.name: records.seconds.min() for records in data},
+    )
     assert len(programs(kept)) == pytest.approx((1 - share) * 660, abs=4) and programs(kept) <= programs(data)
-    assert all(np.isfinite(own.seconds).all() and own.seconds.min() == best[own.name] for own in kept)
+    assert all(np.isfinite(records.seconds).all() and records.seconds.min() == best[records.name] for records in kept)
 
 
 def test_pruning_keeps_more_of_the_heavier_tasks(data):
-    kept = sorted(prune(data[:3], 0.6, np.random.default_rng(0)), key=lambda own: own.task.flops)
+    kept = sorted(prune(data[:3], 0.6, np.random.default_rng(0)), key=lambda records: records.task.flops)
     assert len(kept[0]) < len(kept[1]) < len(kept[2])
 
 
@@ -53,11 +56,14 @@ def test_only_the_target_is_thinned_and_its_hidden_labels_leave_no_trace(data):
     assert [sum(len(r) for r in chosen if r.device.name == name) for name in ("source", "target")] == [330, 23]
     shown = programs(chosen)
     changed = [
-        replace(own, seconds=np.where([(own.name, g.tobytes()) in shown for g in own.vectors], own.seconds, 1e-9))
-        for own in data
+        replace(
+            records,
+            seconds=np.where([(records.name, g.tobytes()) in shown for g in records.vectors], records.seconds, 1e-9),
+        )
+        for records in data
     ]
     again = Selection().select(changed, 0.07, 0, print)[0]
-    assert [own.seconds.tolist() for own in again] == [own.seconds.tolist() for own in chosen]
+    assert [records.seconds.tolist() for records in again] == [records.seconds.tolist() for records in chosen]
 
 
 def test_a_lone_device_is_not_thinned_unless_asked(data):

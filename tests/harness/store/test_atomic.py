@@ -4,7 +4,6 @@ from itertools import count
 import pytest
 
 from harness.errors import InputError
-from harness.store import atomic
 from harness.store.atomic import recover, replacing_folder, write_atomically
 from tests.support.faults import contents, full_disk, was_killed
 
@@ -39,7 +38,8 @@ def umask():
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_a_folder_is_old_or_new_wherever_its_writer_is_killed(tmp_path, monkeypatch, can_exchange):
     if not can_exchange:
-        monkeypatch.setattr(atomic, "_exchange", lambda *_: False)
+        # A C library without renameat2.
+        monkeypatch.setattr("ctypes.CDLL", lambda _: object())
     for step in count():
         folder = fill(tmp_path / str(step) / "out", OLD | USERS)
         if not was_killed(step, lambda folder=folder: replace(folder)):

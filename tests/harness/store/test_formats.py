@@ -32,7 +32,11 @@ def test_a_stored_run_opens_whole(name):
     assert [{key: row[key] for key in expected[0]} for row in rows] == [pytest.approx(cell) for cell in expected]
 
 
-def test_its_programs_still_give_their_modules():
+def test_a_run_of_format_1_is_told_the_space_that_its_search_had():
+    assert RunFolder(SAMPLE).manifest().suite.search.space == "default"
+
+
+def test_a_stored_runs_programs_still_give_their_modules():
     from cost_models.programs.scheduling import ProgramScheduler
     from cost_models.programs.sketching import module_key
 

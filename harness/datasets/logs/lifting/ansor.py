@@ -9,9 +9,9 @@ from cost_models import Device
 from cost_models.programs.gpu_blocks import LEVELS
 from cost_models.programs.task import Access, Nest, Sketch
 from cost_models.programs.traces import make_sketch
-from harness.datasets.logs.entries import LogRecord, Workload
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload
+from harness.datasets.logs.lifting import Lifter, NotLifted, rebuilt_task
 from harness.datasets.logs.lifting.ansor_workloads import workload_module
-from harness.datasets.logs.lifting.base import Lifted, Lifter, NotLifted, rebuilt_task
 
 # MetaSchedule offers the first four.
 _FETCH_LENGTHS = tuple(range(1, 65))
@@ -33,7 +33,7 @@ def _with_all_fetch_lengths(sketch: Sketch, nest: Nest) -> Sketch:
 
 def _structure(steps: dict[str, list[Any]], kinds: list[str]) -> list[Any]:
     """All that is the same for every program of Ansor's sketch."""
-    return [kinds, steps["RE"][0][1], [own[2] for own in steps["CA"]], [own[2] for own in steps["AN"]]]
+    return [kinds, steps["RE"][0][1], [step[2] for step in steps["CA"]], [step[2] for step in steps["AN"]]]
 
 
 def _usual_structure(nest: Nest) -> list[Any]:
@@ -46,9 +46,9 @@ def _usual_structure(nest: Nest) -> list[Any]:
 
 
 def _staged_values(read: Access, tiles: list[list[int]]) -> int:
-    """In plain Python, which for one program is far quicker than the `tiles` view."""
+    """How many values a fetch stages. For one program, plain Python is far quicker than the `tiles` view."""
     sizes = [math.prod(factors[1:]) for factors in tiles]
-    spans = (1 + sum(slope * (size - 1) for slope, size in zip(own, sizes, strict=True)) for own in read.slopes)
+    spans = (1 + sum(slope * (size - 1) for slope, size in zip(row, sizes, strict=True)) for row in read.slopes)
     return math.prod(map(round, spans))
 
 
@@ -58,27 +58,29 @@ class AnsorLifter(Lifter):
         tiled = [sketch for sketch in task.sketches if sketch.axis_columns]
         if not tiled:
             raise NotLifted("MetaSchedule does not tile it")
-        self._sketch = sketch = _with_all_fetch_lengths(tiled[0], task.nest)
-        self.task, self._usual = task.model_copy(update={"sketches": (sketch,)}), _usual_structure(task.nest)
+        self._sketch = _with_all_fetch_lengths(tiled[0], task.nest)
+        self.task = task.model_copy(update={"sketches": (self._sketch,)})
+        self._usual = _usual_structure(task.nest)
 
-    def lift(self, entry: LogRecord) -> Lifted:
+    def lift(self, record: UnplacedRecord) -> Trace:
         steps = defaultdict(list)
-        for kind, *arguments in entry.steps:
+        for kind, *arguments in record.steps:
             steps[kind].append(arguments)
         # Padding is inlined, where there is any.
-        kinds, nest = [step[0] for step in entry.steps if step[0] != "CI"], self.task.nest
+        kinds = [step[0] for step in record.steps if step[0] != "CI"]
         if kinds != self._usual[0] or _structure(steps, kinds) != self._usual:
             raise NotLifted("its steps are not those of Ansor's usual tiling for a GPU")
         *splits, of_weights, of_data = steps["SP"]
         tiles = [[extent // max(math.prod(lengths), 1), *lengths] for _, _, extent, lengths, _ in splits]
         *tile_knobs, data, weights, unroll = self._sketch.knobs
-        if [(math.prod(own), len(own)) for own in tiles] != [(knob.extent, knob.width) for knob in tile_knobs]:
+        if [(math.prod(tile), len(tile)) for tile in tiles] != [(knob.extent, knob.width) for knob in tile_knobs]:
             raise NotLifted("its tiles do not cover the loops that its key stands for")
         choices = [of_data[3][0], of_weights[3][0], int(steps["PR"][0][2].partition("$")[2])]
-        decisions: dict[int, Any] = {knob.instruction: own for knob, own in zip(tile_knobs, tiles, strict=True)}
+        decisions: dict[int, Any] = {knob.instruction: tile for knob, tile in zip(tile_knobs, tiles, strict=True)}
         for knob, value in zip((data, weights, unroll), choices, strict=True):
             if value not in knob.values:
                 raise NotLifted(f"MetaSchedule has no vector length or unroll limit of {value}")
             decisions[knob.instruction] = knob.values.index(value)
-        is_uneven = any(_staged_values(read, tiles) % length for read, length in zip(nest.reads, choices, strict=False))
-        return Lifted(self._sketch.instructions, decisions, _UNEVEN_FETCH if is_uneven else None)
+        fetches = zip(self.task.nest.reads, choices, strict=False)
+        is_uneven = any(_staged_values(read, tiles) % length for read, length in fetches)
+        return Trace(self._sketch.instructions, decisions, _UNEVEN_FETCH if is_uneven else None)

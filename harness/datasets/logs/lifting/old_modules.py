@@ -8,7 +8,7 @@ import tvm
 from tvm import te, tirx
 
 from cost_models.programs.nests import REDUCTION_AXIS
-from harness.datasets.logs.lifting.base import NotLifted
+from harness.datasets.logs.lifting import NotLifted
 
 _BINARY = {"Add", "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Min", "Max", "And", "Or"}
 _BINARY |= {"EQ", "NE", "LT", "LE", "GT", "GE"}
@@ -52,7 +52,7 @@ class _Kernel:
         self._variables: dict[int, Any] = {}
 
     def tensor(self, buffer: _Node) -> Any:
-        """One that no nest has written is an input."""
+        """The tensor of a buffer. One that no nest has written is an input."""
         if buffer.number not in self._tensors:
             self._tensors[buffer.number] = te.placeholder(self._shape(buffer), buffer.literal("dtype"))
         return self._tensors[buffer.number]
@@ -91,7 +91,7 @@ class _Kernel:
         if not axes:
             return self._value(value)
         made = [te.reduce_axis([self._value(axis["dom"][end]) for end in ("min", "extent")]) for axis in axes]
-        self._variables |= {axis["var"].number: own.var for axis, own in zip(axes, made, strict=True)}
+        self._variables |= {axis["var"].number: new.var for axis, new in zip(axes, made, strict=True)}
         return _REDUCERS[value.kind](self._value(value["b"]), made)
 
     def _value(self, node: _Node) -> Any:
@@ -116,11 +116,13 @@ class _Kernel:
 
 
 def old_module(text: str) -> tvm.IRModule:
-    graph, kernel = json.loads(text), _Kernel()
+    graph = json.loads(text)
+    kernel = _Kernel()
     _, function = _Node(graph["nodes"], graph["root"])["functions"].items
-    body, pairs = function["body"]["block"]["body"], function["buffer_map"].items
+    body = function["body"]["block"]["body"]
     for nest in body["seq"].items if body.kind == "SeqStmt" else [body]:
         kernel.add(nest)
+    pairs = function["buffer_map"].items
     buffers = {handle.number: buffer for handle, buffer in zip(pairs[::2], pairs[1::2], strict=True)}
     arguments = [kernel.tensor(buffers[handle.number]) for handle in function["params"].items]
     return tvm.IRModule({"main": te.create_prim_func(arguments)})
