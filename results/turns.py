@@ -1,10 +1,10 @@
 """Times libraries of different runs side by side."""
 
-import random
 from collections.abc import Callable, Mapping
 
 from harness.analysis.latency import Latency, latencies_in_turns
 from harness.measure.networks import LocalNetworks
+from harness.measure.turns import as_turns, take_turns
 from harness.runtimes.base import Runtime
 from harness.store.final_timings import Turns
 from harness.system.workers import ForkServer, fork_server
@@ -14,7 +14,6 @@ _PROCESSES, _ROUNDS = 7, 6
 
 
 def _turns(libraries: Libraries) -> Turns:
-    names = list(libraries)
     # The processes of one server share a memory layout, so they would all be lucky or unlucky together.
     with fork_server() as workers, LocalNetworks(workers) as loaded:
         workers.preload("harness.jobs.run.finish.networks")
@@ -22,8 +21,7 @@ def _turns(libraries: Libraries) -> Turns:
             outputs, _ = loaded.load(name, create)
             if mismatch := create().network.mismatch(outputs)[1]:
                 raise RuntimeError(f"{name}: {mismatch}")
-        rounds = [{name: loaded.turn(name) for name in random.sample(names, len(names))} for _ in range(_ROUNDS)]
-    return Turns(names=names, seconds=[[own[name] for name in names] for own in rounds])
+        return as_turns(libraries, take_turns(libraries, loaded.turn, _ROUNDS))
 
 
 def time_in_turns(libraries: Libraries, workers: ForkServer) -> dict[str, Latency]:

@@ -4,18 +4,20 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from cost_models import Device, Programs, Task
+from cost_models import Programs, Task
 from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
-from harness.measure.interface import Batch, Measurement
+from harness.measure.interface import Batch, Measurement, Stop, never
+from harness.measure.retry import retry
 from harness.measure.worker.compiling import Builder
+from harness.store.vectors import MeasuredProgram
 from harness.suite import Timeouts
 from harness.system.workers import ObjectWorker, Pool, WorkerFailure, WorkerKilled
 
@@ -24,30 +26,33 @@ _PAUSE_SECONDS = 0.05
 Held = TypeVar("Held", bound=Builder)
 
 
-@dataclass
-class Job:
-    """A program on its way through building and timing."""
+@dataclass(eq=False, kw_only=True)
+class Job(Measurement):
+    """A measurement on its way through building and timing."""
 
     task: Task
-    sketch: int
-    result: Measurement
     slot: int = 0
     built: Any = None
     """Where the built program is."""
 
 
-class BuildingMeasurer(ABC, Generic[Held]):
-    def __init__(self, pool: Pool[ObjectWorker[Held]], device: Device, timeouts: Timeouts, clock: Clock) -> None:
-        self.pool, self.device = pool, device
+def _jobs(programs: Programs) -> list[Job]:
+    vectors = programs.vectors.tolist()
+    return [Job(index, vector[0], vector[1:], task=programs.task) for index, vector in enumerate(vectors)]
+
+
+class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
+    def __init__(self, pool: Pool[ObjectWorker[Held]], timeouts: Timeouts, clock: Clock) -> None:
+        super().__init__()
+        self.pool = self.enter_context(pool)
         self._timeouts, self._clock = timeouts, clock
-        self._detector = DisturbanceDetector(self._time_reference)
+        self._detector = DisturbanceDetector(self.time_reference)
+        self._lock = threading.Lock()
         self._kept: dict[str, Job] | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.pool.__exit__(*details)
+    @abstractmethod
+    def time_reference(self) -> float:
+        """The seconds of a fixed kernel, which show how fast the machine is just now."""
 
     @abstractmethod
     def _compile(self, worker: ObjectWorker[Held], module: str) -> Any:
@@ -55,9 +60,6 @@ class BuildingMeasurer(ABC, Generic[Held]):
 
     @abstractmethod
     def _time_program(self, job: Job, best: float, allowed: float) -> tuple[float, int]: ...
-
-    @abstractmethod
-    def _time_reference(self) -> float: ...
 
     @abstractmethod
     def _forget(self) -> None:
@@ -77,120 +79,121 @@ class BuildingMeasurer(ABC, Generic[Held]):
         finally:
             self._kept = None
 
-    def measure(
-        self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
-    ) -> Batch:
-        offered = [
-            Job(candidates.task, int(sketch), Measurement(index, decisions, module=""))
-            for index, (sketch, decisions) in enumerate(zip(candidates.sketches, candidates.decisions, strict=True))
-        ]
-        with self._clock.phase("building"):
-            jobs, considered = self.build(offered, count, known, stop)
-        disturbed = self._time_batch(jobs, best)
-        return Batch([job.result for job in jobs], considered, disturbed)
+    def measure(self, candidates: Programs, count: int, known: set[str], best: float, stop: Stop = never) -> Batch:
+        jobs, considered = self._build(_jobs(candidates), count, known, stop)
+        self._time_batch(jobs, best)
+        return Batch(jobs, considered)
 
-    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Callable[[], bool]) -> list[Batch]:
-        firsts = {
-            place: Job(own.task, int(own.sketches[0]), Measurement(0, own.decisions[0], module=""))
-            for place, own in enumerate(candidates)
-            if len(own)
-        }
-        with self._clock.phase("building"):
-            jobs, _ = self.build(list(firsts.values()), len(firsts), set(), stop)
-        disturbed = self._time_batch(jobs, math.inf)
-        results = [[job.result for job in jobs if job is firsts.get(place)] for place in range(len(candidates))]
-        return [Batch(own, len(own), disturbed) for own in results]
+    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Stop) -> list[Batch]:
+        firsts = [_jobs(programs[:1]) for programs in candidates]
+        jobs, _ = self._build([job for first in firsts for job in first], len(firsts), set(), stop)
+        self._time_batch(jobs, math.inf)
+        return [Batch(first, 1) if first and first[0] in jobs else Batch([], 0) for first in firsts]
 
-    def build(self, offered: list[Job], count: int, known: set[str], stop: Callable[[], bool]) -> tuple[list[Job], int]:
+    def build_again(self, programs: Sequence[tuple[Task, MeasuredProgram]]) -> list[Job]:
+        """Stored programs, ready for `time_one`. Any that TVM now rejects is left out."""
+        offered = [Job(index, old.sketch, old.decisions, task=task) for index, (task, old) in enumerate(programs)]
+        return self._build(offered, len(offered), set(), never)[0]
+
+    def time_one(self, job: Job, best: float = math.inf) -> float | None:
+        """The job's new seconds. Once it has failed, they are None."""
+
+        def attempt() -> None:
+            if not job.error:
+                self._ready(job)
+            if job.error:
+                return
+            started = self._clock.busy_seconds
+            try:
+                # A program that would not fit several timings into the limit gets one.
+                job.seconds, job.timings = self._time_program(job, best, self._timeouts.run / 20)
+            finally:
+                job.run_seconds = self._clock.busy_seconds - started
+
+        job.seconds = None
+        try:
+            retry(attempt, after=WorkerKilled)
+        except WorkerFailure as failure:
+            job.error = f"run: {failure}"
+        return job.seconds
+
+    def _build(self, offered: list[Job], count: int, known: set[str], stop: Stop) -> tuple[list[Job], int]:
         """The jobs that became trials, and how many of those offered were used up."""
-        lock = threading.Lock()
         trials: list[Job] = []
-        taken = reserved = 0
+        taken = 0
 
         def drive(slot: int) -> None:
-            nonlocal taken, reserved
+            nonlocal taken
             while True:
-                with lock:
-                    if reserved == count or taken == len(offered) or stop():
+                with self._lock:
+                    if len(trials) == count or taken == len(offered) or stop():
                         return
-                    job, taken, reserved = offered[taken], taken + 1, reserved + 1
-                counts = self._build_one(job, slot, claim)
-                with lock:
-                    reserved -= not counts
-                    trials.extend([job] * counts)
+                    job = offered[taken]
+                    trials.append(job)
+                    taken += 1
+                job.slot = slot
+                if not self._build_one(job, known):
+                    with self._lock:
+                        trials.remove(job)
 
-        def claim(module: str) -> bool:
-            with lock:
-                is_new = module not in known
-                known.add(module)
-                return is_new
-
-        if self._kept is None:
-            self._forget()
-        self.pool.on_every_slot(drive)
+        with self._clock.phase("building"):
+            if self._kept is None:
+                self._forget()
+            self.pool.on_every_slot(drive)
         if self._kept is not None:
-            self._kept.update({job.result.module: job for job in trials})
-        return sorted(trials, key=lambda job: job.result.index), taken
+            self._kept.update({job.module: job for job in trials})
+        return trials, taken
 
-    def _time_batch(self, jobs: list[Job], best: float) -> bool:
-        """Time the built jobs, and again if the machine was disturbed, which is what is returned.
+    def _build_one(self, job: Job, known: set[str]) -> bool:
+        """Whether the job counts as a trial: a rejected or repeated program does not, a failed one does."""
 
-        The quieter of the two timings is kept.
-        """
+        def attempt() -> bool:
+            worker, decisions = self.pool.worker(job.slot), np.array(job.decisions, np.int64)
+            scheduled = worker.ask(Builder.schedule, job.task, job.sketch, decisions, timeout=self._timeouts.build)
+            if scheduled is None:
+                return False
+            module, decisions = scheduled
+            with self._lock:
+                # The job's own first attempt may have made the module known.
+                if module in known and module != job.module:
+                    return False
+                known.add(module)
+            job.module, job.decisions = module, decisions.tolist()
+            job.built = self._compile(worker, module)
+            return True
+
+        started = time.perf_counter()
+        try:
+            return retry(attempt, after=WorkerKilled)
+        except WorkerFailure as failure:
+            job.error = f"build: {failure}"
+            return True
+        finally:
+            job.build_seconds += time.perf_counter() - started
+
+    def _time_batch(self, jobs: list[Job], best: float) -> None:
+        """If the machine was disturbed, they are timed again, and the quieter of the two timings is kept."""
         if not jobs:
-            return False
+            return
         with self._clock.phase("measuring"):
             slowdown = self._time_all(jobs, best)
         if slowdown <= TOLERANCE:
-            return False
+            return
+        for job in jobs:
+            job.disturbed = True
+        # A clearly slow program stays clearly slow.
+        first_seconds = {job: job.seconds for job in jobs if job.seconds is not None and job.timings > 1}
         with self._clock.phase("disturbed"):
-            # A clearly slow program stays clearly slow.
-            again = [job for job in jobs if job.result.seconds is not None and job.result.timings > 1]
-            first = [job.result.seconds for job in again]
             time.sleep(_PAUSE_SECONDS)
-            if self._time_all(again, best) > slowdown:
-                for job, seconds in zip(again, first, strict=True):
-                    job.result.seconds = None if job.result.error else seconds
-        return True
+            if self._time_all(list(first_seconds), best) > slowdown:
+                for job, seconds in first_seconds.items():
+                    job.seconds = None if job.error else seconds
 
     def _time_all(self, jobs: list[Job], best: float) -> float:
         """Returns how much slower than usual the reference kernel ran, at worst, before and after."""
-        before, bests = self._detector.slowdown(), {job.task.key: best for job in jobs}
+        before = self._detector.slowdown()
+        bests = {job.task.key: best for job in jobs}
         for job in sorted(jobs, key=lambda job: job.slot):
-            self.time_one(job, bests[job.task.key])
-            bests[job.task.key] = min(bests[job.task.key], job.result.seconds or math.inf)
+            seconds = self.time_one(job, bests[job.task.key])
+            bests[job.task.key] = min(bests[job.task.key], seconds or math.inf)
         return max(before, self._detector.slowdown())
-
-    def _build_one(self, job: Job, slot: int, claim: Callable[[str], bool], is_retry: bool = False) -> bool:
-        """Whether the job counts as a trial: a rejected or repeated program does not, a failed one does."""
-        worker, result, limit = self.pool.worker(slot), job.result, self._timeouts.build
-        started = time.perf_counter()
-        try:
-            scheduled = worker.ask(Builder.schedule, job.task, job.sketch, np.asarray(result.decisions), timeout=limit)
-            if scheduled is None or not claim(scheduled[0]):
-                return False
-            result.module, result.decisions = scheduled
-            job.slot, job.built = slot, self._compile(worker, result.module)
-        except WorkerFailure as failure:
-            if isinstance(failure, WorkerKilled) and not is_retry:
-                return self._build_one(job, slot, lambda module: module == result.module or claim(module), True)
-            result.error = f"build: {failure}"
-        result.build_seconds += time.perf_counter() - started
-        return True
-
-    def time_one(self, job: Job, best: float = math.inf, is_retry: bool = False) -> None:
-        result = job.result
-        if not result.error:
-            self._ready(job)
-        if result.error:
-            result.seconds = None
-            return
-        started = self._clock.busy_seconds
-        try:
-            # A program that would not fit several timings into the limit gets one.
-            result.seconds, result.timings = self._time_program(job, best, self._timeouts.run / 20)
-        except WorkerFailure as failure:
-            if isinstance(failure, WorkerKilled) and not is_retry:
-                return self.time_one(job, best, True)
-            result.seconds, result.error = None, f"run: {failure}"
-        result.run_seconds = self._clock.busy_seconds - started

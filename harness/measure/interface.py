@@ -2,35 +2,48 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
-
-import numpy as np
+from typing import Any, Protocol, runtime_checkable
 
 from cost_models import Programs
 
+Stop = Callable[[], bool]
+"""Whether the seconds are spent."""
 
-@dataclass
+
+def never() -> bool:
+    return False
+
+
+@dataclass(eq=False)
 class Measurement:
-    """One trial. `index` is the program's place among the candidates."""
+    """A measured program, before it is stored as a run's `Trial` or a data set's `Record`."""
 
     index: int
-    decisions: np.ndarray
-    """As read back after scheduling."""
-    module: str
+    """Its place among the candidates."""
+    sketch: int
+    decisions: list[int]
+    """They are read back after scheduling."""
+    module: str = ""
     seconds: float | None = None
     timings: int = 0
     error: str | None = None
+    disturbed: bool = False
+    """Whether the machine was found disturbed, so that its batch was timed again."""
     build_seconds: float = 0.0
     run_seconds: float = 0.0
+
+    def stored_fields(self) -> dict[str, Any]:
+        """The fields that a `Trial` and a `Record` have in common."""
+        names = ("sketch", "decisions", "module", "seconds", "timings", "error", "disturbed")
+        costs = {"build_seconds": round(self.build_seconds, 4), "run_seconds": round(self.run_seconds, 4)}
+        return {name: getattr(self, name) for name in names} | costs
 
 
 @dataclass(frozen=True)
 class Batch:
-    measurements: list[Measurement]
+    measurements: Sequence[Measurement]
     considered: int
     """How many candidates were used up, counting repeats and those that TVM rejected."""
-    disturbed: bool
-    """Whether the machine was found disturbed, so that the batch was timed again."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +59,7 @@ class KernelTimings:
 
 
 class Measurer(Protocol):
-    def measure(
-        self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
-    ) -> Batch:
+    def measure(self, candidates: Programs, count: int, known: set[str], best: float, stop: Stop) -> Batch:
         """Measure the first `count` candidates that TVM accepts and whose modules are not in `known`.
 
         Their modules are added to `known`. `best` is the task's least time so far. No new trial starts once
@@ -60,5 +71,5 @@ class Measurer(Protocol):
 class ParallelMeasurer(Measurer, Protocol):
     """One that builds on several cores. A replay charges each trial by itself, and has nothing to gain from that."""
 
-    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Callable[[], bool]) -> list[Batch]:
+    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Stop) -> list[Batch]:
         """Measure the first candidate of each of several tasks. A batch is empty if TVM rejects that one."""

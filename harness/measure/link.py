@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Self, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 from harness.errors import InputError
 from harness.measure.clock import WAITING, Clock
@@ -24,7 +25,7 @@ class DeviceLost(Exception):
     """The device stayed away."""
 
 
-class Link:
+class Link(AbstractContextManager["Link"]):
     """The session lives in a worker, which is ended if the device stops answering."""
 
     def __init__(self, workers: ForkServer, route: Route, patience: float, lease: float, clock: Clock) -> None:
@@ -32,9 +33,6 @@ class Link:
         self._patience, self._lease = patience, lease
         self._worker: ObjectWorker[Session] | None = None
         self._expires = 0.0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -50,14 +48,17 @@ class Link:
         while True:
             if time.monotonic() + timeout > self._expires:
                 self.close()
-            worker, started = self._connect(timeout), time.perf_counter()
+            worker = self._connect(timeout)
+            started = time.perf_counter()
             try:
                 return worker.ask(method, *arguments, timeout=timeout)
             except WorkerFailure:
                 failed = time.perf_counter()
                 self.close()
                 self._connect(timeout)
-                failures, attempts = failures + (time.perf_counter() - failed < _PROMPT_SECONDS), attempts + 1
+                attempts += 1
+                if time.perf_counter() - failed < _PROMPT_SECONDS:
+                    failures += 1
                 if failures == _FAILURES or attempts == _ATTEMPTS:
                     raise
                 self._clock.add(started - failed)
@@ -69,7 +70,8 @@ class Link:
                 seconds, left = self._lease + timeout, max(deadline - time.monotonic(), _PROMPT_SECONDS)
                 try:
                     session = partial(Session, self._route, seconds + _PROMPT_SECONDS)
-                    self._worker, self._expires = ObjectWorker(self._workers, session, left), time.monotonic() + seconds
+                    self._worker = ObjectWorker(self._workers, session, left)
+                    self._expires = time.monotonic() + seconds
                 except (InputError, WorkerFailure) as error:
                     if time.monotonic() > deadline:
                         raise DeviceLost(

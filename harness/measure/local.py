@@ -6,6 +6,7 @@ from functools import partial
 from cost_models import Device
 from harness.measure.building import REFERENCE_SECONDS, BuildingMeasurer, Job
 from harness.measure.clock import Clock
+from harness.measure.retry import retry
 from harness.measure.worker.kernels import KernelTimer
 from harness.suite import Timeouts
 from harness.system.workers import ForkServer, ObjectWorker, Pool, WorkerCrash, WorkerFailure
@@ -18,7 +19,7 @@ class LocalMeasurer(BuildingMeasurer[KernelTimer]):
     def __init__(self, workers: ForkServer, device: Device, cores: int, timeouts: Timeouts, clock: Clock) -> None:
         self._last_timed: ObjectWorker[KernelTimer] | None = None
         pool = Pool(cores, lambda: ObjectWorker(workers, partial(KernelTimer, device)))
-        super().__init__(pool, device, timeouts, clock)
+        super().__init__(pool, timeouts, clock)
 
     def _compile(self, worker: ObjectWorker[KernelTimer], module: str) -> ObjectWorker[KernelTimer]:
         worker.ask(KernelTimer.build, module, timeout=self._timeouts.build)
@@ -34,18 +35,15 @@ class LocalMeasurer(BuildingMeasurer[KernelTimer]):
     def _ready(self, job: Job) -> None:
         if not job.built.alive:
             # Another program took its worker down.
-            self._build_one(job, job.slot, lambda _: True)
+            self._build_one(job, set())
 
     def _time_program(self, job: Job, best: float, allowed: float) -> tuple[float, int]:
-        arguments = (job.result.module, best, allowed)
-        return self._turn_to(job.slot).ask(KernelTimer.time_program, *arguments, timeout=self._timeouts.run)
+        worker = self._turn_to(job.slot)
+        return worker.ask(KernelTimer.time_program, job.module, best, allowed, timeout=self._timeouts.run)
 
-    def _time_reference(self) -> float:
-        try:
-            return self._turn_to(0).ask(KernelTimer.time_reference, timeout=REFERENCE_SECONDS)
-        except WorkerCrash:
-            # A program can damage its worker and still return, so a fresh worker gets one more try.
-            return self._turn_to(0).ask(KernelTimer.time_reference, timeout=REFERENCE_SECONDS)
+    def time_reference(self) -> float:
+        # A program can damage its worker and still return, so a fresh worker gets one more try.
+        return retry(lambda: self._turn_to(0).ask(KernelTimer.time_reference, timeout=REFERENCE_SECONDS), WorkerCrash)
 
     def _turn_to(self, slot: int) -> ObjectWorker[KernelTimer]:
         worker = self.pool.worker(slot)

@@ -76,7 +76,7 @@ class DeviceNetworks(LoadedNetworks):
         return outputs, self.turn(name)
 
     def run(self, name: str, inputs: Arrays) -> list[np.ndarray]:
-        return self._link.ask(Session.run_on, self._paths[name], self._network, inputs, timeout=_DEVICE_SECONDS)
+        return self._link.ask(Session.run_network, self._paths[name], self._network, inputs, timeout=_DEVICE_SECONDS)
 
     def turn(self, name: str) -> float:
         return self._link.ask(Session.time_network, self._paths[name], self._network, timeout=_DEVICE_SECONDS)

@@ -35,16 +35,14 @@ class RemoteMeasurer(BuildingMeasurer[Builder]):
     def __init__(
         self, workers: ForkServer, device: Device, rpc: RpcSpec | None, cores: int, timeouts: Timeouts, clock: Clock
     ) -> None:
-        self._folder, self._linker = Path(tempfile.mkdtemp(dir=workers.scratch)), rpc.linker if rpc else None
+        self._folder = Path(tempfile.mkdtemp(dir=workers.scratch))
+        self._linker = rpc.linker if rpc else None
         self._link = make_link(workers, device, rpc, timeouts, clock)
         self._reference = workers.call(write_reference, device, self._folder, self._linker)
         self._prepared: set[Path] = set()
-        super().__init__(Pool(cores, lambda: ObjectWorker(workers, partial(Builder, device))), device, timeouts, clock)
-
-    def __exit__(self, *details: object) -> None:
-        self._link.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
-        super().__exit__(*details)
+        super().__init__(Pool(cores, lambda: ObjectWorker(workers, partial(Builder, device))), timeouts, clock)
+        self.callback(shutil.rmtree, self._folder, ignore_errors=True)
+        self.enter_context(self._link)
 
     def _compile(self, worker: ObjectWorker[Builder], module: str) -> KernelFile:
         return worker.ask(Builder.write, self._folder / "batch" / module, self._linker, timeout=self._timeouts.build)
@@ -63,13 +61,13 @@ class RemoteMeasurer(BuildingMeasurer[Builder]):
                 self._link.ask(Session.prepare, job.built, timeout=self._timeouts.build + self._timeouts.run)
             self._prepared.add(job.built.path)
         except WorkerFailure as failure:
-            job.result.error = f"load: {failure}"
-        job.result.build_seconds += self._clock.busy_seconds - started
+            job.error = f"load: {failure}"
+        job.build_seconds += self._clock.busy_seconds - started
 
     def _time_program(self, job: Job, best: float, allowed: float) -> tuple[float, int]:
         return self._link.ask(Session.time_kernel, job.built, best, allowed, timeout=self._timeouts.run)
 
-    def _time_reference(self) -> float:
+    def time_reference(self) -> float:
         return self._link.ask(Session.time_kernel, self._reference, math.inf, math.inf, timeout=REFERENCE_SECONDS)[0]
 
 

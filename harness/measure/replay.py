@@ -1,6 +1,6 @@
 """Measuring as a look-up in recorded programs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from cost_models import Programs
 from harness.digests import digest
 from harness.measure.clock import Clock
-from harness.measure.interface import Batch, Measurement
+from harness.measure.interface import Batch, Measurement, Stop
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,20 @@ class ReplayMeasurer:
     def __init__(self, recordings: Mapping[str, Recording], clock: Clock) -> None:
         self._recordings, self._clock = recordings, clock
 
-    def measure(
-        self, candidates: Programs, count: int, known: set[str], best: float, stop: Callable[[], bool]
-    ) -> Batch:
-        recording, results = self._recordings[candidates.task.key], []
+    def measure(self, candidates: Programs, count: int, known: set[str], best: float, stop: Stop) -> Batch:
+        recording, measurements = self._recordings[candidates.task.key], []
         for index, vector in enumerate(candidates.vectors[:count]):
             if stop():
                 break
             row = recording.rows[vector.tobytes()]
-            seconds, (building, running) = float(recording.seconds[row]), recording.costs[row].tolist()
-            for phase, cost in (("building", building), ("measuring", running)):
+            replayed = Measurement(index, int(vector[0]), vector[1:].tolist(), digest(candidates.task.key, row))
+            if np.isfinite(recording.seconds[row]):
+                replayed.seconds, replayed.timings = float(recording.seconds[row]), 1
+            else:
+                replayed.error = "it failed when it was recorded"
+            replayed.build_seconds, replayed.run_seconds = recording.costs[row].tolist()
+            for phase, cost in (("building", replayed.build_seconds), ("measuring", replayed.run_seconds)):
                 with self._clock.phase(phase):
                     self._clock.add(cost)
-            result = Measurement(
-                index, vector[1:], digest(candidates.task.key, row), seconds, 1, None, building, running
-            )
-            if not np.isfinite(seconds):
-                result.seconds, result.timings, result.error = None, 0, "it failed when it was recorded"
-            results.append(result)
-        return Batch(results, len(results), disturbed=False)
+            measurements.append(replayed)
+        return Batch(measurements, len(measurements))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from cost_models import Device
 from harness.errors import InputError
@@ -23,7 +24,7 @@ class Site:
     hardware: str | None = None
     """What programs are timed on, if that is not `machine`'s own CPU."""
     cpus: tuple[int, ...] | None = None
-    """And if it is, on which of them."""
+    """The CPUs that programs are timed on, if they are `machine`'s own."""
 
 
 def target_threads(spec: TargetSpec, topology: Topology) -> int:
@@ -39,7 +40,7 @@ def target_threads(spec: TargetSpec, topology: Topology) -> int:
 def _find_device(spec: TargetSpec, patience: float, here: Machine, workers: ForkServer) -> tuple[Device, str | None]:
     from harness.measure.worker.surveying import find_device
 
-    return find_device(spec, patience, here, workers)
+    return find_device(spec, partial(target_threads, spec), patience, here, workers)
 
 
 def survey(target: TargetSpec, patience: float, workers: ForkServer) -> Site:
@@ -58,8 +59,9 @@ def _toolkit_problem() -> str | None:
 
 
 def cuda_warnings(targets: Sequence[TargetSpec], workers: ForkServer) -> list[str]:
-    """Not errors, because the suite may be meant for another machine."""
-    gpus = [own for own in targets if own.tvm and (own.tvm.get("kind") == "cuda" or "nvidia/" in str(own.tvm))]
+    """A missing toolkit is no error, because the suite may be meant for another machine."""
+    gpus = [spec for spec in targets if spec.tvm and (spec.tvm.get("kind") == "cuda" or "nvidia/" in str(spec.tvm))]
     if not gpus or not (problem := workers.call(_toolkit_problem)):
         return []
-    return [f"{own.name}: {problem}" + ", or the device compiles them itself" * bool(own.rpc) for own in gpus]
+    remote_problem = f"{problem}, or the device compiles them itself"
+    return [f"{gpu.name}: {remote_problem if gpu.rpc else problem}" for gpu in gpus]

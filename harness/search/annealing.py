@@ -1,11 +1,11 @@
 """AutoTVM's search: parallel chains of simulated annealing, which carry on from round to round."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from harness.measure.interface import Stop
 from harness.search.base import Effort, Score, Search, unseen
 
 # AutoTVM runs 128 chains for 500 steps. A smaller effort gets fewer chains, so that each still takes some steps.
@@ -21,7 +21,7 @@ class Annealing(Search):
         diversity: float | None = Field(None, ge=1, le=64)
         """Choose a round from this many times as many candidates, to cover the most knob values."""
 
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         known: dict[bytes, float] = {}
         seen: set[bytes] = set()
 
@@ -39,12 +39,13 @@ class Annealing(Search):
         # AutoTVM's temperature suits scores between 0 and 1. Here they have any scale, so their spread is the unit.
         unit = _spread(current)
         while effort.next_batch(1, _MOST_CHAINS) and idle < _IDLE_STEPS and not stop():
-            before, neighbours = effort.scored, self.mutate(chains)
+            scored_before = effort.scored
+            neighbours = self.mutate(chains)
             temperature = unit * max(1 - effort.scored / (effort.total or 1), 0)
             proposed = scores_of(neighbours)
             accepted = proposed >= current + temperature * np.log1p(-self.rng.random(count))
             chains[accepted], current[accepted] = neighbours[accepted], proposed[accepted]
-            idle = 0 if effort.scored > before else idle + 1
+            idle = 0 if effort.scored > scored_before else idle + 1
         self._chains = chains
         untried = [key for key in known if key not in self.tried]
         vectors = np.frombuffer(b"".join(untried), dtype=np.int64).reshape(-1, chains.shape[1])
@@ -57,7 +58,7 @@ class Annealing(Search):
 
 
 def _spread(scores: np.ndarray) -> float:
-    """Between the quartiles, so that the very low score of a rejected program does not count."""
+    """The range between the quartiles, so that the very low score of a rejected program does not count."""
     finite = scores[np.isfinite(scores)]
     return float(np.ptp(np.quantile(finite, [0.25, 0.75]))) if len(finite) else 0.0
 

@@ -12,6 +12,7 @@ from cost_models import Programs
 from cost_models.programs.task import Task
 from cost_models.settings import NoSettings
 from cost_models.spaces.space import Space
+from harness.measure.interface import Stop
 from harness.suite import SearchSpec
 
 Score = Callable[[np.ndarray], np.ndarray]
@@ -38,7 +39,8 @@ class Effort:
     """One round's allowance, in candidates or in seconds."""
 
     def __init__(self, settings: SearchSpec, trials: int, now: Now) -> None:
-        self.trials, self.scored, self._now, self._started = trials, 0, now, now()
+        self.trials, self.scored = trials, 0
+        self._now, self._started = now, now()
         self._candidates = (settings.candidates_per_trial or 0) * trials
         self._seconds = (settings.seconds_per_trial or 0) * trials
 
@@ -81,10 +83,10 @@ class Search(ABC):
         return None
 
     @abstractmethod
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         """Vectors and their scores, in the order to try them. `stop()` is true once the cell's seconds are spent."""
 
-    def propose(self, trials: int, score: Score, stop: Callable[[], bool]) -> Proposal:
+    def propose(self, trials: int, score: Score, stop: Stop) -> Proposal:
         effort = Effort(self._spec, trials, self._now)
 
         def counted(vectors: np.ndarray) -> np.ndarray:
@@ -92,8 +94,10 @@ class Search(ABC):
             return score(vectors)
 
         vectors, scores = self.candidates(effort, counted, stop)
-        kept = self._usable(vectors, seen := set(self.tried), RESERVE * trials)
-        vectors, scores, random = vectors[kept], scores[kept], self.sample(RESERVE * trials)
+        seen = set(self.tried)
+        kept = self._usable(vectors, seen, RESERVE * trials)
+        vectors, scores = vectors[kept], scores[kept]
+        random = self.sample(RESERVE * trials)
         random = random[self._usable(random, seen)]
         explored = min(self.rng.binomial(trials, self._spec.exploration), len(random))
         unscored = np.full(len(random), np.nan)
@@ -109,7 +113,7 @@ class Search(ABC):
         self.seconds = np.concatenate([self.seconds, seconds[valid]])
 
     def best_first(self, scores: np.ndarray) -> np.ndarray:
-        """Indices. Ties fall at random."""
+        """The indices of the scores, from the highest down. Ties fall at random."""
         return np.lexsort((self.rng.random(len(scores)), -scores))
 
     def sample(self, count: int) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Coordinate descent on measured times, after Droplet and Ansor-AF-DS. The model orders each point's neighbours."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from harness.measure.interface import Stop
 from harness.search.base import Effort, Score, Search, unseen
 
 _LARGEST_BATCH = 1024
@@ -16,7 +16,7 @@ class Descent(Search):
     _centre: np.ndarray | None = None
     _centre_seconds = math.inf
     _trials_here = 0
-    """Since the last move, or since the start of this descent's random trials."""
+    """The trials since the last move, or since the start of this descent's random trials."""
     _is_starting = True
 
     class Settings(BaseModel):
@@ -25,9 +25,10 @@ class Descent(Search):
         patience: int = Field(24, ge=1)
         """After so many trials without a move, the next descent begins."""
 
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         vectors, scores, seen = self.measured[:0], np.empty(0), set(self.tried)
-        waiting, sources = vectors, [] if self._is_starting or self._centre is None else [self._centre]
+        waiting = self.measured[:0]
+        sources = [] if self._is_starting or self._centre is None else [self._centre]
         while (size := effort.next_batch(_BATCHES, _LARGEST_BATCH)) and not (len(vectors) and stop()):
             # One step from the centre first, then steps from whichever of those the model likes best.
             while len(waiting) < size and sources:
@@ -39,8 +40,11 @@ class Descent(Search):
             batch, waiting = waiting[:size], waiting[size:]
             if not len(batch):
                 break
-            vectors, scores = np.concatenate([vectors, batch]), np.concatenate([scores, own := score(batch)])
-            sources += list(batch[self.best_first(own)]) * is_near
+            batch_scores = score(batch)
+            vectors, scores = np.concatenate([vectors, batch]), np.concatenate([scores, batch_scores])
+            ranked = batch[self.best_first(batch_scores)]
+            if is_near:
+                sources.extend(ranked)
         order = self.best_first(scores)
         return vectors[order], scores[order]
 
@@ -55,4 +59,5 @@ class Descent(Search):
         elif has_moved:
             self._trials_here = 0
         elif self._trials_here >= self.settings.patience:
-            self._centre, self._centre_seconds, self._is_starting, self._trials_here = None, math.inf, True, 0
+            self._centre, self._centre_seconds = None, math.inf
+            self._is_starting, self._trials_here = True, 0

@@ -1,10 +1,9 @@
 """Evolutionary search over the decision vectors of one task."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cost_models.programs.tiles import make_tiles
+from harness.measure.interface import Stop
 from harness.search.base import Effort, Score, Search, unseen
 
 # TVM scores a first population and four generations.
@@ -23,7 +22,7 @@ _FAMILIAR_TRIALS = 3
 class Evolution(Search):
     """Only the order of scores is used, so their scale and sign do not matter."""
 
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         vectors, scores, seen = self.measured[:0], np.empty(0), set(self.tried)
         while (size := effort.next_batch(_GENERATIONS, _LARGEST_POPULATION)) and not (len(vectors) and stop()):
             # Twice as many as needed, since a repeat is dropped before it costs a prediction.
@@ -51,9 +50,9 @@ class Evolution(Search):
 
     def _with_newcomers(self, ranked: np.ndarray, trials: int) -> np.ndarray:
         """Indices that give part of the round to the best candidates of families that have hardly been measured."""
-        measured, own = np.split(self._families(np.concatenate([self.measured, ranked])), [len(self.measured)])
-        is_new = np.bincount(measured, minlength=own.max(initial=0) + 1)[own] < _FAMILIAR_TRIALS
-        newcomers = np.flatnonzero(is_new & (_places_within(own) == 0))[: int(trials * _NEWCOMER_SHARE)]
+        measured, families = np.split(self._families(np.concatenate([self.measured, ranked])), [len(self.measured)])
+        is_new = np.bincount(measured, minlength=families.max(initial=0) + 1)[families] < _FAMILIAR_TRIALS
+        newcomers = np.flatnonzero(is_new & (_places_within(families) == 0))[: int(trials * _NEWCOMER_SHARE)]
         others = np.delete(np.arange(len(ranked)), newcomers)
         # With room left for the random programs, which go first.
         lead = max(trials - 2 * len(newcomers), 0)

@@ -1,6 +1,5 @@
 """TVM's own evolutionary search, as a cross-check of ours. Building and timing stay with our workers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from cost_models import Context, CostModel, Device, Programs, Space
 from cost_models.programs.traces import SketchIndex
 from harness.errors import SettingError
+from harness.measure.interface import Stop
 from harness.search.base import RESERVE, Effort, Now, Score, Search
 from harness.suite import SearchSpec
 from harness.system.machine import this_machine
@@ -54,23 +54,25 @@ class MetaSchedule(Search):
     def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:
         super().record(considered, measured, seconds)
         workload = self._database.commit_workload(self._scheduler.module)
-        for vector, own in zip(measured, seconds.tolist(), strict=True):
-            if np.isfinite(own) and (schedule := self._scheduler.schedule(vector[0], vector[1:])):
-                self._database.commit_tuning_record(self._ms.database.TuningRecord(schedule.trace, workload, [own]))
+        for vector, time in zip(measured, seconds.tolist(), strict=True):
+            if np.isfinite(time) and (schedule := self._scheduler.schedule(vector[0], vector[1:])):
+                self._database.commit_tuning_record(self._ms.database.TuningRecord(schedule.trace, workload, [time]))
 
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         """A new strategy each round, as rounds differ in size. TVM's own history is its database."""
         from cost_models.bridges.to_tvm import Bridge, programs_of
         from cost_models.programs.context import tune_context
 
-        device, population = self.space.device, max((effort.total or 0) // _GENERATIONS, _LEAST_POPULATION)
+        device = self.space.device
+        population = max((effort.total or 0) // _GENERATIONS, _LEAST_POPULATION)
         strategy = self._ms.search_strategy.EvolutionarySearch(
             population_size=population, init_min_unmeasured=max(population // 10, 1), eps_greedy=0
         )
         seed = int(self.rng.integers(1, 2**31 - 1))
         context = tune_context(self._scheduler.module, device, strategy, this_machine().cores, seed)
         self._sketches = self._sketches or list(context.generate_design_space())
-        scorer, wanted = _Scorer(score, device), RESERVE * effort.trials + min(len(self.measured), population)
+        scorer = _Scorer(score, device)
+        wanted = RESERVE * effort.trials + min(len(self.measured), population)
         bridge = Bridge("metaschedule", lambda _: scorer, {self.task.key: self._index})
         context.pre_tuning(wanted, wanted, self._sketches, self._database, bridge)
         found = list(context.generate_measure_candidates() or [])

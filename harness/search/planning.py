@@ -22,7 +22,7 @@ from harness.system.workers import ForkServer
 @dataclass(frozen=True)
 class PlannedSearch:
     spec: SearchSpec
-    """With its space filled in."""
+    """The suite's search, with its space filled in."""
     search: Entry
     space: Entry
     views: tuple[Entry, ...]
@@ -74,7 +74,7 @@ def plan_search(source: SuiteFile, plugins: Sequence[Entry], workers: ForkServer
     spaces = [entry for entry in SPACES.entries(plugins) if entry.name == spec.space or search.origin != "built-in"]
     with source.errors_at(("search",)):
         planned = call_safely([search, *spaces], workers, _inspect, spec, search, plugins)
-    for model in {own.effort: own for own in reversed(source.suite.models) if own.effort}.values():
+    for model in {model.effort: model for model in reversed(source.suite.models) if model.effort}.values():
         with source.errors_at(source.model_place(model.label)):
             call_safely([search], workers, _check_effort, planned, model)
     return planned

@@ -1,10 +1,9 @@
 """The search of a replay: each round scores a sample of the records that have not been measured yet."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cost_models import Device, Programs, Space, Task
+from harness.measure.interface import Stop
 from harness.measure.replay import Recording
 from harness.search.base import Effort, Score, Search
 
@@ -34,7 +33,7 @@ class RecordedSearch(Search):
     def record(self, considered: np.ndarray, measured: np.ndarray, seconds: np.ndarray) -> None:
         self.space.close(measured)
 
-    def candidates(self, effort: Effort, score: Score, stop: Callable[[], bool]) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, effort: Effort, score: Score, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
         vectors, scores = self.sample(len(self.space.is_open)), np.empty(0)
         while len(batch := vectors[len(scores) :][: effort.next_batch(1, _LARGEST_BATCH)]):
             scores = np.concatenate([scores, score(batch)])

@@ -69,7 +69,8 @@ class TaskScheduler:
 
     def next_round(self, trials_left: float) -> tuple[int, int] | None:
         """A task and its number of trials; None when there is nothing left to try."""
-        active, bests = {index: task for index, task in enumerate(self.tasks) if not task.retired}, self._bests()
+        active = {index: task for index, task in enumerate(self.tasks) if not task.retired}
+        bests = self._bests()
         if not active or trials_left < 1:
             return None
         if waiting := [index for index in active if math.isinf(bests[self._kernels[index]])]:
@@ -79,7 +80,7 @@ class TaskScheduler:
         return index, int(min(self._round_size if active[index].is_tuned else _SMALL_ROUND, trials_left))
 
     def record(self, index: int, seconds: Sequence[float]) -> None:
-        """A round's times; `inf` is a failure."""
+        """`seconds` has a round's times, with `inf` for a failure."""
         task = self.tasks[index]
         best = min([task.best, *seconds])
         task.last_gain = (task.best - best) / len(seconds) if seconds and task.is_tuned else 0.0

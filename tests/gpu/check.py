@@ -27,12 +27,12 @@ def largest_error(outputs, expected):
 def kernel_error(kernel_file, expected):
     import tvm
 
-    own = Session(Route(None, is_gpu=True), 60)
+    session = Session(Route(None, is_gpu=True), 60)
     arrays = [timing.filler(i, math.prod(s), dtype).reshape(s) for i, (s, dtype) in enumerate(kernel_file.arguments)]
     outputs = []
-    for path, device in ((kernel_file.path, own.device), (expected, tvm.cpu())):
+    for path, device in ((kernel_file.path, session.device), (expected, tvm.cpu())):
         tensors = [tvm.runtime.tensor(array, device) for array in arrays]
-        own.load(path)["main"](*tensors)
+        session.load(path)["main"](*tensors)
         outputs.append([tensor.numpy() for tensor in tensors])
     return largest_error(*outputs)
 

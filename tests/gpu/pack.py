@@ -71,12 +71,11 @@ def main(out, tag="nvidia/nvidia-h100"):
             built = list(islice(kernel_files(task, device, programs, out), PROGRAMS_A_TASK))
             sketch, decisions = built[0][0]
             choices.append(SimpleNamespace(task=number, sketch=sketch, decisions=decisions))
-            index["kernels"] += [[task.name, own.path.name, own.arguments, expected] for _, own in built]
+            index["kernels"] += [[task.name, file.path.name, file.arguments, expected] for _, file in built]
         print(f"{spec.label}: {len(tasks)} tasks; TVM accepts {passed} of {drawn} sampled programs")
-        for name, own in {"bert_tiny": {"tuned": choices}, "small_cnn": {"tuned": choices, "untuned": []}}.get(
-            spec.label, {}
-        ).items():
-            library = TvmLibrary(Deployment(network, device, REMOTE), out / spec.label / name, tasks, own)
+        libraries = {"bert_tiny": {"tuned": choices}, "small_cnn": {"tuned": choices, "untuned": []}}
+        for name, best in libraries.get(spec.label, {}).items():
+            library = TvmLibrary(Deployment(network, device, REMOTE), out / spec.label / name, tasks, best)
             library.prepare()
             library.path.rename(out / spec.label / f"{name}.tar")
             index["networks"].append([spec.label, f"{name}.tar"])

@@ -1,6 +1,7 @@
 """One device's part of a data set: what it holds already, and which tasks are to be measured."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cost_models import Device, Task
@@ -8,17 +9,33 @@ from harness.compiler import GRAPH_PIPELINE
 from harness.datasets import catalogue
 from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, device_name, operator_shapes
 from harness.datasets.reading import read_folder
-from harness.datasets.shards import Record, ShardWriter, listed_shards
+from harness.datasets.shards import Record, ShardWriter, listed_shards, settled
 from harness.errors import InputError, suggest
-from harness.jobs.collect.loop import CollectedTask
 from harness.suite import Suite
+from harness.suite.targets import RpcSpec
 from harness.system.machine import Machine
 
 _NOTABLE_SHARE = 0.01
 
 
+@dataclass(frozen=True)
+class CollectedTask:
+    """A task to measure, with the records that it already has."""
+
+    task: Task
+    held_out: bool
+    records: list[Record]
+
+    def valid(self) -> list[Record]:
+        return [record for record in settled(self.records) if record.seconds]
+
+    def not_timed_by(self, proposer: str) -> list[Record]:
+        timed = {record.module for record in self.records if record.proposer == proposer}
+        return [record for record in self.valid() if record.module not in timed]
+
+
 def heaviest(tasks: Sequence[Task], count: int | None) -> list[Task]:
-    """Of tasks in order of work. Each notable kind gets a place first, or depthwise kernels would never have one."""
+    """`tasks` are in order of work. Each notable kind gets a place first, or depthwise kernels would never have one."""
     total = sum(task.flops * task.weight for task in tasks)
     firsts = {task.kind: task.key for task in reversed(tasks) if task.flops * task.weight >= _NOTABLE_SHARE * total}
     return sorted(tasks, key=lambda task: task.key not in firsts.values())[:count]
@@ -32,57 +49,72 @@ def _named(tasks: Sequence[Task], names: Sequence[str], network: str) -> list[Ta
     return [task for task in tasks if task.name in names]
 
 
-class Destination:
-    def __init__(self, out: Path, device: Device, machine: Machine, hardware: str | None) -> None:
-        self.device = device.model_copy(update={"name": device_name(device, hardware or machine)})
-        self._folders = {held_out: out / side / self.device.name for held_out, side in SIDES.items()}
-        self._catalogues: dict[bool, Catalogue] = {}
-        self._records: dict[tuple[bool, str], list[Record]] = {}
-        for held_out, folder in self._folders.items():
-            self._catalogues[held_out] = Catalogue(
-                device=self.device, machine=machine, hardware=hardware, held_out=held_out
-            )
-            if folder.exists() and any(folder.glob("[!.]*")):
-                self._catalogues[held_out], records = read_folder(folder)
-                for record in records:
-                    self._records.setdefault((held_out, record.task), []).append(record)
-        self._writers = {side: ShardWriter(self._folders[side], self._catalogues[side]) for side in SIDES}
+class Side:
+    """A device's folder of training records, or that of held-out ones."""
 
-    def knows(self, label: str, held_out: bool, identity: str | None) -> bool:
-        entry = self._catalogues[held_out].networks.get(label)
+    def __init__(self, folder: Path, blank: Catalogue) -> None:
+        self.folder, self.device = folder, blank.device
+        self.catalogue, records = read_folder(folder) if any(folder.glob("[!.]*")) else (blank, [])
+        self.records: dict[str, list[Record]] = {}
+        for record in records:
+            self.records.setdefault(record.task, []).append(record)
+        self._writer = ShardWriter(folder, self.catalogue)
+
+    def knows(self, label: str, identity: str | None) -> bool:
+        entry = self.catalogue.networks.get(label)
         return bool(identity and entry and entry.identity == identity)
 
-    def pipeline(self, label: str, held_out: bool) -> int:
+    def pipeline(self, label: str) -> int:
         """A network that is here already keeps its kernels."""
-        entry = self._catalogues[held_out].networks.get(label)
+        entry = self.catalogue.networks.get(label)
         return entry.pipeline if entry else GRAPH_PIPELINE
 
-    def add_network(self, label: str, held_out: bool, identity: str | None, tasks: Sequence[Task]) -> None:
-        own = self._catalogues[held_out]
-        weights = {task.key: task.weight for task in tasks}
-        entry = NetworkEntry(weights=weights, identity=identity, pipeline=self.pipeline(label, held_out))
-        if label in own.networks and own.networks[label].weights != entry.weights:
-            path = self._folders[held_out] / catalogue.FILE
+    def add_network(self, label: str, identity: str | None, tasks: Sequence[Task]) -> None:
+        networks, weights = self.catalogue.networks, {task.key: task.weight for task in tasks}
+        if label in networks and networks[label].weights != weights:
+            path = self.folder / catalogue.FILE
             raise InputError(f"{path} has another network labelled {label!r}; give this one its own label")
-        own.networks[label] = entry
+        networks[label] = NetworkEntry(weights=weights, identity=identity, pipeline=self.pipeline(label))
         # A task that is already there stays as it is, because its records are decisions for its sketches.
-        own.tasks = {task.key: task for task in tasks} | own.tasks
+        self.catalogue.tasks = {task.key: task for task in tasks} | self.catalogue.tasks
+
+    def write_catalogue(self) -> None:
+        if self.catalogue.networks:
+            # A collection may have been killed after a shard, and before the list that names it.
+            self.catalogue.shards = listed_shards(self.folder, self.catalogue)
+            self.catalogue.write(self.folder)
+
+    def append(self, records: Sequence[Record]) -> None:
+        shard = self._writer.append(records)
+        if shard not in self.catalogue.shards:
+            self.catalogue.shards.append(shard)
+            self.catalogue.write(self.folder)
+
+
+class Destination:
+    def __init__(self, out: Path, device: Device, machine: Machine, hardware: str | None, rpc: RpcSpec | None) -> None:
+        self.device = device.model_copy(update={"name": device_name(device, hardware or machine)})
+        self.rpc = rpc
+        self.sides: dict[bool, Side] = {}
+        for held_out, name in SIDES.items():
+            blank = Catalogue(device=self.device, machine=machine, hardware=hardware, held_out=held_out)
+            self.sides[held_out] = Side(out / name / self.device.name, blank)
 
     def subjects(self, suite: Suite, say: Callable[[str], None]) -> list[CollectedTask]:
         """Training tasks that share their main operator's shapes with any held-out task are left out."""
-        reserved = {operator_shapes(task) for task in self._catalogues[True].tasks.values()}
-        training = self._catalogues[False].tasks
-        for held_out, key in self._records:
-            if not held_out and operator_shapes(training[key]) in reserved:
+        reserved = {operator_shapes(task) for task in self.sides[True].catalogue.tasks.values()}
+        training = self.sides[False]
+        for task in (training.catalogue.tasks[key] for key in training.records):
+            if operator_shapes(task) in reserved:
                 raise InputError(
-                    f"{self._folders[False]} has training records of {training[key].name}, whose shapes a held-out "
+                    f"{training.folder} has training records of {task.name}, whose shapes a held-out "
                     "network shares; collect into another folder"
                 )
-        chosen: dict[tuple[bool, str], Task] = {}
+        chosen: dict[tuple[bool, str], CollectedTask] = {}
         for network in suite.networks:
             held_out = network.label in suite.collect.held_out
-            own = self._catalogues[held_out]
-            tasks = [own.tasks[key] for key in own.networks[network.label].weights]
+            side = self.sides[held_out]
+            tasks = [side.catalogue.tasks[key] for key in side.catalogue.networks[network.label].weights]
             if (names := suite.collect.tasks.get(network.label)) is not None:
                 tasks = _named(tasks, names, network.label)
             if held_out:
@@ -91,18 +123,6 @@ class Destination:
                 kept = [task for task in tasks if operator_shapes(task) not in reserved]
                 if len(kept) < len(tasks):
                     say(f"{network.label}: {len(tasks) - len(kept)} task(s) left out, as held-out networks share them")
-            chosen |= {(held_out, task.key): task for task in kept}
-        return [CollectedTask(task, place[0], self._records.get(place, [])) for place, task in chosen.items()]
-
-    def write_catalogues(self) -> None:
-        for held_out, side in self._catalogues.items():
-            if side.networks:
-                # A collection may have been killed after a shard, and before the list that names it.
-                side.shards = listed_shards(self._folders[held_out], side)
-                side.write(self._folders[held_out])
-
-    def append(self, held_out: bool, records: Sequence[Record]) -> None:
-        shard, side = self._writers[held_out].append(records), self._catalogues[held_out]
-        if shard not in side.shards:
-            side.shards.append(shard)
-            side.write(self._folders[held_out])
+            for task in kept:
+                chosen[held_out, task.key] = CollectedTask(task, held_out, side.records.get(task.key, []))
+        return list(chosen.values())

@@ -34,6 +34,7 @@ class Passes:
     def __init__(self, held_out: Sequence[bool], searchers: Sequence[str], settings: CollectSpec) -> None:
         self.tallies = [Tally(flag) for flag in held_out]
         self._searchers, self._settings = searchers, settings
+        self._shares = {True: settings.held_out_share, False: 1 - settings.held_out_share}
         self._proposers: Counter[str] = Counter()
 
     @property
@@ -41,7 +42,8 @@ class Passes:
         return self._proposers.total() - self._proposers[REPEAT]
 
     def record(self, index: int, records: Sequence[Record]) -> None:
-        tally, proposers = self.tallies[index], [record.proposer for record in records if record.proposer != IN_TURNS]
+        tally = self.tallies[index]
+        proposers = [record.proposer for record in records if record.proposer != IN_TURNS]
         tally.proposers.update(proposers)
         self._proposers.update(proposers)
         tally.valid += sum(record.seconds is not None and not record.is_repeat for record in records)
@@ -50,30 +52,28 @@ class Passes:
         self.tallies[index].empty_batches += 1
 
     def next_task(self) -> int | None:
-        share = self._settings.held_out_share
-
-        def lead(held_out: bool) -> float:
-            done = sum(tally.programs for tally in self.tallies if tally.held_out == held_out)
-            return done / (share if held_out else 1 - share)
-
+        leads = {
+            side: sum(tally.programs for tally in self.tallies if tally.held_out == side) / share
+            for side, share in self._shares.items()
+        }
         waiting = [index for index, tally in enumerate(self.tallies) if tally.is_open]
-        leads = {held_out: lead(held_out) for held_out in (False, True)}
         return min(waiting, key=lambda i: (leads[self.tallies[i].held_out], self.tallies[i].programs), default=None)
 
     def quota(self, index: int, budget: int) -> int:
         """A task's programs, if all tasks of a side get as many."""
-        side, share = self.tallies[index].held_out, self._settings.held_out_share
+        side = self.tallies[index].held_out
         peers = sum(tally.held_out == side for tally in self.tallies)
-        return max(round(budget * (1 if peers == len(self.tallies) else share if side else 1 - share) / peers), 1)
+        share = 1 if peers == len(self.tallies) else self._shares[side]
+        return max(round(budget * share / peers), 1)
 
     def next_proposer(self, index: int) -> str:
-        own = self.tallies[index]
-        if not self._searchers or own.proposers[RANDOM] <= self._settings.random_share * own.programs:
+        tally = self.tallies[index]
+        if not self._searchers or tally.proposers[RANDOM] <= self._settings.random_share * tally.programs:
             return RANDOM
-        return min(self._searchers, key=lambda name: (own.proposers[name], self._proposers[name]))
+        return min(self._searchers, key=lambda name: (tally.proposers[name], self._proposers[name]))
 
     def wants_repeat(self, index: int, count: int) -> bool:
         """Whether `count` earlier programs of this task should now be timed again."""
-        own = self.tallies[index]
+        tally = self.tallies[index]
         is_due = self._proposers[REPEAT] + count <= self._settings.repeat_share * self.programs
-        return is_due and own.valid - own.proposers[REPEAT] >= count
+        return is_due and tally.valid - tally.proposers[REPEAT] >= count

@@ -1,4 +1,4 @@
-"""`rank`."""
+"""Ranks a model, after training it if that is asked for."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -48,7 +48,7 @@ def rank(
     if board.tables != data_digest(tables):
         raise InputError(f"the records of {TABLES} are not those that ranked the built-in models; install again")
     if data is not None:
-        paths = data or [Path(own) for own in board.training_data]
+        paths = data or [Path(path) for path in board.training_data]
         folder, card = train(
             name, paths, out / "weights", plugins, settings, weights, None, Selection(), 0, say, keep_variants=True
         )
@@ -65,7 +65,7 @@ def rank(
         picks = replay_tables(model, tables, board.protocol, workers, say)
     is_as_shipped = model.label == model.resolved.entry.name and not (settings or weights)
     label = f"{model.label} (yours)" if model.label in board.models and not is_as_shipped else model.label
-    everyone = {own: searches.picks for own, searches in board.models.items()} | {label: picks}
+    everyone = {other: searches.picks for other, searches in board.models.items()} | {label: picks}
     found = ranked(board, tables, everyone, unranked=[label] if seen else [])
     return found.model_copy(update={"model": label, "seen_shapes": seen})
 
@@ -74,7 +74,7 @@ def ranked(
     board: Leaderboard, tables: Sequence[TaskRecords], picks: Mapping[str, Picks], unranked: Collection[str] = ()
 ) -> Ranked:
     return Ranked(
-        ranking=standings([own.seconds for own in tables], picks, board.protocol.trials, unranked),
+        ranking=standings([table.seconds for table in tables], picks, board.protocol.trials, unranked),
         tables=len(tables),
         programs=sum(map(len, tables)),
         trials=board.protocol.trials,

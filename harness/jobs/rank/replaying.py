@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +15,15 @@ from harness.errors import InputError, ModelFailure
 from harness.jobs.offline.model import OfflineModel, run_offline
 from harness.jobs.rank.table_views import TableViews, is_shipped
 from harness.measure.clock import Clock
-from harness.measure.replay import Recording
+from harness.measure.interface import Stop
+from harness.measure.replay import ReplayMeasurer
 from harness.measure.supervisor import Emit, JobFailure, supervise
 from harness.scoring.executor import PoolExecutor, preload_scheduling
 from harness.scoring.inspection import InspectedModel
 from harness.scoring.planning import damage_to_weights, skip_reason
 from harness.scoring.watched import WatchedModel
+from harness.search.base import Proposal, Score
+from harness.search.loop import TaskLoop
 from harness.search.recorded import RecordedSearch, RecordedSpace
 from harness.suite import Budget, SearchSpec, Suite
 from harness.system.machine import this_machine
@@ -43,13 +45,20 @@ class Protocol:
 
     @property
     def trials(self) -> int:
-        """For one table."""
+        """The trials that each table gets."""
         return self.rounds * self.trials_per_round
 
 
 def read_tables() -> list[TaskRecords]:
     # A folder of the user's with the same name must not stand in for them.
     return read_data([named_data(Path(TABLES)) or Path(TABLES)])
+
+
+class _TableSearch(RecordedSearch):
+    def propose(self, trials: int, score: Score, stop: Stop) -> Proposal:
+        """Without spare candidates, so that a model is asked whether to measure just those that would be."""
+        proposal = super().propose(trials, score, stop)
+        return Proposal(proposal.vectors[:trials], proposal.scores[:trials])
 
 
 def _search(
@@ -66,34 +75,26 @@ def _search(
         trials_per_round=size, candidates_per_trial=protocol.candidates_per_trial, exploration=protocol.exploration
     )
     limits = Suite.model_construct(models=[], budget=Budget(trials=protocol.trials * len(tables)))
-    recordings = [Recording(own.vectors, own.seconds, own.costs) for own in tables]
-    searches = [
-        RecordedSearch(RecordedSpace(own.task, own.device, recording), spec, np.random.default_rng([seed, i]), float)
-        for i, (own, recording) in enumerate(zip(tables, recordings, strict=True))
-    ]
     picks: list[list[int]] = [[] for _ in tables]
-    declined: set[int] = set()
     with Pool(1, lambda: Worker(workers)) as pool:
         views = TableViews(tables, PoolExecutor(pool, clock))
         model = WatchedModel(planned, Context(seed, tables[0].device, 1), limits, views, clock, emit)
+        measurer, loops = ReplayMeasurer(views.recordings, clock), []
+        for index, table in enumerate(tables):
+            space = RecordedSpace(table.task, table.device, views.recordings[table.task.key])
+            search = _TableSearch(space, spec, np.random.default_rng([seed, index]), lambda: clock.seconds)
+            loops.append(TaskLoop(search, measurer, [model]))
 
-        def score(table: TaskRecords, vectors: np.ndarray) -> np.ndarray:
-            return model.predict(model.programs(table.task, vectors))
+        def store(index: int, proposal: Proposal, _: object) -> None:
+            rows = views.recordings[tables[index].task.key].rows
+            picks[index] += [rows[vector.tobytes()] for vector in proposal.vectors]
 
         # The order changes with the seed, because a model that learns does worst on the first tables.
-        for _, index in product(range(protocol.rounds), np.random.default_rng(seed).permutation(len(tables)).tolist()):
-            if index in declined:
-                continue
-            table, proposal = tables[index], searches[index].propose(size, partial(score, tables[index]), bool)
-            vectors, scores = proposal.vectors[:size], proposal.scores[:size]
-            programs, chosen = model.programs(table.task, vectors), np.flatnonzero(~np.isnan(scores))
-            if picks[index] and len(chosen) and not model.should_measure(programs[chosen], scores[chosen]):
-                declined.add(index)
-                continue
-            rows = [recordings[index].rows[vector.tobytes()] for vector in vectors]
-            picks[index] += rows
-            searches[index].record(vectors, vectors, table.seconds[rows])
-            model.update(programs, table.seconds[rows])
+        order = np.random.default_rng(seed).permutation(len(tables)).tolist()
+        for _ in range(protocol.rounds):
+            for index in order.copy():
+                if not loops[index].round(model, size, partial(store, index)):
+                    order.remove(index)
     return picks
 
 
@@ -105,7 +106,7 @@ def _cache_views(tables: Sequence[TaskRecords], names: Sequence[str], offline: O
 def _prepare_views(
     model: InspectedModel, tables: Sequence[TaskRecords], workers: ForkServer, say: Callable[[str], None]
 ) -> None:
-    """On all cores and once, where each seed would otherwise make its own."""
+    """Computes them on all cores and once, where each seed would otherwise make its own."""
     if not (costly := [view for view in model.views if VIEWS.load(view).is_costly and not is_shipped(view)]):
         return
     preload_scheduling((table.task for table in tables), workers)
@@ -131,11 +132,9 @@ def replay_tables(
     threads = ThreadPoolExecutor(this_machine().cores)
     try:
         tasks = [table.task for table in tables]
-        if (
-            obstacle := damage_to_weights(model, tables[0].device, workers)
-            or skip_reason(model, tasks, TABLES, workers)[0]
-        ):
-            raise InputError(f"{model.label} cannot be ranked: {obstacle}")
+        reason = damage_to_weights(model, tables[0].device, workers) or skip_reason(model, tasks, TABLES, workers)[0]
+        if reason:
+            raise InputError(f"{model.label} cannot be ranked: {reason}")
         _prepare_views(model, tables, workers, say)
         searches = [threads.submit(search_under, seed) for seed in range(protocol.seeds)]
         with Progress() as shown:

@@ -26,17 +26,17 @@ class Identity(BaseModel):
     settings: str
     weights: str
     scores: list[float]
-    """Of a few programs of every table. They follow its code, where a hash would also follow every refactoring."""
+    """Its scores of a few programs a table. They follow its code, where a hash would also follow every refactoring."""
 
     @classmethod
     def of(cls, model: InspectedModel, tables: Sequence[TaskRecords]) -> "Identity":
         """It loads the model into this process."""
         made, views = model.create(Context(0, tables[0].device, 1)), TableViews(tables, Executor())
-        scores = [checked_scores(made, model.label, own.programs(views)[:_PROBES_A_TABLE]) for own in tables]
+        scores = [checked_scores(made, model.label, table.programs(views)[:_PROBES_A_TABLE]) for table in tables]
         return cls(settings=model.settings_digest(), weights=model.weights_digest(), scores=np.ravel(scores).tolist())
 
     def matches(self, other: "Identity") -> bool:
-        """CPUs round differently."""
+        """The scores need only be close, since CPUs round differently."""
         is_same = (self.settings, self.weights, len(self.scores)) == (other.settings, other.weights, len(other.scores))
         return is_same and np.allclose(self.scores, other.scores, rtol=1e-3, atol=1e-3)
 

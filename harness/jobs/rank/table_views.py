@@ -27,8 +27,8 @@ def is_shipped(view: Entry) -> bool:
 
 def ship_view(view: Entry, rows: dict[str, Rows]) -> None:
     """`rows` is by the task's key. They compress better column by column."""
-    arrays = {f"{key} values": own.values.T.copy() for key, own in rows.items()}
-    arrays |= {f"{key} counts": own.counts for key, own in rows.items()}
+    arrays = {f"{key} values": rows[key].values.T.copy() for key in rows}
+    arrays |= {f"{key} counts": rows[key].counts for key in rows}
     np.savez_compressed(view_file(view), allow_pickle=False, **arrays)
 
 
@@ -37,11 +37,12 @@ class TableViews(CachingExecutor):
 
     def __init__(self, tables: Sequence[TaskRecords], inner: Executor) -> None:
         super().__init__(inner, Clock())
-        self._tables = {own.task.key: (own, Recording(own.vectors, own.seconds, own.costs)) for own in tables}
+        self._tables = {table.task.key: table for table in tables}
+        self.recordings = {table.task.key: Recording(table.vectors, table.seconds, table.costs) for table in tables}
         self._held: dict[tuple[type[ScheduleView], str], Rows] = {}
 
     def cached_rows(self, view: ScheduleView, programs: Programs) -> Rows:
-        table, recording = self._tables.get(programs.task.key, (None, None))
+        table, recording = self._tables.get(programs.task.key), self.recordings.get(programs.task.key)
         places = [recording.rows.get(vector.tobytes()) for vector in programs.vectors] if recording else []
         if table is None or None in places:
             # A model may look at programs of its own making, such as a candidate's neighbours.

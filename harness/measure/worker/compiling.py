@@ -25,7 +25,7 @@ class Kernel:
     arguments: Arguments
     constants: tuple[int, ...] = ()
     network_bytes: int = 0
-    """As its task has them."""
+    """This and `constants` are those of its task."""
 
 
 class Builder:

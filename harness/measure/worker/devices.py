@@ -20,7 +20,7 @@ def _missing(needed: set[str], info: dict[str, str]) -> list[str]:
     return sorted(name for name in needed if flags and re.sub(r"[-_.]", "", name) not in present)
 
 
-def _own_info() -> dict[str, str]:
+def _host_info() -> dict[str, str]:
     """Where the system lists no flags, LLVM's idea of this CPU stands in."""
     info = cpu_info()
     if info.get("flags") or info.get("Features"):
@@ -30,7 +30,7 @@ def _own_info() -> dict[str, str]:
 
 def _host_target() -> dict[str, Any]:
     target: dict[str, Any] = {"kind": "llvm", "mcpu": str(codegen.llvm_get_system_cpu())}
-    hidden = _missing(extensions(target), _own_info())
+    hidden = _missing(extensions(target), _host_info())
     return target | {"mattr": [f"-{name}" for name in hidden]} if hidden else target
 
 
@@ -66,10 +66,10 @@ def make_gpu(name: str, options: dict[str, Any], found: dict[str, Any] | None = 
         device = describe_target(name, plain_target(tvm.target.Target(found | options)))
     except Exception as error:
         raise InputError(f"TVM refuses the target: {summary(error)}") from error
-    for key, own in found.items():
+    for key, offered in found.items():
         asked = device.target[key]
-        if _generation(asked) > _generation(own) if key == "arch" else asked > own:
-            raise InputError(f"the target asks for {key} {asked}, but the GPU has {own}; write just cuda")
+        if _generation(asked) > _generation(offered) if key == "arch" else asked > offered:
+            raise InputError(f"the target asks for {key} {asked}, but the GPU has {offered}; write just cuda")
     return device
 
 
@@ -84,7 +84,7 @@ def make_device(spec: TargetSpec, threads: int, machine: Machine, info: dict[str
         needed = extensions(options)
     except Exception as error:
         raise InputError(f"TVM refuses the target: {summary(error)}") from error
-    if missing := _missing(needed, _own_info() if info is None else info):
+    if missing := _missing(needed, _host_info() if info is None else info):
         raise InputError(
             f"this CPU ({machine.cpu}) cannot execute the target, as it lacks {', '.join(missing)}; "
             "use the target host, or an older mcpu"

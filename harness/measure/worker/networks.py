@@ -35,7 +35,7 @@ class LoadedNetwork:
         self._call = self._runtime.load()
 
     def first_call(self) -> tuple[list[np.ndarray], float]:
-        """Its outputs, and how long it took."""
+        """The outputs of the call, and its seconds."""
         results = []
         (seconds,) = timing.sampler_of(lambda: results.append(self._call()))(1, 1)
         # The next call may write into the same buffers.

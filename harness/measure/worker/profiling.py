@@ -1,7 +1,6 @@
 """Times each kernel inside a running network, beside its time alone. Runs in a worker."""
 
 import ctypes
-import random
 import statistics
 from collections.abc import Sequence
 from functools import partial
@@ -16,6 +15,7 @@ from cost_models import Device, Task
 from harness.compiler import graph
 from harness.measure import timing
 from harness.measure.interface import KernelTimings
+from harness.measure.turns import take_turns
 from harness.measure.worker.compiling import Kernel, compile_kernel
 from harness.measure.worker.kernels import KernelTimer
 from harness.networks.imported import ImportedNetwork
@@ -49,12 +49,12 @@ def _peak_kernel(device: Device) -> tuple[Kernel, int]:
     shape = (device.threads, rows, columns)
     total = te.compute(shape, lambda _, i, j: te.sum(left[step, i] * right[step, j], axis=[again, step]), "total")
     schedule = tvm.s_tir.Schedule(te.create_prim_func([left, right, total]))
-    copies, own_rows, own_columns, *steps = schedule.get_loops(block := schedule.get_sblock("total"))
-    schedule.reorder(*steps, own_rows, own_columns)
+    copies, row_loop, column_loop, *steps = schedule.get_loops(block := schedule.get_sblock("total"))
+    schedule.reorder(*steps, row_loop, column_loop)
     schedule.reverse_compute_at(schedule.cache_write(block, 0, "local"), copies)
     schedule.parallel(copies)
-    schedule.unroll(own_rows)
-    schedule.vectorize(own_columns)
+    schedule.unroll(row_loop)
+    schedule.vectorize(column_loop)
     schedule.decompose_reduction(block, steps[0])
     return compile_kernel(schedule.mod, device), 2 * int(np.prod(shape)) * 8 * _PEAK_STEPS
 
@@ -79,29 +79,27 @@ def profile_network(
     (source := folder / "stopwatch.cc").write_text(_STOPWATCH.replace("COUNT", str(len(tasks))))
     graph.compile_module(module, device.target).export_library(path := str(folder / "timed.so"), addons=[str(source)])
 
-    timer, kernels = KernelTimer(device), dict[int, Kernel]()
+    timer = KernelTimer(device)
+    kernels: dict[int | str, Kernel] = {}
     for trial in best:
         timer.schedule(tasks[trial.task], trial.sketch, np.array(trial.decisions, np.int64))
         kernels[trial.task] = timer.compile()
-    peak, operations = _peak_kernel(device)
+    kernels["peak"], operations = _peak_kernel(device)
     main = tvm.relax.VirtualMachine(tvm.runtime.load_module(path), tvm.cpu())["main"]
     sample = timing.sampler_of(partial(main, *map(tvm.runtime.tensor, network.inputs())))
     spent = np.ctypeslib.as_array((ctypes.c_double * len(tasks)).in_dll(ctypes.CDLL(path), "tunebench_seconds"))
     pin(free_cpus())
 
-    def whole() -> Any:
+    def turn(name: int | str) -> Any:
+        if name in kernels:
+            return timer.time_kernel(kernels[name])[0]
         calls = timing.median_seconds(sample, timing.NETWORK)[1]
         spent[:] = 0
         return [sample(calls, 1)[0], *(spent / calls)]
 
-    steps = {"network": whole} | {
-        key: lambda own=own: timer.time_kernel(own)[0] for key, own in (kernels | {"peak": peak}).items()
-    }
-    taken: dict[Any, list[Any]] = {key: [] for key in steps}
-    for _ in range(_ROUNDS):
-        for key in random.sample(list(steps), len(steps)):
-            taken[key].append(steps[key]())
+    rounds = take_turns(["network", *kernels], turn, _ROUNDS)
+    seconds = {name: [timed[name] for timed in rounds] for name in rounds[0]}
     # One turn as a whole, so that its parts add up.
-    total, *inside = map(float, sorted(taken["network"])[_ROUNDS // 2])
-    alone = [statistics.median(taken[number]) if number in kernels else None for number in range(len(tasks))]
-    return KernelTimings(total, inside, alone, operations / min(taken["peak"]))
+    total, *inside = map(float, sorted(seconds["network"])[_ROUNDS // 2])
+    alone = [statistics.median(seconds[number]) if number in kernels else None for number in range(len(tasks))]
+    return KernelTimings(total, inside, alone, operations / min(seconds["peak"]))

@@ -95,36 +95,30 @@ class Session:
 
     def time_kernel(self, kernel_file: KernelFile, best: float, allowed: float) -> tuple[float, int]:
         self.prepare(kernel_file)
-        library, tensors = self._kernels[kernel_file.path], self._arguments(kernel_file)
-
-        def sample(calls: int, count: int) -> list[float]:
-            return list(library.time_evaluator("main", self.device, number=calls, repeat=count)(*tensors).results)
-
+        sample = self._sampler(self._kernels[kernel_file.path], "main", *self._arguments(kernel_file))
         return timing.median_seconds(sample, self._settled(timing.KERNEL), best, allowed)
 
-    def run_network(self, path: Path, network: ImportedNetwork) -> list[np.ndarray]:
-        """Its outputs."""
-        return flat_arrays(self._machine(path, network).get_outputs("main"))
+    def time_network(self, path: Path, network: ImportedNetwork) -> float:
+        sample = self._sampler(self._machine(path, network), "invoke_stateful", "main")
+        return timing.median_seconds(sample, self._settled(timing.NETWORK))[0]
 
-    def run_on(self, path: Path, network: ImportedNetwork, inputs: Arrays) -> list[np.ndarray]:
-        """Its outputs for other inputs than the example, which is then set again."""
+    def run_network(self, path: Path, network: ImportedNetwork, inputs: Arrays | None = None) -> list[np.ndarray]:
+        """The outputs for `inputs`, or else for the example. Either way, the example is what is timed afterwards."""
         machine = self._machine(path, network)
-        self._set_inputs(machine, inputs.values())
-        machine.invoke_stateful("main")
+        if inputs is None:
+            return flat_arrays(machine.get_outputs("main"))
+        self._run(machine, inputs.values())
         outputs = flat_arrays(machine.get_outputs("main"))
-        self._set_inputs(machine, network.inputs())
+        self._run(machine, network.inputs())
         return outputs
 
-    def _set_inputs(self, machine: Any, arrays: Iterable[np.ndarray]) -> None:
+    def _run(self, machine: Any, arrays: Iterable[np.ndarray]) -> None:
         machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in arrays))
+        machine.invoke_stateful("main")
 
-    def time_network(self, path: Path, network: ImportedNetwork) -> float:
-        timer = partial(self._machine(path, network).time_evaluator, "invoke_stateful", self.device)
-
-        def sample(calls: int, count: int) -> list[float]:
-            return list(timer(number=calls, repeat=count)("main").results)
-
-        return timing.median_seconds(sample, self._settled(timing.NETWORK))[0]
+    def _sampler(self, library: Any, function: str, *arguments: Any) -> timing.Sampler:
+        timer = partial(library.time_evaluator, function, self.device)
+        return lambda calls, count: list(timer(number=calls, repeat=count)(*arguments).results)
 
     def _settled(self, care: timing.Care) -> timing.Care:
         return replace(care, warm_up_seconds=_THREADS_SETTLE_SECONDS) if (self._route.threads or 1) > 1 else care
@@ -134,8 +128,7 @@ class Session:
 
         if path not in self._machines:
             machine = VirtualMachine(self.load(path), self.device)
-            self._set_inputs(machine, network.inputs())
-            machine.invoke_stateful("main")
+            self._run(machine, network.inputs())
             self._machines[path] = machine
         return self._machines[path]
 
@@ -148,7 +141,7 @@ class Session:
         return [self._tensors[key] for key in keys]
 
     def _call_probe(self, function: str, *texts: str) -> str:
-        """The second text, as the function leaves it."""
+        """Returns the second text, as the function leaves it."""
         assert self._probe is not None and self._remote is not None
         arrays = [np.frombuffer(text.encode().ljust(TEXT_BYTES, b"\0"), np.uint8) for text in texts]
         tensors = [self._tvm.runtime.tensor(a, self._remote.cpu(0)) for a in (*arrays, np.zeros(1, np.int32))]

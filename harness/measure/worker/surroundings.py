@@ -47,7 +47,7 @@ class Surroundings:
         return tvm.tirx.build(schedule.mod, tvm.target.Target(self._device.target))["main"]
 
     def _copies(self, shapes: list[tuple[int, ...]], network_bytes: int) -> list[list[Any]]:
-        """Of a kernel's weights, spread over as much memory as the network's take."""
+        """Copies of a kernel's weights, spread over as much memory as the network's take."""
         starts = np.cumsum([0, *(-(-math.prod(shape) // _LINE) * _LINE for shape in shapes)]).tolist()
         size = max(min(network_bytes, _MOST_WEIGHT_BYTES) // 4, starts[-1])
         if len(self._weights) < size:
@@ -70,9 +70,10 @@ class Surroundings:
             for place, (shape, dtype) in enumerate(kernel.arguments)
             if place not in weights
         }
-        copies = self._copies([kernel.arguments[own][0] for own in weights], kernel.network_bytes) if weights else [[]]
+        weight_shapes = [kernel.arguments[place][0] for place in weights]
+        copies = self._copies(weight_shapes, kernel.network_bytes) if weights else [[]]
         variants = [tensors | dict(zip(weights, copy, strict=True)) for copy in copies]
-        arguments = cycle([[own[place] for place in sorted(own)] for own in variants])
+        arguments = cycle([[variant[place] for place in sorted(variant)] for variant in variants])
         threads, function = self._device.threads, kernel.library["main"]
         sizes = {place: math.prod(kernel.arguments[place][0]) for place in singles if place not in weights}
         shared = [
@@ -84,9 +85,9 @@ class Surroundings:
         def call() -> float:
             for tensor in shared:
                 self._write(tensor)
-            own = next(arguments)
+            operands = next(arguments)
             started = time.perf_counter()
-            function(*own)
+            function(*operands)
             return time.perf_counter() - started
 
         return lambda calls, count: [sum(call() for _ in range(calls)) / calls for _ in range(count)]

@@ -1,32 +1,34 @@
 """Asks a live target's device what it is."""
 
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cost_models import Device
 from harness.errors import InputError
-from harness.measure.survey import target_threads
 from harness.measure.worker import devices
 from harness.measure.worker.compiling import write_probe
 from harness.measure.worker.session import Route, Session
 from harness.suite.targets import RpcSpec, TargetSpec
 from harness.system.cuda import toolkit_problem
 from harness.system.machine import Machine, describe_linux, parse_cpu_info
-from harness.system.topology import read_topology, this_topology
+from harness.system.topology import Topology, read_topology, this_topology
 from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure, WorkerTimeout
 
 _STEP_SECONDS = 120
 
 
-def find_device(spec: TargetSpec, patience: float, here: Machine, workers: ForkServer) -> tuple[Device, str | None]:
-    """With what programs are timed on, if that is not this machine's CPU."""
+def find_device(
+    spec: TargetSpec, threads_on: Callable[[Topology], int], patience: float, here: Machine, workers: ForkServer
+) -> tuple[Device, str | None]:
+    """The device, and the name of its hardware if that is not this machine's CPU."""
     options = devices.resolve(spec)
     if options["kind"] == "cuda":
         return _gpu(spec, options, patience, workers)
     if spec.rpc is None:
-        return devices.make_device(spec, target_threads(spec, this_topology()), here), None
+        return devices.make_device(spec, threads_on(this_topology()), here), None
     with _open_cpu(spec.rpc, options, patience, workers) as session:
 
         def read(path: str) -> str:
@@ -35,7 +37,7 @@ def find_device(spec: TargetSpec, patience: float, here: Machine, workers: ForkS
         topology = read_topology(read)
         machine = describe_linux(read, topology, options.get("mtriple", here.architecture).partition("-")[0])
         info = parse_cpu_info(read("/proc/cpuinfo"))
-    return devices.make_device(spec, target_threads(spec, topology), machine, info), str(machine)
+    return devices.make_device(spec, threads_on(topology), machine, info), str(machine)
 
 
 def _open(route: Route, patience: float, workers: ForkServer) -> ObjectWorker[Session]:

@@ -1,7 +1,6 @@
 """What makes a dense table: chosen tasks, and all of a task's programs timed in turns."""
 
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from harness.datasets.reading import read_data, read_folder
 from harness.datasets.shards import IN_TURNS, REPEAT, Record, settled
 from harness.jobs.collect.passes import Passes
 from harness.jobs.collect.turns import time_in_turns
+from harness.measure.building import Job
 from harness.suite import CollectSpec
 from tests.support.commands import tunebench, write
 
@@ -35,7 +35,7 @@ def test_only_a_valid_timing_in_turns_replaces_the_first():
         record("b", 9.0, REPEAT),
         record("c", None, IN_TURNS),
     ]
-    assert [own.seconds for own in settled([*(record(name, 1.0) for name in "abc"), *later])] == [2, 1, 1]
+    assert [first.seconds for first in settled([*(record(name, 1.0) for name in "abc"), *later])] == [2, 1, 1]
 
 
 def test_each_side_shares_its_part_of_the_budget():
@@ -48,15 +48,15 @@ def test_turns_take_a_drifting_speed_out_and_spend_most_on_the_leaders():
     random.seed(0)
     rng, calls = np.random.default_rng(0), []
     truth = dict(enumerate(1 + rng.exponential(0.5, 300)))
-    jobs = {str(own): SimpleNamespace(number=own, result=SimpleNamespace(seconds=None, error=None)) for own in truth}
-    jobs["0"].result.error = "run: it crashed"
+    jobs = {str(index): Job(index, 0, [], task=None) for index in truth}
+    jobs["0"].error = "run: it crashed"
 
     def time_one(job, best):
-        calls.append(job.number)
+        calls.append(job.index)
         speed = 1.5 + 0.5 * np.sin(len(calls) / 150)
-        job.result.seconds = None if job.result.error else truth[job.number] * speed * (1 + 3 * (rng.random() < 0.05))
+        return None if job.error else truth[job.index] * speed * (1 + 3 * (rng.random() < 0.05))
 
-    found = time_in_turns(SimpleNamespace(time_one=time_one), jobs, 3)
+    found = time_in_turns(jobs, time_one, 3)
     errors = np.log([seconds / truth[int(name)] for name, seconds in found.items()])
     assert len(found) == 299 and np.quantile(abs(errors - np.median(errors)), 0.9) < 0.03
     assert [calls.count(pick(list(truth)[1:], key=truth.get)) for pick in (min, max)] == [12, 3]
@@ -67,9 +67,10 @@ def test_a_table_is_timed_in_turns_and_again_when_it_grows(tmp_path):
         suite = write(tmp_path / "s.yaml", SUITE.replace("budget: 8", f"budget: {size}"))
         assert f"{size} training programs of 1 tasks" in tunebench("collect", suite, "--out", tmp_path / "data").stdout
     (table,), (folder,) = read_data([tmp_path / "data"]), tmp_path.glob("data/train/*")
-    turns = [own for own in read_folder(folder)[1] if own.proposer == IN_TURNS]
-    assert table.networks == {"a": 1} and {table.task.sketches[own].form for own in table.vectors[:, 0]} == {"own"}
-    assert len(turns) == 8 + 12 and table.seconds.tolist() == [own.seconds for own in turns[8:]]
+    turns = [timed for timed in read_folder(folder)[1] if timed.proposer == IN_TURNS]
+    assert table.networks == {"a": 1}
+    assert {table.task.sketches[number].form for number in table.vectors[:, 0]} == {"own"}
+    assert len(turns) == 8 + 12 and table.seconds.tolist() == [timed.seconds for timed in turns[8:]]
     assert np.isfinite(table.repeated_seconds).sum() == 2
 
 
@@ -78,6 +79,7 @@ def test_a_table_is_timed_in_turns_and_again_when_it_grows(tmp_path):
     [
         ("{B: []}", "{c: []}", "'c' is not a network of this suite"),
         ("{B: []}", "{b: nope}", "b has no task 'nope'"),
+        ("models: random", "models: {name: footprint, label: repeat}", "'repeat' has a meaning in a data set"),
         ("budget: 8", "budget: 1m", "the budget needs trials"),
         ("budget: 8", "budget: 2001", "at most 2,000 can take turns"),
     ],

@@ -26,17 +26,17 @@ def spin(seconds):
 
 
 def share_a_core_with(process):
-    for own in (0, process):
-        os.sched_setaffinity(own, {min(os.sched_getaffinity(process))})
+    for pid in (0, process):
+        os.sched_setaffinity(pid, {min(os.sched_getaffinity(process))})
     load, before = LoadMeter(), sum(psutil.Process(process).cpu_times()[:2])
-    own, wall, cpu = spin(0.5)
-    return own, wall, cpu, load.share(), sum(psutil.Process(process).cpu_times()[:2]) - before
+    ours, wall, cpu = spin(0.5)
+    return ours, wall, cpu, load.share(), sum(psutil.Process(process).cpu_times()[:2]) - before
 
 
 def test_other_work_is_seen_and_is_not_on_a_replays_clock(workers):
     with other_work() as process:
-        own, wall, cpu, share, theirs = workers.call(share_a_core_with, process)
-    assert own - cpu < (wall - cpu) / 2 and own >= 0.95 * cpu
+        ours, wall, cpu, share, theirs = workers.call(share_a_core_with, process)
+    assert ours - cpu < (wall - cpu) / 2 and ours >= 0.95 * cpu
     assert theirs / wall - 0.1 <= share <= 1 - cpu / wall + 0.1
 
 

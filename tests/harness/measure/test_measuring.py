@@ -2,6 +2,7 @@ import itertools
 import math
 import os
 import platform
+import signal
 import time
 
 import numpy as np
@@ -36,7 +37,7 @@ def programs(tasks, host):
 
 
 def measure(measurer, programs, known=None, best=math.inf):
-    return measurer.measure(programs, len(programs), set() if known is None else known, best, lambda: False)
+    return measurer.measure(programs, len(programs), set() if known is None else known, best)
 
 
 def test_a_repeated_module_costs_no_trial(measurer, programs):
@@ -44,9 +45,7 @@ def test_a_repeated_module_costs_no_trial(measurer, programs):
     batch = measure(measurer, programs[[0, 0, 1]], known)
     assert len(batch.measurements) == len(known) == 2 and batch.considered == 3
     assert all(result.seconds > 0 for result in batch.measurements)
-    assert [result.index for result in measurer.measure(programs, 1, known, math.inf, lambda: False).measurements] == [
-        2
-    ]
+    assert [result.index for result in measurer.measure(programs, 1, known, math.inf).measurements] == [2]
 
 
 def sabotage(step, victim, harm):
@@ -73,19 +72,33 @@ def test_a_hang_or_crash_costs_one_trial(measurer, programs, step, harm, message
     assert [result.seconds is None for result in results] == [False, False, True, False]
 
 
-def test_only_a_clearly_slow_program_gets_one_timing(measurer, programs):
-    measurer._timeouts = Timeouts(run=600)
-    assert measure(measurer, programs[0]).measurements[0].timings >= 3
-    # A best time below zero makes any program clearly slow.
-    assert {result.timings for result in measure(measurer, programs, best=-1).measurements} == {1}
+@pytest.mark.parametrize("step", ["build", "time_program"])
+def test_a_worker_that_is_killed_from_outside_costs_no_trial(measurer, programs, step):
+    victim = measure(measurer, programs[2]).measurements[0].module
+    for slot in range(2):
+        measurer.pool.worker(slot).call(sabotage, step, victim, lambda: os.kill(os.getpid(), signal.SIGKILL))
+    results = measure(measurer, programs).measurements
+    assert len(results) == 4 and all(result.seconds and not result.error for result in results)
+
+
+def test_only_a_clearly_slow_program_gets_one_timing(workers, host, programs):
+    with LocalMeasurer(workers, host, 2, Timeouts(run=600), Clock()) as measurer:
+        assert measure(measurer, programs[0]).measurements[0].timings >= 3
+        # A best time below zero makes any program clearly slow.
+        assert {result.timings for result in measure(measurer, programs, best=-1).measurements} == {1}
 
 
 @pytest.mark.parametrize(("readings", "disturbed"), [([1, 1], False), ([1, 3, 1, 1], True), ([3, 1, 1, 1], True)])
-def test_a_disturbed_batch_is_timed_again(measurer, programs, readings, disturbed):
+def test_a_disturbed_batch_is_timed_again(workers, host, programs, readings, disturbed):
     script = iter([1, 1, 1, *readings])
-    measurer._detector = DisturbanceDetector(lambda: next(script))
-    batch = measure(measurer, programs[:2])
-    assert batch.disturbed is disturbed and next(script, None) is None
+
+    class OnAScriptedMachine(LocalMeasurer):
+        def time_reference(self):
+            return next(script)
+
+    with OnAScriptedMachine(workers, host, 2, Timeouts(), Clock()) as measurer:
+        results = measure(measurer, programs[:2]).measurements
+    assert [result.disturbed for result in results] == [disturbed] * 2 and next(script, None) is None
 
 
 def test_a_lasting_change_becomes_the_new_normal():
@@ -112,8 +125,12 @@ def test_tvms_threads_get_the_chosen_cpus_and_a_builder_keeps_all(workers, host,
         others = [os.sched_getaffinity(thread.id) for thread in psutil.Process().threads()]
         return os.sched_getaffinity(0), free_cpus(), set().union(*(cpus for cpus in others if len(cpus) == 1))
 
-    own, free, bound = workers.call(affinities)
-    assert own == os.sched_getaffinity(0) and bound == set(this_topology().order[1:threads]) and free == own - bound
+    allowed, free, bound = workers.call(affinities)
+    assert (
+        allowed == os.sched_getaffinity(0)
+        and bound == set(this_topology().order[1:threads])
+        and free == allowed - bound
+    )
 
 
 @pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")

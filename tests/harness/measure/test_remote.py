@@ -121,7 +121,7 @@ def test_records_from_a_remote_device_are_not_this_machines(rig, tmp_path):
     path.write_text(path.read_text().replace("targets: {", "targets:\n- {name: near, tvm: llvm, threads: 1}\n- {"))
     tunebench("collect", path, "--out", tmp_path / "data")
     near, far = sorted(
-        (Catalogue.read(own) for own in (tmp_path / "data/train").iterdir()), key=lambda c: bool(c.hardware)
+        (Catalogue.read(folder) for folder in (tmp_path / "data/train").iterdir()), key=lambda c: bool(c.hardware)
     )
     assert near.device.target == far.device.target and near.device.name != far.device.name
     assert near.hardware is None and this_machine().cpu in far.hardware
@@ -134,16 +134,16 @@ def test_the_documented_server_comes_back_after_a_kernel_crashes(workers, tmp_pa
         return KernelFile(write_library(library, tmp_path / "crash", "cc"), [((1,), "int32")])
 
     (loop,) = re.findall(r"^while .*?^done$", (Path(__file__).parents[3] / "docs/targets.md").read_text(), re.S | re.M)
-    with Rig() as own:
-        own.kill_server()
-        loop = loop.replace("9090, 9091", f"{(port := free_port())}, {port + 1}").replace("9190", str(own.tracker[1]))
+    with Rig() as rig:
+        rig.kill_server()
+        loop = loop.replace("9090, 9091", f"{(port := free_port())}, {port + 1}").replace("9190", str(rig.tracker[1]))
         loop = re.sub(r"\b(DEVICE|ADDRESS)\b", HOST, loop).replace("'pi'", repr(KEY))
         loop = loop.replace('python -c "', f"{sys.executable} -c \"import sys; sys.modules['torch'] = None; ")
         server = subprocess.Popen(
             ["sh", "-c", loop], start_new_session=True, env=os.environ | {"TMPDIR": str(tmp_path)}
         )
         try:
-            with Link(workers, Route(own.tracker, is_gpu=False), 60, 60, Clock()) as link:
+            with Link(workers, Route(rig.tracker, is_gpu=False), 60, 60, Clock()) as link:
                 with pytest.raises(WorkerFailure):
                     link.ask(Session.time_kernel, workers.call(crashing), 1, 1, timeout=5)
                 assert link.ask(lambda session: session.device.exist, timeout=30)

@@ -26,12 +26,12 @@ class Noise(CostModel):
 def test_noise_is_placed_with_random(tmp_path):
     done = tunebench("rank", "noise", "--plugin", write(tmp_path / "noise.py", NOISE), "--json", cwd=tmp_path)
     found = json.loads(done.stdout)
-    places = {own["model"]: own for own in found["ranking"]}
+    places = {row["model"]: row for row in found["ranking"]}
     assert (found["format"], found["mode"], found["model"]) == (1, "replay", "noise")
     assert places.keys() == {*BUILT_IN, "noise"}
     assert places["noise"]["low"] < 1 < places["noise"]["high"] < places["footprint"]["low"]
     assert places["noise"]["high"] > places["random"]["low"]
-    assert {own["model"] for own in found["ranking"][-2:]} == {"noise", "random"}
+    assert {row["model"] for row in found["ranking"][-2:]} == {"noise", "random"}
     assert "<svg" in (tmp_path / "results/ranks/noise/rank.svg").read_text()
 
 
@@ -58,7 +58,7 @@ def test_weights_that_saw_a_tables_shapes_get_a_score_and_no_rank(tmp_path):
 
 def test_a_changed_built_in_model_stands_beside_its_shipped_self(tmp_path):
     done = tunebench("rank", "Analytical", "--set", "gigahertz=2", "--out", tmp_path, "--json")
-    scores = {own["model"]: own["score"] for own in json.loads(done.stdout)["ranking"]}
+    scores = {row["model"]: row["score"] for row in json.loads(done.stdout)["ranking"]}
     assert scores["analytical (yours)"] == pytest.approx(scores["analytical"], rel=0.05)
 
 

@@ -37,7 +37,9 @@ def test_they_are_of_these_tables_this_protocol_and_every_model(board, tables, m
 
 
 def test_they_are_of_todays_weights_settings_and_features(board, tables, models):
-    stale = [name for name, own in models.items() if not Identity.of(own, tables).matches(board.models[name].identity)]
+    stale = [
+        name for name, model in models.items() if not Identity.of(model, tables).matches(board.models[name].identity)
+    ]
     assert not stale
 
 
@@ -57,7 +59,9 @@ def test_the_shipped_views_are_what_tvm_gives(view, tables):
     assert is_shipped(view)
     for table in tables:
         few = table.take(np.array([len(table) - 1, 7, np.argmin(table.vectors[:, 0])]))
-        shipped, fresh = (few.programs(own).view(view.name) for own in (TableViews(tables, Executor()), Executor()))
+        shipped, fresh = (
+            few.programs(executor).view(view.name) for executor in (TableViews(tables, Executor()), Executor())
+        )
         assert shipped.counts.tolist() == fresh.counts.tolist(), "rebuild with --views"
         np.testing.assert_allclose(shipped.values, fresh.values, rtol=1e-5, err_msg="rebuild with --views")
 

@@ -9,11 +9,12 @@ import pytest
 
 from harness import run_suite
 from harness.analysis.latency import latencies_in_turns
-from harness.jobs.run.finish import programs, turns
+from harness.jobs.run.finish import turns
+from harness.jobs.run.finish.programs import batches_of_rivals, time_rivals
 from harness.jobs.run.finish.turns import MOST_TOGETHER, Timed, TurnTimer
 from harness.measure.networks import LoadedNetworks
 from harness.measure.worker.networks import settle
-from harness.store.final_timings import COPY, Turns
+from harness.store.final_timings import COPY
 from harness.store.reading import read_run
 from harness.system.workers import WorkerFailure
 from tests.support.commands import write
@@ -55,24 +56,21 @@ def take_turns(monkeypatch):
 def test_few_of_200_networks_are_loaded_at_once_and_all_are_compared(take_turns):
     found, loads, held = take_turns({str(n): Timed(lambda _, n=n: n / 1000) for n in range(1, 201)})
     assert max(map(len, held)) == MOST_TOGETHER and set(loads.values()) == {7}
-    assert len({name for own in held if "1" in own for name in own}) > 2 * MOST_TOGETHER
+    assert len({name for together in held if "1" in together for name in together}) > 2 * MOST_TOGETHER
     assert [found[str(n)].seconds / found["1"].seconds for n in range(1, 201)] == pytest.approx(range(1, 201), 1e-3)
 
 
 def test_rounds_are_shuffled_and_a_slow_network_sits_the_later_ones_out(take_turns):
     take_turns({name: Timed(lambda _: 0.01) for name in "abcd"}, processes=1)
     rounds = [tuple(take_turns.taken[start : start + 4]) for start in range(0, 24, 4)]
-    assert all(sorted(own) == list("abcd") for own in rounds) and len(set(rounds)) > 1
+    assert all(sorted(order) == list("abcd") for order in rounds) and len(set(rounds)) > 1
     take_turns({"fast": Timed(lambda _: 0.01), "slow": Timed(lambda _: 0.25)}, processes=1)
     assert Counter(take_turns.taken[24:]) == {"fast": 6, "slow": 2}
 
 
 def test_a_leader_far_behind_is_timed_twice_and_a_close_one_seven_times():
     seconds = {"best": 1, "close": 2, "behind": 3}
-    jobs = {name: SimpleNamespace(result=SimpleNamespace(seconds=own)) for name, own in seconds.items()}
-    found = Turns(names=list(seconds), seconds=[])
-    for _ in range(7):
-        programs._round(jobs, found, SimpleNamespace(time_one=lambda job: None))
+    (found,) = time_rivals([list(seconds)], seconds.get)
     assert found.seconds == [[1, 2, 3]] * 2 + [[1, 2, None]] * 5
 
 
@@ -111,7 +109,7 @@ def test_a_network_that_fails_or_is_wrong_or_very_slow_is_loaded_once(take_turns
 
 def test_a_task_with_many_leaders_has_its_best_in_every_batch():
     leaders = [SimpleNamespace(task=int(n >= 130), seconds=1 + n % 130) for n in range(135)]
-    batches = list(programs._batches(leaders))
+    batches = list(batches_of_rivals(leaders))
     assert max(sum(map(len, batch)) for batch in batches) <= 48
     assert {id(trial) for batch in batches for rivals in batch for trial in rivals} == set(map(id, leaders))
     assert [[rivals[0].seconds for rivals in batch if rivals[0].task == 0] for batch in batches[:3]] == [[1]] * 3
@@ -126,7 +124,7 @@ def test_cells_of_a_resumed_run_take_turns_with_a_baseline_and_a_copy(tmp_path):
     report = run_suite(tmp_path / "s.yaml", tmp_path / "run").report
     (group,) = read_run(tmp_path / "run").groups
     everything = {*(cell.plan.key for cell in group.cells), "untuned", COPY}
-    assert [set(own.names) for own in group.finish.turns] == [everything] * 3
+    assert [set(part.names) for part in group.finish.turns] == [everything] * 3
     assert all(row["latency_error"] > 0 for row in report["cells"] + report["baselines"])
     (floor,) = report["noise_floors"]
     assert floor["interval"][0] < floor["ratio"] < floor["interval"][1]

@@ -31,7 +31,7 @@ def search_of(task, **settings):
 
 def test_only_the_order_of_scores_matters(tasks):
     def proposed(rescale):
-        return search_of(tasks["dense"]).propose(8, lambda own: rescale(closeness(own).round(6)), lambda: False)
+        return search_of(tasks["dense"]).propose(8, lambda vectors: rescale(closeness(vectors).round(6)), lambda: False)
 
     plain = proposed(lambda scores: scores)
     # Neither of these keeps the differences between scores in proportion, as a shift or a factor would.
@@ -48,12 +48,15 @@ def test_a_search_finds_the_optimum_of_its_model(tasks, name):
 
 
 def test_descent_follows_the_timings_where_the_model_knows_nothing_and_then_starts_anew(tasks):
-    search, best, restarts = search_of(tasks["dense"], name="descent", patience=64), -math.inf, 0
+    search, rounds = search_of(tasks["dense"], name="descent", patience=64), []
     for _ in range(150):
         picked = search.propose(8, lambda vectors: np.zeros(len(vectors)), lambda: False).vectors[:8]
         search.record(picked, picked, 100 - closeness(picked))
-        best, restarts = max(best, closeness(picked).max()), restarts + search._is_starting
-    assert restarts and best > closeness(search.sample(8 * 150)).max()
+        rounds.append(picked)
+    assert closeness(np.concatenate(rounds)).max() > closeness(search.sample(8 * 150)).max()
+    # A descent steps from what it has measured, and only a new start lies far from all of that.
+    distances = [(rounds[n][:, None] != np.concatenate(rounds[:n])).sum(axis=2).min(axis=1) for n in range(1, 150)]
+    assert 0 < sum(np.median(distance) > 3 for distance in distances) < 30
 
 
 @pytest.mark.parametrize("effort", [1, 40, 333])
@@ -134,12 +137,18 @@ def test_a_first_population_is_partly_bred_from_the_best_measured(tasks):
     assert 0.2 < np.mean((scored[0] != best).sum(axis=1) <= 4) < 0.7
 
 
-def test_no_family_supplies_over_an_eighth_of_the_parents(tasks):
-    search = search_of(tasks["dense"])
-    vectors = search.sample(2000)
-    families = search._families(vectors)
-    parents = search._parents(vectors[np.argsort(families != np.bincount(families).argmax())], 32)
-    assert len(parents) == 32 and np.bincount(search._families(parents)).max() == 4
+def test_the_family_that_a_model_likes_does_not_crowd_out_the_others(tasks):
+    task, generations = tasks["dense"], []
+
+    def families(vectors):
+        return [tuple(tile) for tile in make_tiles(task, vectors[:, 0], vectors[:, 1:]).factors[:, -1].tolist()]
+
+    def one_family(vectors):
+        generations.append(families(vectors))
+        return np.array([family == generations[0][0] for family in generations[-1]], dtype=float)
+
+    search_of(task, candidates_per_trial=600).propose(8, one_family, lambda: False)
+    assert generations[-1].count(generations[0][0]) < 0.35 * len(generations[-1])
 
 
 def test_diversity_prefers_new_knob_values():

@@ -19,12 +19,15 @@ def wrong_programs(
     The list is empty if the network is wrong even without any program.
     """
     found: list[Trial] = []
-    while not is_right(best := fastest(leaders, seconds | {own.module: None for own in found}, tasks)):
+    while not is_right(best := fastest(leaders, seconds | {trial.module: None for trial in found}, tasks)):
         # The shortest run of programs that is wrong ends with a culprit.
         length = bisect_left(range(len(best)), True, key=lambda count: not is_right(best[:count]))
         if not length:
             return []
         culprit = best[length - 1]
-        # Where another way to compute a kernel rounds too coarsely, it does so in every program.
-        found += [own for own in leaders if own.task == culprit.task] if tasks[culprit.task].replaces else [culprit]
+        if tasks[culprit.task].replaces:
+            # Where another way to compute a kernel rounds too coarsely, it does so in every program.
+            found += [trial for trial in leaders if trial.task == culprit.task]
+        else:
+            found.append(culprit)
     return found

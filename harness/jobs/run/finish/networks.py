@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.jobs.run.finish.fallback import wrong_programs
-from harness.jobs.run.finish.stage import FinishJob
+from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.finish.turns import Timed, TurnTimer
 from harness.measure.clock import Clock
 from harness.measure.networks import DeviceNetworks, LoadedNetworks, LocalNetworks
@@ -24,20 +24,20 @@ from harness.system.workers import ForkServer, WorkerFailure, WorkerKilled
 _COMPILE_SECONDS = 3600
 
 
-def _prepare(create: Callable[[], Runtime]) -> None:
-    create().prepare()
+def _prepare(create: Callable[[], Runtime], workers: ForkServer) -> None:
+    workers.call(lambda: create().prepare(), timeout=_COMPILE_SECONDS)
 
 
 def _compile(workers: ForkServer, network: Timed) -> None:
     with network.attempt("compile"):
-        workers.call(_prepare, network.create, timeout=_COMPILE_SECONDS)
+        _prepare(network.create, workers)
 
 
-def _open(own: Deployment, workers: ForkServer) -> LoadedNetworks:
-    if not (own.rpc or own.device.is_gpu):
+def _open(deployment: Deployment, workers: ForkServer) -> LoadedNetworks:
+    if not (deployment.rpc or deployment.device.is_gpu):
         return LocalNetworks(workers)
-    link = make_link(workers, own.device, own.rpc, own.network.source.suite.timeouts, Clock())
-    return DeviceNetworks(link, own.network)
+    link = make_link(workers, deployment.device, deployment.rpc, deployment.network.source.suite.timeouts, Clock())
+    return DeviceNetworks(link, deployment.network)
 
 
 def _networks(job: FinishJob, finish: Finish, folder: Path) -> dict[str, Timed]:
@@ -46,9 +46,11 @@ def _networks(job: FinishJob, finish: Finish, folder: Path) -> dict[str, Timed]:
         best = fastest(trials, finish.programs, job.tasks)
         create = partial(TvmLibrary, job.deployment, folder / key, job.tasks, best)
         networks[key] = Timed(create, finish.networks[key])
-    for number, own in enumerate(own for own in job.baselines if not own.skip_reason):
-        timing = finish.baselines[own.name] = NetworkTiming()
-        networks[own.name] = Timed(partial(own.create, job.deployment, folder / f"baseline-{number}"), timing, True)
+    for number, baseline in enumerate(job.baselines):
+        if not baseline.skip_reason:
+            timing = finish.baselines[baseline.name] = NetworkTiming()
+            create_baseline = partial(baseline.create, job.deployment, folder / f"baseline-{number}")
+            networks[baseline.name] = Timed(create_baseline, timing, is_baseline=True)
     return networks
 
 
@@ -56,7 +58,7 @@ def _is_right(job: FinishJob, workers: ForkServer, programs: Sequence[Trial]) ->
     with tempfile.TemporaryDirectory(dir=workers.scratch) as folder, _open(job.deployment, workers) as loaded:
         create = partial(TvmLibrary, job.deployment, Path(folder), job.tasks, programs)
         try:
-            workers.call(_prepare, create, timeout=_COMPILE_SECONDS)
+            _prepare(create, workers)
             loaded.load("suspect", create)
             return job.deployment.network.mismatch_on_all(partial(loaded.run, "suspect"))[1] is None
         except WorkerKilled:
@@ -66,9 +68,9 @@ def _is_right(job: FinishJob, workers: ForkServer, programs: Sequence[Trial]) ->
 
 
 def time_networks(job: FinishJob, finish: Finish, workers: ForkServer, say: Callable[[str], None]) -> None:
-    """It fills in `finish`. If a program makes its network wrong, all are timed again without it."""
+    """Fills in `finish`. If a program makes its network wrong, all are timed again without it."""
     _compile_and_time(job, finish, workers, say)
-    for key in [key for key, own in finish.networks.items() if own.status != "ok"]:
+    for key in [key for key, timing in finish.networks.items() if timing.status != "ok"]:
         say(f"looking for the kernel at fault, since {finish.networks[key].error}")
         for trial in wrong_programs(job.leaders[key], finish.programs, job.tasks, partial(_is_right, job, workers)):
             say(f"a program of {job.tasks[trial.task].name} is wrong, so that kernel falls back")
@@ -76,7 +78,7 @@ def time_networks(job: FinishJob, finish: Finish, workers: ForkServer, say: Call
             finish.wrong_programs.append(trial.module)
     if finish.wrong_programs:
         for key, trials in job.leaders.items():
-            kernels = {job.tasks[own.task].name: None for own in trials if own.module in finish.wrong_programs}
+            kernels = {job.tasks[trial.task].name: None for trial in trials if trial.module in finish.wrong_programs}
             finish.networks[key] = NetworkTiming(fallbacks=list(kernels))
         _compile_and_time(job, finish, workers, say)
 
@@ -89,7 +91,7 @@ def _compile_and_time(job: FinishJob, finish: Finish, workers: ForkServer, say: 
         with ThreadPoolExecutor(this_machine().cores) as threads:
             list(threads.map(partial(_compile, workers), networks.values()))
         say("timing them in turns")
-        finish.copy_of = next((key for key, own in finish.networks.items() if own.status == "ok"), None)
+        finish.copy_of = next((key for key, timing in finish.networks.items() if timing.status == "ok"), None)
         if finish.copy_of:
             # A file of its own, so that it lies elsewhere in memory, as any other library does.
             copy = shutil.copytree(folder / finish.copy_of, folder / "copy")

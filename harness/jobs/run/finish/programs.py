@@ -1,17 +1,15 @@
 """Times the leading programs of all cells again. A task's programs take short, shuffled turns."""
 
-import random
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from cost_models import Task
 from harness.analysis.latency import latencies_in_turns
-from harness.measure.building import BuildingMeasurer, Job
+from harness.measure.building import BuildingMeasurer
 from harness.measure.clock import Clock
-from harness.measure.interface import Measurement
 from harness.measure.remote import live_measurer
+from harness.measure.turns import Rounds, as_turns, deal, take_turns, timings_of
 from harness.runtimes.base import Deployment
 from harness.store.final_timings import Turns
 from harness.store.outcomes import Trial
@@ -26,57 +24,53 @@ _ROUNDS_FOR_ALL = 2
 _CONTENTION = 2.5
 
 
-def _rivals(leaders: Sequence[Trial]) -> Iterator[list[Trial]]:
-    """Programs that take turns with each other. A task with too many has its best in each part, to link them."""
-    for task in sorted({trial.task for trial in leaders}):
-        best, *others = sorted((own for own in leaders if own.task == task), key=lambda own: own.seconds or 0)
-        random.shuffle(others)
-        parts = -(-len(others) // (_PROGRAMS_A_BATCH - 1)) or 1
-        yield from ([best, *others[part::parts]] for part in range(parts))
-
-
-def _batches(leaders: Sequence[Trial]) -> Iterator[list[list[Trial]]]:
+def batches_of_rivals(leaders: Sequence[Trial]) -> Iterator[list[list[Trial]]]:
+    """Rivals take turns with each other. A task with too many has its best in each of its batches, to link them."""
     batch: list[list[Trial]] = []
-    for rivals in _rivals(leaders):
-        is_linked = bool(batch) and batch[-1][0] is rivals[0]
-        if is_linked or sum(map(len, batch)) + len(rivals) > _PROGRAMS_A_BATCH:
-            yield batch
-            batch = []
-        batch.append(rivals)
+    for task in sorted({trial.task for trial in leaders}):
+        best, *others = sorted((trial for trial in leaders if trial.task == task), key=lambda trial: trial.seconds or 0)
+        for number, part in enumerate(deal(others, _PROGRAMS_A_BATCH - 1) or [[]]):
+            if number or sum(map(len, batch)) + 1 + len(part) > _PROGRAMS_A_BATCH:
+                yield batch
+                batch = []
+            batch.append([best, *part])
     yield batch
 
 
-def _round(jobs: dict[str, Job], turns: Turns, measurer: BuildingMeasurer[Any]) -> None:
+def _contenders(modules: list[str], rounds: Rounds) -> list[str]:
     """A program far behind its task's best decides neither a target nor a network, so it needs less care."""
-    names = [name for name in turns.names if name in jobs]
-    if len(turns.seconds) >= _ROUNDS_FOR_ALL:
-        least = dict(
-            zip(turns.names, np.nan_to_num(np.array(turns.seconds, float), nan=np.inf).min(axis=0), strict=True)
-        )
-        names = [name for name in names if least[name] <= _CONTENTION * min(least.values())]
-    for name in random.sample(names, len(names)):
-        measurer.time_one(jobs[name])
-    turns.seconds.append([jobs[name].result.seconds if name in names else None for name in turns.names])
+    if len(rounds) < _ROUNDS_FOR_ALL:
+        return modules
+    least = {module: min(timings_of(module, rounds), default=math.inf) for module in modules}
+    return [module for module in modules if least[module] <= _CONTENTION * min(least.values())]
+
+
+def time_rivals(groups: Sequence[list[str]], time_one: Callable[[str], float | None]) -> list[Turns]:
+    """The turns of each group of modules. The groups alternate, so that each one's rounds are spread over time."""
+    taken: list[list[dict[str, float | None]]] = [[] for _ in groups]
+    for _ in range(_ROUNDS):
+        for modules, rounds in zip(groups, taken, strict=True):
+            rounds += take_turns(_contenders(modules, rounds), time_one, 1)
+    return list(map(as_turns, groups, taken))
+
+
+def _time_batch(batch: list[list[Trial]], tasks: Sequence[Task], measurer: BuildingMeasurer[Any]) -> list[Turns]:
+    trials = [trial for rivals in batch for trial in rivals]
+    built = measurer.build_again([(tasks[trial.task], trial) for trial in trials])
+    jobs = {trials[job.index].module: job for job in built}
+    groups = [[trial.module for trial in rivals] for rivals in batch]
+    return time_rivals(groups, lambda module: measurer.time_one(jobs[module]) if module in jobs else None)
 
 
 def time_leaders(
     leaders: Sequence[Trial], tasks: Sequence[Task], deployment: Deployment, workers: ForkServer
 ) -> dict[str, float | None]:
     """Seconds by module; None for a program that fails this time."""
-    timeouts, by_task = deployment.network.source.suite.timeouts, [list[Turns]() for _ in tasks]
+    timeouts = deployment.network.source.suite.timeouts
+    by_task: list[list[Turns]] = [[] for _ in tasks]
     with live_measurer(workers, deployment.device, deployment.rpc, this_machine().cores, timeouts, Clock()) as measurer:
-        for batch in _batches(leaders):
-            trials = [trial for rivals in batch for trial in rivals]
-            offered = [
-                Job(tasks[own.task], own.sketch, Measurement(index, np.array(own.decisions, np.int64), module=""))
-                for index, own in enumerate(trials)
-            ]
-            built, _ = measurer.build(offered, len(offered), set(), stop=lambda: False)
-            jobs = {trials[job.result.index].module: job for job in built}
-            all_turns = [Turns(names=[trial.module for trial in rivals], seconds=[]) for rivals in batch]
-            for turns in all_turns * _ROUNDS:
-                _round(jobs, turns, measurer)
-            for rivals, turns in zip(batch, all_turns, strict=True):
+        for batch in batches_of_rivals(leaders):
+            for rivals, turns in zip(batch, _time_batch(batch, tasks, measurer), strict=True):
                 by_task[rivals[0].task].append(turns)
-    found = {module: own.seconds for turns in by_task for module, own in latencies_in_turns(turns).items()}
+    found = {module: latency.seconds for turns in by_task for module, latency in latencies_in_turns(turns).items()}
     return {trial.module: found.get(trial.module) for trial in leaders}

@@ -1,7 +1,5 @@
 """Checks compiled networks, and times them in short, shuffled turns until their errors are tight."""
 
-import math
-import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +10,7 @@ from functools import partial
 from harness.analysis.latency import TIGHT_ERROR, latencies_in_turns
 from harness.errors import InputError
 from harness.measure.networks import LoadedNetworks
+from harness.measure.turns import as_turns, deal, take_turns, timings_of
 from harness.networks.imported import ImportedNetwork
 from harness.runtimes.base import Runtime
 from harness.store.final_timings import COPY, NetworkTiming, Turns
@@ -58,8 +57,8 @@ class TurnTimer:
 
     def run(self, processes: int) -> list[Turns]:
         """Each gets that many fresh processes. While their errors are wide, the tuned ones get as many again."""
-        turns = [own for _ in range(processes) for own in self._time_each_once(list(self.networks))]
-        tuned = [name for name, own in self.networks.items() if not own.is_baseline]
+        turns = [part for _ in range(processes) for part in self._time_each_once(list(self.networks))]
+        tuned = [name for name, network in self.networks.items() if not network.is_baseline]
         for _ in range(processes if processes >= _LEAST_TO_EXTEND else 0):
             if self._is_tight(tuned, turns):
                 break
@@ -70,42 +69,41 @@ class TurnTimer:
         found = latencies_in_turns(turns)
         return all((found[name].error or 0) <= TIGHT_ERROR for name in names if self.networks[name].wants_turns)
 
-    def _time_each_once(self, names: list[str]) -> Iterator[Turns]:
-        names = [name for name in random.sample(names, len(names)) if self.networks[name].wants_turns]
-        parts = math.ceil(len(names) / MOST_TOGETHER)
-        for part in range(parts):
-            with self.open() as loaded:
-                turns = self._time_together(names[part::parts], loaded)
-            yield turns
+    def _time_each_once(self, names: list[str]) -> list[Turns]:
+        parts = deal([name for name in names if self.networks[name].wants_turns], MOST_TOGETHER)
+        return [self._time_together(part) for part in parts]
 
-    def _time_together(self, names: list[str], loaded: LoadedNetworks) -> Turns:
-        rounds: list[dict[str, float]] = [{} for _ in range(_ROUNDS)]
+    def _time_together(self, names: list[str]) -> Turns:
         spent = dict.fromkeys(names, 0.0)
+
+        def turn(name: str) -> float | None:
+            seconds, started = None, time.monotonic()
+            if self.networks[name].timing.status == "ok" and spent[name] < _SECONDS_A_PROCESS:
+                with self.networks[name].attempt("run"):
+                    seconds = loaded.turn(name)
+                spent[name] += time.monotonic() - started
+            return seconds
+
+        with self.open() as loaded:
+            very_slow = {name: first for name in names if (first := self._load(name, loaded)) > _ONE_CALL_SECONDS}
+            spent |= very_slow
+            rounds = take_turns(names, turn, _ROUNDS)
+        rounds[0] |= very_slow
         for name in names:
-            if (first := self._load(name, loaded)) > _ONE_CALL_SECONDS:
-                rounds[0][name], spent[name] = first, math.inf
-        for seconds in rounds:
-            for name in random.sample(names, len(names)):
-                if self.networks[name].timing.status == "ok" and spent[name] < _SECONDS_A_PROCESS:
-                    started = time.monotonic()
-                    with self.networks[name].attempt("run"):
-                        seconds[name] = loaded.turn(name)
-                    spent[name] += time.monotonic() - started
-        for name in names:
-            if times := [own[name] for own in rounds if name in own]:
-                self.networks[name].timing.seconds.append(statistics.median(times))
-        return Turns(names=names, seconds=[[own.get(name) for name in names] for own in rounds])
+            if timings := timings_of(name, rounds):
+                self.networks[name].timing.seconds.append(statistics.median(timings))
+        return as_turns(names, rounds)
 
     def _load(self, name: str, loaded: LoadedNetworks) -> float:
         """Checks the outputs of a first call, and returns its seconds. A tuned library meets every probe once."""
-        own = self.networks[name]
-        with own.attempt("run"):
-            outputs, seconds = loaded.load(name, own.create)
+        network, timing = self.networks[name], self.networks[name].timing
+        with network.attempt("run"):
+            outputs, seconds = loaded.load(name, network.create)
             error, mismatch = self.source.mismatch(outputs)
-            if not (mismatch or own.is_baseline or own.timing.seconds or name == COPY):
+            if not (mismatch or network.is_baseline or timing.seconds or name == COPY):
                 error, mismatch = self.source.mismatch_on_all(partial(loaded.run, name))
-            own.timing.relative_error = None if error is None else max(error, own.timing.relative_error or 0)
+            timing.relative_error = None if error is None else max(error, timing.relative_error or 0)
             if mismatch:
-                own.timing.status, own.timing.error = "incorrect", mismatch
+                timing.status, timing.error = "incorrect", mismatch
             return seconds
         return 0

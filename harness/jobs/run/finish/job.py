@@ -1,0 +1,23 @@
+"""What the finish stage of one group is given."""
+
+from dataclasses import dataclass
+
+from cost_models import Task
+from harness.runtimes.base import Deployment
+from harness.runtimes.planning import Baseline
+from harness.store.outcomes import Trial
+from harness.suite.targets import TargetSpec
+
+
+@dataclass(frozen=True)
+class FinishJob:
+    network: str
+    target: TargetSpec
+    deployment: Deployment
+    tasks: list[Task]
+    baselines: list[Baseline]
+    leaders: dict[str, list[Trial]]
+    """For each cell, the trials that ever led their task."""
+
+    def __str__(self) -> str:
+        return f"{self.network} / {self.target.name}"
