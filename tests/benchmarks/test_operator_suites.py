@@ -1,4 +1,4 @@
-"""Imports every case of two public operator suites, and writes `docs/reference/operators.md`. A stopped run carries on."""
+"""Imports every case of two public operator suites, and writes their page of the manual. A stopped run carries on."""
 
 import hashlib
 import importlib
