@@ -68,11 +68,23 @@ def test_tlp_reads_a_gpus_traces_whole_whatever_it_starts_from(name, programs):
         assert cost_models.create(name, weights=weights).settings.rows == 25
 
 
-def test_tlp_reads_a_gpus_traces_whole_when_a_split_trains_it_for_a_cpu(data, capsys):
-    cpu = SAMPLES / "data-format-1/test"
-    split = f"by-target={next(cpu.iterdir()).name}"
-    (found,) = harness.evaluate("tlp", [data, cpu], split=split, set={"epochs": 1}).models
-    assert found.status == "ok" and "warning" not in capsys.readouterr().err
+ROWS_PLUGIN = """
+from cost_models import register
+from cost_models.builtin.tlp import TLP
+
+@register("rows")
+class Rows(TLP):
+    def fit(self, train, validation):
+        raise ValueError(f"it reads {self.settings.rows} rows")
+"""
+
+
+def test_tlp_reads_a_gpus_traces_whole_when_a_split_trains_it_for_a_cpu(data, tmp_path):
+    cpu, plugin = SAMPLES / "data-format-1/test", write(tmp_path / "rows.py", ROWS_PLUGIN)
+    (found,) = harness.evaluate(
+        "rows", [data, cpu], plugin=plugin, split=f"by-target={next(cpu.iterdir()).name}"
+    ).models
+    assert "it reads 40 rows" in found.error
 
 
 @pytest.mark.parametrize("card_format", [1, 2])

@@ -17,12 +17,13 @@ class Steady(CostModel):
     def predict(self, programs):
         with (calls := Path(__file__).with_name("calls")).open("a") as file:
             file.write(".")
-        time.sleep(0.1 if calls.stat().st_size <= 6 else 0.01)
+        time.sleep(0.1 if calls.stat().st_size <= 3 else 0.01)
         return programs.knobs[:, 1]
 """
 
 
 def test_the_model_that_comes_first_is_not_charged_the_warm_up(tmp_path, workers):
     data, plugin = Path(__file__).parents[2] / "samples/data-format-1/test", write(tmp_path / "steady.py", PLUGIN)
-    first, second = harness.evaluate("a=steady,b=steady", data, plugin=plugin).models
-    assert first.programs_per_second == pytest.approx(second.programs_per_second, rel=0.4)
+    found = harness.evaluate("a=steady,b=steady", data, plugin=plugin)
+    steady = found.programs / found.tasks / 0.01
+    assert [model.programs_per_second for model in found.models] == pytest.approx([steady, steady], rel=0.6)
