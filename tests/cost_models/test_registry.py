@@ -68,4 +68,6 @@ def test_a_plugin_may_build_on_a_built_in_model(tmp_path, monkeypatch):
     entries = registry.load_plugin(
         write(tmp_path / "p.py", "from cost_models.builtin.analytical import Analytical" + text)
     )
+    # Its registration is forgotten after this test, so a later one must import it anew.
+    del sys.modules["cost_models.builtin.analytical"]
     assert [entry.name for entry in entries] == ["mine"] and MODELS.find("analytical", entries).origin == "built-in"
