@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from harness.analysis.inference import student_half_width
+
 _RESAMPLES = 2000
 
 
@@ -25,7 +27,8 @@ def best_of_top(task: Scored, k: int) -> float:
     k = min(k, len(task.scores))
     cut = np.sort(task.scores)[-k]
     certain = task.seconds[task.scores > cut]
-    tied, places = np.sort(task.seconds[task.scores == cut]), k - len(certain)
+    tied = np.sort(task.seconds[task.scores == cut])
+    places = k - len(certain)
     chances = [math.comb(len(tied) - 1 - i, places - 1) / math.comb(len(tied), places) for i in range(len(tied))]
     return float(np.minimum(tied, min(certain, default=np.inf)) @ chances)
 
@@ -47,6 +50,11 @@ def _pairwise(task: Scored) -> tuple[float, float]:
     return len(task.scores) * (0.5 + _tau(task) * math.sqrt(_unequal_pairs(task.scores) / pairs) / 2), len(task.scores)
 
 
+class Estimate(NamedTuple):
+    value: float | None
+    interval: tuple[float, float] | None
+
+
 @dataclass(frozen=True)
 class Metric:
     """A ratio of two sums over tasks."""
@@ -57,35 +65,31 @@ class Metric:
     def __call__(self, tasks: Sequence[Scored]) -> float | None:
         return self.over_seeds([tasks]).value
 
-    def over_seeds(self, trainings: Sequence[Sequence[Scored]]) -> "Estimate":
+    def over_seeds(self, trainings: Sequence[Sequence[Scored]]) -> Estimate:
         """The mean over trainings that scored the same tasks. Its interval is over tasks, widened by their spread."""
         terms = np.array([[self.terms(task) for task in tasks] for tasks in trainings], dtype=float)
-        if not terms.size or not (count := (terms := terms[:, terms[0, :, 1] > 0]).shape[1]):
+        if not terms.size or not terms[0, :, 1].any():
             return Estimate(None, None)
-        each = terms[..., 0].sum(axis=1) / terms[..., 1].sum(axis=1)
+        numerators, denominators = np.moveaxis(terms[:, terms[0, :, 1] > 0], -1, 0)
+        each = numerators.sum(axis=1) / denominators.sum(axis=1)
         value = float(np.clip(each.mean(), *self.bounds))
-        if count < 2:
+        if (count := numerators.shape[1]) < 2:
             return Estimate(value, None)
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).T
-        resampled = ((terms[..., 0] @ draws) / (terms[..., 1] @ draws)).mean(axis=0)
-        seeds = stats.t.ppf(0.975, len(each) - 1) * stats.sem(each) if len(each) > 1 else 0
+        resampled = ((numerators @ draws) / (denominators @ draws)).mean(axis=0)
+        seeds = student_half_width(stats.sem(each), len(each) - 1) if len(each) > 1 else 0
         reach = np.hypot(np.quantile(resampled, [0.025, 0.975]) - value, seeds) * [-1, 1]
         low, high = np.clip(value + reach, *self.bounds).tolist()
         return Estimate(value, (low, high))
 
 
-class Estimate(NamedTuple):
-    value: float | None
-    interval: tuple[float, float] | None
-
-
 def top_k_score(k: int) -> Metric:
-    """TenSet's: the weighted best latency, over the weighted best among each task's top k."""
+    """TenSet's metric: the weighted best latency, over the weighted best among each task's top k."""
     return Metric(lambda task: (task.weight * task.seconds.min(), task.weight * best_of_top(task, k)))
 
 
 def top_k_slowdown(k: int) -> Metric:
-    """TpuGraphs': how much slower the best of the top k is than the best, as a mean over tasks."""
+    """TpuGraphs' metric: how much slower the best of the top k is than the best, as a mean over tasks."""
     return Metric(lambda task: (best_of_top(task, k) / task.seconds.min() - 1, 1), (0, math.inf))
 
 
@@ -103,5 +107,5 @@ METRICS = {
 
 
 def mean_absolute_percentage_error(predicted: np.ndarray, measured: np.ndarray) -> float:
-    """As a share: 0.1 is 10%."""
+    """The error as a share: 0.1 is 10%."""
     return float(np.mean(np.abs(predicted - measured) / measured))

@@ -1,18 +1,12 @@
 """Sorts the cells of several runs into leaderboards. Cells meet only if all but the model was equal."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from harness.analysis.cells import (
-    BaselineResult,
-    CellResult,
-    by_model,
-    group_results,
-    resolve_target,
-)
+from harness.analysis.cells import BaselineResult, CellResult, by_model, group_results, resolve_target
 from harness.analysis.curves import Unit
 from harness.analysis.latency import NoiseFloor, noise_floor
 from harness.analysis.survival import Times, horizon, times_to_target
@@ -22,8 +16,10 @@ from harness.store.manifest import Group, Manifest
 from harness.store.reading import StoredRun
 from harness.suite import LatencyTarget
 
+Conditions = dict[str, dict[str, Any]]
 
-def condition_facts(manifest: Manifest, group: Group) -> dict[str, dict[str, Any]]:
+
+def conditions(manifest: Manifest, group: Group) -> Conditions:
     """What must be equal for two cells of a network to be compared."""
     return {
         "machine": (group.machine or manifest.machine).model_dump(mode="json"),
@@ -39,21 +35,32 @@ def condition_facts(manifest: Manifest, group: Group) -> dict[str, dict[str, Any
     }
 
 
-def conditions(manifest: Manifest, group: Group) -> dict[str, str]:
-    return {name: digest(facts) for name, facts in condition_facts(manifest, group).items()}
+def differing(first: Conditions, second: Conditions) -> list[str]:
+    return [name for name in first if first[name] != second[name]]
 
 
 @dataclass
 class NetworkResults:
-    """All models' results on one network of a board."""
+    """All models' results on one network of a board. `manifest` and `group` are those of the first run."""
 
     title: str
+    board: str
+    manifest: Manifest
     group: Group
     rule: LatencyTarget
     cells: list[CellResult] = field(default_factory=list)
     baselines: list[BaselineResult] = field(default_factory=list)
     finishes: list[Finish] = field(default_factory=list)
     """The final timings of each run that has them."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.title} on {self.board}"
+
+    @property
+    def latency_basis(self) -> str:
+        """What a verdict on latency rests on."""
+        return "sum of kernels" if self.group.replay else "final latency"
 
     @cached_property
     def target_ms(self) -> float | None:
@@ -68,7 +75,7 @@ class NetworkResults:
     @cached_property
     def ranked(self) -> list[str]:
         """The models with at least one finished, correct cell."""
-        return [model for model, cells in self.models.items() if any(cell.is_ok for cell in cells)]
+        return [model for model in self.models if self.finished(model)]
 
     @property
     def is_provisional(self) -> bool:
@@ -76,21 +83,26 @@ class NetworkResults:
 
     @property
     def noise_floors(self) -> dict[str, NoiseFloor]:
-        """By run."""
+        """The noise floor of each run that has one."""
         return {cell.run: cell.noise_floor for cell in self.cells if cell.noise_floor}
+
+    def finished(self, model: str, slowdown: float = 1) -> list[CellResult]:
+        """A model's finished cells, as they would be on a machine `slowdown` times faster."""
+        factor = 1 / slowdown
+        return [cell.scaled(factor, factor, factor) for cell in self.models.get(model, []) if cell.is_ok]
 
     def times(self, model: str, unit: Unit) -> Times:
         return times_to_target(self.models[model], self.target_ms, unit, horizon(self.cells, unit))
 
     def outcomes(self, model: str) -> list[float]:
         """Final latencies; for a replay, which has none, sums of kernels."""
-        return [cell.outcome_ms for cell in self.models[model] if cell.outcome_ms]
+        return [cell.outcome_ms for cell in self.finished(model) if cell.outcome_ms]
 
     def search_seconds(self, model: str) -> list[float]:
-        return [cell.search_seconds for cell in self.models[model] if cell.is_ok]
+        return [cell.search_seconds for cell in self.finished(model)]
 
     def latencies(self, model: str) -> list[float]:
-        return [cell.latency_ms for cell in self.models[model] if cell.is_ok and cell.latency_ms is not None]
+        return [cell.latency_ms for cell in self.finished(model) if cell.latency_ms is not None]
 
 
 @dataclass
@@ -98,52 +110,98 @@ class Board:
     """One target, under one set of conditions."""
 
     title: str
-    manifest: Manifest
-    conditions: dict[str, str]
+    target: str
+    conditions: Conditions
     networks: list[NetworkResults] = field(default_factory=list)
 
     @property
-    def target(self) -> str:
-        return _title(self.networks[0].group)
+    def cells(self) -> list[CellResult]:
+        return [cell for network in self.networks for cell in network.cells]
 
     @property
     def latency_basis(self) -> str:
-        return latency_basis(self.networks[0].group)
+        return self.networks[0].latency_basis
 
     @property
     def ranked(self) -> list[str]:
         return list(dict.fromkeys(model for network in self.networks for model in network.ranked))
 
 
-def latency_basis(group: Group) -> str:
-    """What a verdict on latency rests on."""
-    return "sum of kernels" if group.replay else "final latency"
+def _numbered(name: str, earlier: int) -> str:
+    return f"{name} ({earlier + 1})" if earlier else name
 
 
-def _title(group: Group) -> str:
-    return f"{group.target} (replay)" if group.replay else group.target
+class _Sorter:
+    """Takes runs one at a time, and notes what it keeps apart or pools."""
 
+    def __init__(self, rule: LatencyTarget | None) -> None:
+        self.rule = rule
+        self.boards: list[Board] = []
+        self.notes: list[str] = []
+        self._variants: dict[str, list[str]] = defaultdict(list)
 
-def _labels(runs: Sequence[StoredRun]) -> list[dict[str, str]]:
-    """For each run, its models' labels. One label for two different models would pool them, so it gets a number."""
-    variants: dict[str, list[str]] = {}
-    labels = []
-    for run in runs:
-        own = {}
+    def add(self, run: StoredRun) -> None:
+        labels = self._labels(run)
+        for group in run.groups:
+            network = self._network(run, group.plan)
+            cells, baselines = group_results(run, group)
+            floor = noise_floor(group.finish) if group.finish else None
+            network.cells += [replace(cell, model=labels[cell.model], noise_floor=floor) for cell in cells]
+            network.baselines += baselines
+            if group.finish:
+                network.finishes.append(group.finish)
+            if group.damage:
+                self.notes.append(f"{group.damage}; the final timings are left out.")
+
+    def _labels(self, run: StoredRun) -> dict[str, str]:
+        """One label for two different models would pool them, so the later model's gets a number."""
+        labels = {}
         for cell in run.manifest.cells:
             parts = [cell.inputs.get(part) for part in ("model source", "model settings", "weights")]
-            identity = digest(parts, cell.effort)
-            known = variants.setdefault(cell.model, [])
-            if identity not in known:
+            known = self._variants[cell.model]
+            if (identity := digest(parts, cell.effort)) not in known:
                 known.append(identity)
-            own[cell.model] = cell.model if identity == known[0] else f"{cell.model} ({known.index(identity) + 1})"
-        labels.append(own)
-    return labels
+            labels[cell.model] = _numbered(cell.model, known.index(identity))
+        self.notes += [
+            f"{old} in {run.path} differs in source, settings or weights from the earlier one, and is shown as {new}."
+            for old, new in labels.items()
+            if old != new
+        ]
+        return labels
+
+    def _board(self, manifest: Manifest, group: Group) -> Board:
+        held = conditions(manifest, group)
+        title = f"{group.target} (replay)" if group.replay else group.target
+        namesakes = [board for board in self.boards if board.target == title]
+        if alike := next((board for board in namesakes if board.conditions == held), None):
+            return alike
+        self.boards.append(board := Board(_numbered(title, len(namesakes)), title, held))
+        if namesakes:
+            names = ", ".join(differing(held, namesakes[0].conditions))
+            self.notes.append(f"{board.title} is kept apart from {title}, because these differ: {names}.")
+        return board
+
+    def _network(self, run: StoredRun, group: Group) -> NetworkResults:
+        board = self._board(run.manifest, group)
+        namesakes = [network for network in board.networks if network.group.network == group.network]
+        if alike := next((other for other in namesakes if other.group.network_digest == group.network_digest), None):
+            self.notes.append(
+                f"{alike.title} on {group.target} pools several runs, whose final timings were taken at "
+                "different times; the first run's latency target rule applies, and a repeated search counts once."
+            )
+            return alike
+        title = _numbered(group.network, len(namesakes))
+        if namesakes:
+            self.notes.append(f"{group.network} in {run.path} is another network of that name, shown as {title}.")
+        board.networks.append(
+            NetworkResults(title, board.title, run.manifest, group, self.rule or group.latency_target)
+        )
+        return board.networks[-1]
 
 
 def _counted_fairly(cells: list[CellResult]) -> list[CellResult]:
     """A damaged cell takes its seed out for all models. A search that several runs hold counts once."""
-    damaged = {cell.plan.seed for cell in cells if cell.status == "damaged"}
+    damaged = {cell.plan.seed for cell in cells if cell.is_damaged}
     searches, marked = set(), []
     for cell in cells:
         search = (cell.model, cell.plan.seed, cell.status, cell.curve.trials.tobytes(), cell.curve.ms.tobytes())
@@ -154,54 +212,9 @@ def _counted_fairly(cells: list[CellResult]) -> list[CellResult]:
 
 def make_boards(runs: Sequence[StoredRun], rule: LatencyTarget | None) -> tuple[list[Board], list[str]]:
     """The boards, and notes on what was kept apart or pooled. `rule` replaces the suites' latency targets."""
-    boards: dict[str, Board] = {}
-    networks: dict[tuple[str, str, str], NetworkResults] = {}
-    notes: list[str] = []
-    for run, labels in zip(runs, _labels(runs), strict=True):
-        notes += [
-            f"{old} in {run.path} differs in source, settings or weights from the earlier one, and is shown as {new}."
-            for old, new in labels.items()
-            if old != new
-        ]
-        for group in run.groups:
-            plan, held = group.plan, conditions(run.manifest, group.plan)
-            board_key = digest(plan.target, held)
-            board = boards.setdefault(board_key, Board(_title(plan), run.manifest, held))
-            key = (board_key, plan.network, plan.network_digest)
-            if key not in networks:
-                namesakes = sum(other.group.network == plan.network for other in board.networks)
-                title = f"{plan.network} ({namesakes + 1})" if namesakes else plan.network
-                networks[key] = NetworkResults(title, plan, rule or plan.latency_target)
-                board.networks.append(networks[key])
-                if namesakes:
-                    notes.append(f"{plan.network} in {run.path} is another network of that name, shown as {title}.")
-            else:
-                notes.append(
-                    f"{networks[key].title} on {plan.target} pools several runs, whose final timings were taken at "
-                    "different times; the first run's latency target rule applies, and a repeated search counts once."
-                )
-            cells, baselines = group_results(run, group)
-            floor = noise_floor(group.finish) if group.finish else None
-            networks[key].cells += [replace(cell, model=labels[cell.model], noise_floor=floor) for cell in cells]
-            networks[key].baselines += baselines
-            networks[key].finishes += [group.finish] if group.finish else []
-            notes += [f"{group.damage}; the final timings are left out."] if group.damage else []
-    for network in networks.values():
+    sorter = _Sorter(rule)
+    for run in runs:
+        sorter.add(run)
+    for network in (network for board in sorter.boards for network in board.networks):
         network.cells = _counted_fairly(network.cells)
-    return list(boards.values()), list(dict.fromkeys(notes + _tell_apart(list(boards.values()))))
-
-
-def _tell_apart(boards: list[Board]) -> list[str]:
-    notes = []
-    first: dict[str, Board] = {}
-    counts: Counter[str] = Counter()
-    for board in boards:
-        counts[board.target] += 1
-        original = first.setdefault(board.target, board)
-        if original is not board:
-            differing = ", ".join(
-                name for name, value in board.conditions.items() if original.conditions[name] != value
-            )
-            board.title = f"{board.target} ({counts[board.target]})"
-            notes.append(f"{board.title} is kept apart from {original.title}, because these differ: {differing}.")
-    return notes
+    return sorter.boards, list(dict.fromkeys(sorter.notes))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from harness.analysis.curves import Curve, estimate_curve, ranking_accuracy
+from harness.analysis.curves import Curve, Unit, estimate_curve, ranking_accuracy
 from harness.analysis.latency import Latency, NoiseFloor, final_latencies
 from harness.store.folder import RunFolder
 from harness.store.manifest import Cell, Group, kernels_of
@@ -42,7 +42,7 @@ class CellResult:
     is_replay: bool = False
     latency_error: float | None = None
     noise_floor: NoiseFloor | None = None
-    """Of the final timings that it was part of. Only a board fills it in, since it takes time to find."""
+    """The noise floor of its final timings. Only a board fills it in, since it takes time to find."""
     learning: bool | None = None
     warm_up_trials: int | None = None
     other_load: float | None = None
@@ -55,6 +55,10 @@ class CellResult:
     @property
     def is_ok(self) -> bool:
         return self.status == "ok" and not self.left_out
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.status == "damaged"
 
     @property
     def is_pretrained(self) -> bool:
@@ -87,7 +91,7 @@ class CellResult:
         return self.curve.final_ms if self.is_replay else self.latency_ms
 
     def scaled(self, clock: float = 1, kernels: float = 1, network: float = 1) -> "CellResult":
-        """With its search seconds, its sums of kernels and its final latency each multiplied by a factor."""
+        """A copy with its search seconds, its sums of kernels and its final latency each multiplied by a factor."""
         if clock == kernels == network == 1:
             return self
         curve = replace(self.curve, seconds=self.curve.seconds * clock, ms=self.curve.ms * kernels)
@@ -95,15 +99,18 @@ class CellResult:
         return replace(self, curve=curve, search_seconds=self.search_seconds * clock, latency_ms=latency_ms)
 
     def with_free_scoring(self) -> "CellResult":
-        """As if its model took no time. That time is taken to be spread evenly over the search."""
-        own = sum(self.phases.get(phase, 0) for phase in _MODEL_PHASES)
-        return self.scaled(clock=1 - own / self.search_seconds) if own else self
+        """A copy as if its model took no time. That time is taken to be spread evenly over the search."""
+        scoring = sum(self.phases.get(phase, 0) for phase in _MODEL_PHASES)
+        return self.scaled(clock=1 - scoring / self.search_seconds) if scoring else self
 
     def until_trial(self, trials: int) -> "CellResult":
-        """As if its search had ended after so many trials."""
+        """A copy as if its search had ended after so many trials."""
         kept = self.curve.trials <= trials
         points = {name: getattr(self.curve, name)[kept] for name in ("seconds", "trials", "ms")}
         return replace(self, curve=replace(self.curve, **points), trials=min(self.trials, trials))
+
+    def spent(self, unit: Unit) -> float:
+        return self.search_seconds if unit == "seconds" else self.trials
 
     def reached(self, target_ms: float | None) -> tuple[float, int] | None:
         return None if self.status in FAILURES else self.curve.first_at(target_ms)
@@ -127,7 +134,7 @@ def _trial_failure(run: StoredRun, cell: StoredCell) -> str:
         errors = Counter()
     if not errors:
         return "none was recorded"
-    ((error, count),) = errors.most_common(1)
+    error, count = errors.most_common(1)[0]
     return f"{count} of {errors.total()} ended with: {error}"
 
 
@@ -138,6 +145,7 @@ def _ran_out_of_time(outcome: Outcome, budget: Budget) -> bool:
 
 def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies: Mapping[str, Latency]) -> CellResult:
     outcome, trials = cell.outcome, cell.trials
+    tasks = group.plan.tasks
     finish = group.finish if group.is_covered(cell) else None
     timing = finish.networks.get(cell.plan.key) if finish else None
     status, error = (outcome.status, outcome.error) if outcome else ("pending", None)
@@ -164,9 +172,7 @@ def _cell_result(run: StoredRun, group: StoredGroup, cell: StoredCell, latencies
         trials=outcome.trials if outcome else len(trials),
         search_seconds=sum(outcome.phases.values()) if outcome else float(trials.clock.max(initial=0)),
         phases=outcome.phases if outcome else {},
-        curve=estimate_curve(
-            leaders, [task.weight for task in group.plan.tasks], retimed, kernels_of(group.plan.tasks)
-        ),
+        curve=estimate_curve(leaders, [task.weight for task in tasks], retimed, kernels_of(tasks)),
         latency_ms=1e3 * latency.seconds if latency else None,
         provisional=retimed is None and status in ("ok", "pending"),
         failed_trials=int(np.isnan(trials.seconds).sum()),
@@ -191,7 +197,8 @@ def group_results(run: StoredRun, group: StoredGroup) -> tuple[list[CellResult],
     baselines = []
     for runtime, timing in finish.baselines.items() if finish else ():
         if runtime in suite.baselines:
-            ms, error = (1e3 * own.seconds, own.error) if (own := latencies.get(runtime)) else (None, None)
+            latency = latencies.get(runtime)
+            ms, error = (1e3 * latency.seconds, latency.error) if latency else (None, None)
             baselines.append(BaselineResult(str(run.path), runtime, timing.status, timing.error, ms, error))
     return [_cell_result(run, group, cell, latencies) for cell in cells], baselines
 
@@ -214,8 +221,8 @@ def resolve_target(rule: LatencyTarget, cells: Iterable[CellResult], group: Grou
     if rule.optimum is not None:
         return rule.optimum * group.replay.optimum_ms if group.replay else None
     medians = {
-        model: statistics.median(cell.curve.final_ms or math.inf for cell in own)
-        for model, own in by_model(cell for cell in cells if cell.is_ok).items()
+        model: statistics.median(cell.curve.final_ms or math.inf for cell in finished)
+        for model, finished in by_model(cell for cell in cells if cell.is_ok).items()
     }
     if rule.reference is not None:
         target = medians.get(rule.reference, math.inf)

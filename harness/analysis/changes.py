@@ -55,7 +55,8 @@ class Change:
 
 def _costs(base: Night, new: Night, model: str, metric: str, slowdown: float, kernels: float = 1) -> Costs | None:
     """Their gain is the rise from `base` to `new`, once a `slowdown` of the machine is taken out."""
-    before, after = base.finished(model), [cell.scaled(kernels=kernels) for cell in new.finished(model, slowdown)]
+    before = base.finished(model)
+    after = [cell.scaled(kernels=kernels) for cell in new.finished(model, slowdown)]
     if measure := METRICS[metric]:
         found = costs([(before, after)], measure)
     elif base.target_ms is None:
@@ -74,7 +75,7 @@ def _readings(base: Night, new: Night, model: str, metric: str, is_rise: bool) -
     # Baselines are noisy too. Unless they clearly moved, a change must show with and without the correction.
     slowdowns = {drift.factor} if drift.is_clear else {drift.factor, 1}
     doubts = [1.0]
-    if METRICS[metric] in ("seconds", "trials") and not new.cells[0].is_replay:
+    if METRICS[metric] in ("seconds", "trials") and not new.group.replay:
         doubts.append(1 / _KERNEL_DOUBT if is_rise else _KERNEL_DOUBT)
     for kernels, slowdown in product(doubts, slowdowns):
         if found := _costs(base, new, model, metric, slowdown, kernels):
@@ -111,7 +112,8 @@ def _is_within_noise(found: Costs, usual: float, earlier_rise: float | None) -> 
 def is_level(model: str, base: Night, new: Night, earlier_rises: Mapping[str, float] | None = None) -> bool:
     """Whether no metric is above `base` by more than noise. Each of `earlier_rises` must also be shown to be gone."""
     for metric, measure in METRICS.items():
-        usual, earlier = usual_spread(measure or "seconds", new.cells[0].is_replay), (earlier_rises or {}).get(metric)
+        usual = usual_spread(measure or "seconds", new.group.replay is not None)
+        earlier = (earlier_rises or {}).get(metric)
         # A metric that neither night has says nothing, unless it is the one that rose.
         is_within = earlier is None
         for found in _readings(base, new, model, metric, is_rise=True):
@@ -122,7 +124,7 @@ def is_level(model: str, base: Night, new: Night, earlier_rises: Mapping[str, fl
     return True
 
 
-def new_failure(before: list[CellResult], after: list[CellResult]) -> CellResult | None:
+def _new_failure(before: list[CellResult], after: list[CellResult]) -> CellResult | None:
     """A cell that fails or cannot start now, where the model had results and that seed was not as bad."""
     excused = {cell.plan.seed for cell in before if cell.is_broken}
     if not any(cell.is_ok for cell in before):
@@ -130,21 +132,12 @@ def new_failure(before: list[CellResult], after: list[CellResult]) -> CellResult
     return next((cell for cell in after if cell.is_broken and cell.plan.seed not in excused), None)
 
 
-def _obstacle(base: Night, new: Night, model: str) -> str | None:
-    for side, night in (("base", base), ("new", new)):
-        if not any(cell.is_ok for cell in night.models[model]):
-            return f"no finished cell in the {side} run"
-        if not night.is_finished:
-            return f"the {side} run lacks its final timings"
-    return None
-
-
 def measure_change(model: str, base: Night, new: Night) -> Change:
     """The shifts of a model that both nights finished. `judge` gives it its status."""
     drift = new.drift_from(base)
     shifts = {metric: shift for metric in METRICS if (shift := _shift(base, new, model, metric))}
     change = Change(
-        new.network, new.target, model, "unchanged", [], drift.factor, base.target_ms, shifts, new.latency_basis
+        new.title, new.board, model, "unchanged", [], drift.factor, base.target_ms, shifts, new.latency_basis
     )
     old_inputs, new_inputs = (night.models[model][0].plan.inputs for night in (base, new))
     # A later release may record more inputs, which is no change in the model.
@@ -152,14 +145,14 @@ def measure_change(model: str, base: Night, new: Night) -> Change:
         change.reasons.append(f"changed: {', '.join(changed)}")
     if drift.is_clear:
         change.reasons.append(f"the machine is {'slower' if drift.factor > 1 else 'faster'}: all baselines moved")
-    if not base.baselines.keys() & new.baselines.keys():
+    if not base.baseline_ms.keys() & new.baseline_ms.keys():
         change.machine_ratio = None
-        if not new.cells[0].is_replay:
+        if not new.group.replay:
             change.reasons.append("no shared baseline, so the machine's drift is unknown")
     if all(shift.p_value is None for shift in shifts.values()):
         change.reasons.append("one seed cannot show a change; use two or more")
     for side, night in (("base", base), ("new", new)):
-        damaged = [cell.plan.seed for cell in night.models[model] if cell.status == "damaged"]
+        damaged = [cell.plan.seed for cell in night.models[model] if cell.is_damaged]
         change.reasons += [f"seed {seed} is damaged in the {side} run, and is left out" for seed in damaged]
     return change
 
@@ -189,10 +182,13 @@ def _change(place: tuple[str, str], model: str, base: Night | None, new: Night |
         return Change(*place, model, "incomparable", ["only in the base run"])
     if differences := new.differences(base):
         return Change(*place, model, "incomparable", [f"these differ: {', '.join(differences)}"])
-    if failure := new_failure(base.models[model], new.models[model]):
+    if failure := _new_failure(base.models[model], new.models[model]):
         return Change(*place, model, "newly failing", [cause(failure)])
-    if obstacle := _obstacle(base, new, model):
-        return Change(*place, model, "incomparable", [obstacle])
+    for side, night in (("base", base), ("new", new)):
+        if model not in night.ranked:
+            return Change(*place, model, "incomparable", [f"no finished cell in the {side} run"])
+        if not night.is_finished:
+            return Change(*place, model, "incomparable", [f"the {side} run lacks its final timings"])
     change = measure_change(model, base, new)
     if not (base.is_repeated(model) and new.is_repeated(model)) and not is_level(model, base, new):
         change.status, change.is_in_doubt = "incomparable", True
@@ -213,7 +209,7 @@ def compare_runs(base_run: StoredRun, new_run: StoredRun) -> list[Change]:
 def spell_differences(base_run: StoredRun, new_run: StoredRun) -> list[str]:
     """What makes parts of two runs incomparable, each thing once."""
     base, new = nights_of(base_run), nights_of(new_run)
-    lines = [line for place in base if place in new for line in new[place].spell_differences(base[place])]
+    lines = [line for place in base if place in new for line in new[place].describe_differences(base[place])]
     return list(dict.fromkeys(lines))
 
 

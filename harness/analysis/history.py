@@ -41,14 +41,10 @@ class Trend:
     started: list[datetime] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
     corrected: list[float] = field(default_factory=list)
-    """With the machine's drift since the first night taken out."""
+    """The values with the machine's drift since the first night taken out."""
     errors: list[tuple[float, float]] = field(default_factory=list)
     """The standard errors of the logarithms of both, over seeds."""
     steps: list[Step] = field(default_factory=list)
-
-    @property
-    def is_regressed(self) -> bool:
-        return any(step.stands for step in self.steps)
 
 
 @dataclass(frozen=True)
@@ -77,14 +73,14 @@ class Series:
     """False once the machine, the budget or the like has changed, and a new series has taken over."""
     latency_basis: str
     slowdowns: list[Slowdown]
-    """Those that stand."""
+    """The slowdowns that stand."""
     in_doubt: dict[str, str]
     """Models with a large rise that one seed can neither show nor rule out, with its night."""
 
     @property
     def is_regressed(self) -> bool:
-        """Also in a series that has ended: other conditions say nothing of whether a model has recovered."""
-        return bool(self.newly_failing or self.slowdowns or any(trend.is_regressed for trend in self.trends))
+        """An ended series counts too: other conditions say nothing of whether a model has recovered."""
+        return bool(self.newly_failing or self.slowdowns or any(s.stands for trend in self.trends for s in trend.steps))
 
 
 @dataclass(frozen=True)
@@ -116,9 +112,10 @@ def _log_values(cells: list[CellResult], metric: str, target_ms: float | None, l
 
 
 def _trend(nights: list[Night], drifts: list[float], model: str, metric: str, target_ms: float | None) -> Trend:
-    trend, limit = Trend(model, metric), max(night.horizon for night in nights)
+    trend = Trend(model, metric)
+    limit = max(night.horizon for night in nights)
     for night, drift in zip(nights, drifts, strict=True):
-        raw, corrected = (_log_values(night.finished(model, own), metric, target_ms, limit) for own in (1, drift))
+        raw, corrected = (_log_values(night.finished(model, factor), metric, target_ms, limit) for factor in (1, drift))
         if len(raw):
             trend.nights.append(night.name)
             trend.started.append(night.manifest.started)
@@ -142,8 +139,8 @@ def _mark_steps(trend: Trend, level: float) -> None:
     steps: dict[int, tuple[float, Literal["model", "machine"]]] = {}
     for index, size in found.items():
         # What is left of the step once the baselines' own step is taken out.
-        own = size - across(raw - corrected, index)
-        steps[index] = (own, "model") if own * np.sign(size) >= max(abs(size) / 2, LEAST_STEP) else (size, "machine")
+        left = size - across(raw - corrected, index)
+        steps[index] = (left, "model") if left * np.sign(size) >= max(abs(size) / 2, LEAST_STEP) else (size, "machine")
     # A model that got worse just as the machine got faster shows only in the corrected series.
     for index, size in find_steps(corrected, corrected_errors, level):
         if not any(abs(index - other) <= 1 and cause == "model" for other, (_, cause) in steps.items()):
@@ -176,7 +173,7 @@ def _mark_standing(trend: Trend, accepted: list[datetime], undone: list[datetime
 def _series(stretch: list[Night], all_nights: list[Night]) -> Series:
     """`all_nights` are those of its network and target."""
     nights = [night for night in stretch if night.can_be_judged]
-    base = next((night for night in nights if night.baselines), None)
+    base = next((night for night in nights if night.baseline_ms), None)
     drifts = [night.drift_from(base).factor if base else 1 for night in nights]
     target_ms = next((night.target_ms for night in nights if night.target_ms), None)
     courses = {model: follow(model, stretch) for model in _models(stretch)}
@@ -191,8 +188,8 @@ def _series(stretch: list[Night], all_nights: list[Night]) -> Series:
     last = stretch[-1]
     return Series(
         suite=last.manifest.suite.name,
-        network=last.network,
-        target=last.target,
+        network=last.title,
+        target=last.board,
         target_ms=target_ms,
         trends=trends,
         newly_failing={model: night for model in courses if (night := failing_since(model, stretch, all_nights))},
@@ -214,7 +211,7 @@ def _stretches(nights: list[Night], notes: list[str]) -> list[list[Night]]:
         alike = next((stretch for stretch in stretches if not night.differences(stretch[-1])), None)
         if alike is None and stretches:
             changed = ", ".join(night.differences(stretches[-1][-1]))
-            notes.append(f"{night.name} starts a new series for {night.network}, because these differ: {changed}.")
+            notes.append(f"{night.name} starts a new series for {night.title}, because these differ: {changed}.")
         stretches = [*(stretch for stretch in stretches if stretch is not alike), [*(alike or []), night]]
     return stretches
 
@@ -225,7 +222,8 @@ def make_history(runs: Iterable[StoredRun], notes: list[str]) -> History:
     count, accepted = 0, []
     for run in runs:
         count += 1
-        suite, started, parts = run.manifest.suite.name, run.manifest.started, nights_of(run)
+        suite, started = run.manifest.suite.name, run.manifest.started
+        parts = nights_of(run)
         if suite not in latest or started >= latest[suite][0]:
             latest[suite] = started, run.path.name, parts
         accepted += [Accepted(run.path.name, started, suite, a.model, a.reason, a.written) for a in run.acceptances]
@@ -233,9 +231,7 @@ def make_history(runs: Iterable[StoredRun], notes: list[str]) -> History:
         for place, night in parts.items():
             places.setdefault((suite, *place), []).append(night)
             if not night.is_finished:
-                notes.append(
-                    f"{night.name} lacks final timings for {night.network} on {night.target}, and is left out."
-                )
+                notes.append(f"{night.name} lacks final timings for {night.place}, and is left out.")
     ordered = [sorted(nights, key=lambda night: night.manifest.started) for nights in places.values()]
     series = [_series(stretch, nights) for nights in ordered for stretch in _stretches(nights, notes)]
     failed = [failure for _, name, parts in latest.values() for failure in failures(name, parts, but_accepted=True)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 ALPHA = 0.05
@@ -42,6 +43,11 @@ class Difference:
         return "better" if self.value > 0 else "worse"
 
 
+def student_half_width(error: ArrayLike, freedom: ArrayLike, level: ArrayLike = ALPHA) -> np.ndarray:
+    """The half-width of Student's interval for a standard error. `level` is the chance that the interval misses."""
+    return -special.stdtrit(freedom, np.divide(level, 2)) * error
+
+
 def mean_difference(first: Sample, second: Sample) -> float:
     return float(np.mean([a.mean() - b.mean() for a, b in zip(first, second, strict=True)]))
 
@@ -53,35 +59,41 @@ def pooled_spread(samples: Sample) -> float | None:
 
 
 def _standard_error(networks: Sequence[Sample], least_spread: float) -> tuple[float, float] | None:
-    """Of the mean over networks of a sum of means, with Satterthwaite's degrees of freedom."""
-    if (usual := pooled_spread([cells for own in networks for cells in own])) is None:
+    """The error of the mean over networks of a sum of means, and Satterthwaite's degrees of freedom."""
+    if (usual := pooled_spread([cells for sides in networks for cells in sides])) is None:
         return None
-    spreads = [usual if (spread := pooled_spread(own)) is None else spread for own in networks]
-    variances = np.maximum(spreads, least_spread) ** 2 * [sum(1 / len(cells) for cells in own) for own in networks]
-    freedoms = np.array([sum(len(cells) - 1 for cells in own) for own in networks])
+    spreads = [usual if (spread := pooled_spread(sides)) is None else spread for sides in networks]
+    variances = np.maximum(spreads, least_spread) ** 2 * [sum(1 / len(cells) for cells in sides) for sides in networks]
+    freedoms = np.array([sum(len(cells) - 1 for cells in sides) for sides in networks])
     known = variances[freedoms > 0]
     return math.sqrt(variances.sum()) / len(networks), known.sum() ** 2 / (known**2 / freedoms[freedoms > 0]).sum()
 
 
 def difference(first: Sample, second: Sample, is_paired: bool, least_spread: float = LEAST_SPREAD) -> Difference:
     """Student's t. Equal seeds may or may not give like searches, so a paired and an unpaired test share the level."""
-    value, networks = mean_difference(first, second), list(zip(first, second, strict=True))
-    tests = [(_standard_error(networks, least_spread), 1 - _PAIRED_SHARE * is_paired)]
-    if tests[0][0] is None:
+    value = mean_difference(first, second)
+    networks = list(zip(first, second, strict=True))
+    unpaired = _standard_error(networks, least_spread)
+    least_paired_spread = least_spread * 2**0.5
+    if unpaired is None:
         # With one seed, the networks are the only repeats.
-        tests = [(_standard_error([[np.concatenate(first) - np.concatenate(second)]], least_spread * 2**0.5), 1)]
+        tests = [(_standard_error([[np.concatenate(first) - np.concatenate(second)]], least_paired_spread), 1.0)]
     elif is_paired:
-        tests.append((_standard_error([[a - b] for a, b in networks], least_spread * 2**0.5), _PAIRED_SHARE))
+        paired = _standard_error([[a - b] for a, b in networks], least_paired_spread)
+        tests = [(unpaired, 1 - _PAIRED_SHARE), (paired, _PAIRED_SHARE)]
+    else:
+        tests = [(unpaired, 1)]
     found = [(*error, share) for error, share in tests if error]
     if not found:
         return Difference(value)
     errors, freedoms, shares = np.array(found).T
-    half_width = (special.stdtrit(freedoms, 1 - ALPHA * shares / 2) * errors).min()
+    half_width = student_half_width(errors, freedoms, ALPHA * shares).min()
     p_value = (2 * special.stdtr(freedoms, -abs(value) / errors) / shares).min()
     return Difference(value, float(half_width), min(float(p_value), 1.0))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values after Holm's correction. SciPy corrects only for the rate of false discoveries."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
@@ -112,7 +124,7 @@ def difference_range(first: Sample, second: Sample) -> tuple[float, float]:
 def detectable(spread: float, seeds: int | np.ndarray, networks: int, margin: float) -> np.ndarray:
     """The ratio that has an 80% chance of a verdict, with two or more seeds on each network."""
     freedom = 2 * networks * (seeds - 1)
-    reach = special.stdtrit(freedom, 1 - ALPHA * (1 - _PAIRED_SHARE) / 2) + special.stdtrit(freedom, _POWER)
+    reach = student_half_width(1, freedom, ALPHA * (1 - _PAIRED_SHARE)) + special.stdtrit(freedom, _POWER)
     return math.sqrt(margin) * np.exp(reach * spread * np.sqrt(2 / (seeds * networks)))
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
+from harness.analysis.inference import student_half_width
 from harness.store.final_timings import COPY, Finish, Turns
 
 TIGHT_ERROR = 0.02
@@ -56,8 +56,8 @@ def _levels(turns: Turns) -> dict[str, float]:
 def _fit(blocks: Sequence[_Block], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weighted least squares: each name's log time, and its variance between blocks, or NaN if nothing shows it."""
     centrings = [
-        np.diag(own) - (1 - _UNPAIRED_WEIGHT) * np.outer(own, own) / own.sum()
-        for own in (weights[places] for places, _ in blocks)
+        np.diag(present) - (1 - _UNPAIRED_WEIGHT) * np.outer(present, present) / present.sum()
+        for present in (weights[places] for places, _ in blocks)
     ]
     normal, contrasts = np.zeros((len(weights), len(weights))), np.zeros(len(weights))
     for (places, logs), centring in zip(blocks, centrings, strict=True):
@@ -83,9 +83,9 @@ def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency
     for _ in range(0 if np.isnan(variances).all() else _REWEIGHTINGS):
         steady = _ERRATIC_VARIANCE * max(np.nanmedian(variances), _LEAST_VARIANCE)
         levels, variances = _fit(parts, steady / np.fmax(variances, steady))
-    counts = np.bincount(np.concatenate([own for own, _ in parts]))
-    errors = np.expm1(special.stdtrit(counts - 1, 0.975) * np.sqrt(variances / counts))
-    speed = np.median([np.median(logs - levels[own]) for own, logs in parts])
+    counts = np.bincount(np.concatenate([members for members, _ in parts]))
+    errors = np.expm1(student_half_width(np.sqrt(variances / counts), counts - 1))
+    speed = np.median([np.median(logs - levels[members]) for members, logs in parts])
     return {
         name: Latency(math.exp(level + speed), None if math.isnan(error) else error)
         for name, level, error in zip(names, levels.tolist(), errors.tolist(), strict=True)
@@ -94,15 +94,15 @@ def paired_latencies(blocks: Sequence[Mapping[str, float]]) -> dict[str, Latency
 
 def latencies_in_turns(turns: Sequence[Turns]) -> dict[str, Latency]:
     """One process can be lucky, so the errors come from the spread between processes."""
-    return paired_latencies([_levels(own) for own in turns])
+    return paired_latencies([_levels(together) for together in turns])
 
 
 def final_latencies(finish: Finish) -> dict[str, Latency]:
-    """By a cell's key, a baseline's name or `COPY`. What failed or was incorrect has none."""
+    """The latencies by a cell's key, a baseline's name or `COPY`. What failed or was incorrect has none."""
     timings = finish.networks | finish.baselines
-    found = {name: Latency(statistics.median(own.seconds)) for name, own in timings.items() if own.seconds}
+    found = {name: Latency(statistics.median(timing.seconds)) for name, timing in timings.items() if timing.seconds}
     found |= latencies_in_turns(finish.turns)
-    return {name: own for name, own in found.items() if name not in timings or timings[name].status == "ok"}
+    return {name: latency for name, latency in found.items() if name not in timings or timings[name].status == "ok"}
 
 
 def ratio_interval(ratio: float, error: float, other_error: float) -> tuple[float, float]:

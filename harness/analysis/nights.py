@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from harness.analysis.boards import condition_facts, latency_basis
-from harness.analysis.cells import NO_VALID_TRIAL, CellResult, by_model, group_results, resolve_target
+from harness.analysis.boards import Conditions, NetworkResults, conditions, differing
+from harness.analysis.cells import NO_VALID_TRIAL, CellResult, group_results
 from harness.analysis.survival import horizon, times_to_target
-from harness.digests import digest
 from harness.store.acceptances import Acceptance
-from harness.store.manifest import Manifest
 from harness.store.reading import StoredGroup, StoredRun
 
 THRESHOLD = math.log(1.1)
@@ -29,26 +27,16 @@ class Drift:
     """Every baseline moved the same way, by more than the threshold."""
 
 
-@dataclass(frozen=True)
-class Night:
+@dataclass(kw_only=True)
+class Night(NetworkResults):
     name: str
-    manifest: Manifest
-    network: str
-    target: str
-    conditions: dict[str, str]
-    facts: dict[str, dict[str, Any]]
-    """What each of the conditions is a digest of."""
-    network_digest: str
-    cells: list[CellResult]
-    baselines: dict[str, float]
-    target_ms: float | None
-    latency_basis: str
+    conditions: Conditions
     is_finished: bool
     acceptances: list[Acceptance]
 
     @cached_property
-    def models(self) -> dict[str, list[CellResult]]:
-        return by_model(self.cells)
+    def baseline_ms(self) -> dict[str, float]:
+        return {baseline.runtime: baseline.latency_ms for baseline in self.baselines if baseline.latency_ms}
 
     @property
     def horizon(self) -> float:
@@ -56,7 +44,7 @@ class Night:
 
     @property
     def can_be_judged(self) -> bool:
-        return self.is_finished and any(cell.is_ok for cell in self.cells)
+        return self.is_finished and bool(self.ranked)
 
     @property
     def contestants(self) -> int:
@@ -76,37 +64,33 @@ class Night:
 
     def differences(self, other: "Night") -> list[str]:
         """What makes two nights incomparable. New versions do not: catching their effect is the point."""
-        names = [name for name, value in self.conditions.items() if other.conditions[name] != value]
+        names = differing(self.conditions, other.conditions)
         # Another TVM may split the same network into other tasks.
-        if not {"versions", "graph passes"} & {*names} and self.network_digest != other.network_digest:
+        if not {"versions", "graph passes"} & {*names} and self.group.network_digest != other.group.network_digest:
             names.append("network")
         return list(dict.fromkeys(name for name in names if name != "versions"))
 
-    def spell_differences(self, base: "Night") -> list[str]:
-        """Each with both of its values."""
+    def describe_differences(self, base: "Night") -> list[str]:
+        """Each difference, with both of its values."""
         lines = []
         for name in self.differences(base):
-            old, new = base.facts[name], self.facts[name]
+            old, new = base.conditions[name], self.conditions[name]
             lines += [
-                f"{name}: {key} is {_spelt(old.get(key))} in the base run, and {_spelt(new.get(key))} in the new"
+                f"{name}: {key} is {_setting(old.get(key))} in the base run, and {_setting(new.get(key))} in the new"
                 for key in old | new
                 if old.get(key) != new.get(key)
-            ] or [f"{name}: {self.network} has other tasks or records"]
+            ] or [f"{name}: {self.title} has other tasks or records"]
         return lines
 
     def drift_from(self, base: "Night") -> Drift:
-        ratios = np.log([ms / base.baselines[name] for name, ms in self.baselines.items() if name in base.baselines])
+        before = base.baseline_ms
+        ratios = np.log([ms / before[name] for name, ms in self.baseline_ms.items() if name in before])
         if not len(ratios):
             return Drift()
         return Drift(math.exp(np.median(ratios)), bool((ratios > THRESHOLD).all() or (ratios < -THRESHOLD).all()))
 
-    def finished(self, model: str, slowdown: float = 1) -> list[CellResult]:
-        """A model's finished cells, as they would be on a machine `slowdown` times faster."""
-        factor = 1 / slowdown
-        return [cell.scaled(factor, factor, factor) for cell in self.models.get(model, []) if cell.is_ok]
 
-
-def _spelt(value: Any) -> str:
+def _setting(value: Any) -> str:
     return "not set" if value is None else json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -118,24 +102,21 @@ def log_times(cells: list[CellResult], target_ms: float | None, limit: float) ->
 
 
 def _night(run: StoredRun, group: StoredGroup) -> Night:
-    plan, (cells, baselines) = group.plan, group_results(run, group)
+    plan = group.plan
     spec = next((network for network in run.manifest.suite.networks if network.label == plan.network), None)
-    facts = condition_facts(run.manifest, plan) | {
+    held = conditions(run.manifest, plan) | {
         "network": {"name": spec.name, "source": spec.source, **spec.variant} if spec else {},
         "graph passes": {"version": plan.recipe.pipeline},
     }
     return Night(
+        plan.network,
+        plan.target,
+        run.manifest,
+        plan,
+        plan.latency_target,
+        *group_results(run, group),
         name=run.path.name,
-        manifest=run.manifest,
-        network=plan.network,
-        target=plan.target,
-        conditions={name: digest(values) for name, values in facts.items()},
-        facts=facts,
-        network_digest=plan.network_digest,
-        cells=cells,
-        baselines={b.runtime: b.latency_ms for b in baselines if b.latency_ms},
-        target_ms=resolve_target(plan.latency_target, cells, plan),
-        latency_basis=latency_basis(plan),
+        conditions=held,
         is_finished=group.is_finished,
         acceptances=run.acceptances,
     )
@@ -154,7 +135,7 @@ def cause(cell: CellResult) -> str:
 
 
 def _model_failure(model: str, cells: list[CellResult], place: str) -> str | None:
-    broken = [cell for cell in cells if cell.is_broken or cell.status == "damaged"]
+    broken = [cell for cell in cells if cell.is_broken or cell.is_damaged]
     if unusable := [cell for cell in broken if cell.status == "not_applicable"]:
         return f"{model} could not start for {place}: {unusable[0].error}"
     if empty := [cell for cell in broken if (cell.error or "").startswith(NO_VALID_TRIAL)]:
@@ -166,17 +147,17 @@ def _model_failure(model: str, cells: list[CellResult], place: str) -> str | Non
 
 def failures(name: str, nights: Nights, but_accepted: bool = False) -> list[str]:
     """What fails the run called `name` even if the one before it was as bad, each with its cause."""
-    found = []
-    can_be_judged, is_excused = any(night.can_be_judged for night in nights.values()), but_accepted
+    found: list[str] = []
+    can_be_judged = any(night.can_be_judged for night in nights.values())
+    is_excused = but_accepted
     for night in nights.values():
-        place = f"{night.network} on {night.target}"
         models = [model for model in night.models if not (but_accepted and night.is_accepted(model))]
-        found += [failure for model in models if (failure := _model_failure(model, night.models[model], place))]
+        found += filter(None, (_model_failure(model, night.models[model], night.place) for model in models))
         if models and can_be_judged and not night.is_finished:
-            found.append(f"{name} lacks its final timings for {place}")
+            found.append(f"{name} lacks its final timings for {night.place}")
         is_excused &= not models
     if not can_be_judged and not is_excused:
-        has_ended = any(cell.is_ok for night in nights.values() for cell in night.cells)
+        has_ended = any(night.ranked for night in nights.values())
         reason = "it lacks its final timings" if has_ended else "it has no finished cell"
         found.append(f"{name} has nothing to judge: {reason}")
     return found

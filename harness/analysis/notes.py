@@ -5,7 +5,7 @@ import shlex
 import statistics
 from collections.abc import Iterator, Sequence
 
-from harness.analysis.boards import Board, NetworkResults
+from harness.analysis.boards import NetworkResults
 from harness.datasets.origins import search_log_label
 from harness.system.machine import BUSY_LOAD
 
@@ -14,7 +14,7 @@ WIDE_ERROR = 0.03
 
 
 def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _latency_noise(network: NetworkResults) -> float:
@@ -23,7 +23,7 @@ def _latency_noise(network: NetworkResults) -> float:
     return max([statistics.median(errors or [0]), *floors])
 
 
-def _model_notes(network: NetworkResults, board: Board) -> Iterator[tuple[str, str]]:
+def _model_notes(network: NetworkResults) -> Iterator[tuple[str, str]]:
     for model, cells in network.models.items():
         if caveat := cells[0].plan.caveat:
             yield "These are held back", f"{model} on {network.title} ({caveat})"
@@ -32,7 +32,7 @@ def _model_notes(network: NetworkResults, board: Board) -> Iterator[tuple[str, s
             share = f"{past.seen_tasks} of the {network.group.kernel_count} tasks of {network.title}"
             yield f"These have an advantage, since their training data held {share}", model
         if past and past.other_device:
-            yield f"These were trained on another device than {board.title}", model
+            yield f"These were trained on another device than {network.board}", model
 
 
 def _kernel_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, str]]:
@@ -45,12 +45,9 @@ def _kernel_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, st
 
 
 def _timing_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, str]]:
-    loads = [own.other_load or 0 for own in network.cells] + [own.other_load or 0 for own in network.finishes]
-    if not network.group.replay and max(loads, default=0) > BUSY_LOAD:
-        yield (
-            "The machine was busy, so timings may be wrong",
-            f"other work took up to {max(loads):.0%} of it for {place}",
-        )
+    loads = [cell.other_load or 0 for cell in network.cells] + [finish.other_load or 0 for finish in network.finishes]
+    if not network.group.replay and (load := max(loads, default=0)) > BUSY_LOAD:
+        yield "The machine was busy, so timings may be wrong", f"other work took up to {load:.0%} of it for {place}"
     if network.group.replay and (label := search_log_label(network.group.replay.origins)):
         yield f"These are {label}", place
     if (noise := _latency_noise(network)) > WIDE_ERROR:
@@ -64,31 +61,28 @@ def _timing_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, st
             yield "These baselines were skipped", f"{runtime} for {place} ({reason})"
 
 
-def _damage_notes(network: NetworkResults, place: str) -> Iterator[tuple[str, str]]:
+def _network_notes(network: NetworkResults, reference: str) -> Iterator[tuple[str, str]]:
+    """Each statement, with one thing that it applies to."""
+    place = network.place
     for cell in network.cells:
-        if cell.status == "damaged":
+        if cell.is_damaged:
             remedy = f"the suite is run again with --out {shlex.quote(cell.run)}"
             subject = f"seed {cell.plan.seed} of {place}"
             yield f"These have a damaged cell, and are left out for all models until {remedy}", subject
+    yield from _timing_notes(network, place)
+    yield from _kernel_notes(network, place)
+    yield from _model_notes(network)
+    if network.ranked and network.target_ms is None:
+        yield f"These have no latency target yet, since there is no value for {network.rule}", place
+    elif network.ranked and reference not in network.ranked:
+        yield f"These are left out of the comparisons, since {reference} has no result there", place
 
 
-def study_notes(boards: Sequence[Board], reference: str) -> list[str]:
-    found: list[tuple[str, str]] = []
-    pending = 0
-    for board in boards:
-        for network in board.networks:
-            place = f"{network.title} on {board.title}"
-            found += _damage_notes(network, place)
-            found += [*_timing_notes(network, place), *_kernel_notes(network, place), *_model_notes(network, board)]
-            if network.ranked and network.target_ms is None:
-                found.append((f"These have no latency target yet, since there is no value for {network.rule}", place))
-            elif network.ranked and reference not in network.ranked:
-                found.append((f"These are left out of the comparisons, since {reference} has no result there", place))
-            pending += sum(cell.status == "pending" for cell in network.cells)
+def study_notes(networks: Sequence[NetworkResults], reference: str) -> list[str]:
     subjects: dict[str, list[str]] = {}
-    for statement, subject in dict.fromkeys(found):
+    for statement, subject in dict.fromkeys(note for n in networks for note in _network_notes(n, reference)):
         subjects.setdefault(statement, []).append(subject)
-    notes = [f"{statement}: {listed(own)}." for statement, own in subjects.items()]
-    if pending:
+    notes = [f"{statement}: {listed(names)}." for statement, names in subjects.items()]
+    if pending := sum(cell.status == "pending" for network in networks for cell in network.cells):
         notes.append(f"{pending} cell(s) are pending, and do not count yet.")
     return notes

@@ -3,20 +3,17 @@
 from harness.analysis.inference import ALPHA, detectable, seeds_needed
 from harness.analysis.verdicts import MARGINS, Measure
 
+_LIVE_RUN, _REPLAYED_RUN = "nightly", "papers/autotvm"
 # The spread of log cost between seeds, in the median pair of models: pytest -s tests/benchmarks/test_verdicts.py
 SPREADS: dict[str, dict[Measure, float]] = {
-    "nightly": {"seconds": 0.23, "trials": 0.24, "latency": 0.03},
-    "papers/autotvm": {"seconds": 0.23, "trials": 0.2, "latency": 0.0097},
+    _LIVE_RUN: {"seconds": 0.23, "trials": 0.24, "latency": 0.03},
+    _REPLAYED_RUN: {"seconds": 0.23, "trials": 0.2, "latency": 0.0097},
 }
 _OF_INTEREST = 1.5
 
 
-def _measured_run(is_replay: bool) -> str:
-    return "papers/autotvm" if is_replay else "nightly"
-
-
 def usual_spread(measure: Measure, is_replay: bool) -> float:
-    return SPREADS[_measured_run(is_replay)][measure]
+    return SPREADS[_REPLAYED_RUN if is_replay else _LIVE_RUN][measure]
 
 
 def power_warning(models: int, networks: int, seeds: int) -> str | None:
@@ -32,7 +29,8 @@ def describe_power(models: int, networks: int, seeds: int, is_replay: bool) -> l
     """Sentences on the differences that such a suite can detect. A replay of all recorded tasks is one network."""
     if models < 2:
         return []
-    run, networks = _measured_run(is_replay), max(networks, 1)
+    run = _REPLAYED_RUN if is_replay else _LIVE_RUN
+    networks = max(networks, 1)
     spreads = SPREADS[run]
     sentences = []
     if seeds > 1:

@@ -37,7 +37,7 @@ class Course:
 
     slowdowns: list[Slowdown] = field(default_factory=list)
     undone: list[Slowdown] = field(default_factory=list)
-    """Those from which the last night itself recovered."""
+    """The slowdowns from which the last night itself recovered."""
     in_doubt_since: str | None = None
     """The night of a large rise that too few seeds could neither show nor rule out."""
 
@@ -73,11 +73,13 @@ def _joined(model: str, sound: list[Night], night: Night) -> list[Night]:
 
 
 def follow(model: str, series: Sequence[Night]) -> Course:
-    nights = [night for night in series if night.can_be_judged and night.finished(model)]
+    nights = [night for night in series if night.is_finished and model in night.ranked]
     course, plateaus = Course(), [_Plateau(nights[:1])]
     for night in nights[1:]:
         course.undone = _descend(model, plateaus, night)
-        top, is_accepted, doubt = plateaus[-1], night.is_accepted(model), None
+        top = plateaus[-1]
+        is_accepted = night.is_accepted(model)
+        doubt = None
         if any(is_level(model, base, night) for base in reversed(top.sound)):
             top.sound = _joined(model, top.sound, night)
         elif slowdown := _slowdown(model, top.sound, night):

@@ -47,16 +47,19 @@ def _gain(ours: np.ndarray, theirs: np.ndarray) -> Difference:
 def standings(
     tables: Sequence[np.ndarray], picks: Mapping[str, Picks], budget: int, unranked: Collection[str] = ()
 ) -> list[Standing]:
-    """Best first. `tables` has each table's seconds, and `budget` is the trials for one of them.
+    """The models, best first. `tables` has each table's seconds, and `budget` is the trials for one of them.
 
     The `unranked` models get a score, come last, and cost no other model a place.
     """
     chance = np.array([expected_log_trials(seconds, budget) for seconds in tables])
     costs = {
-        model: np.mean([[log_trials(*own, budget) for own in zip(tables, seed, strict=True)] for seed in seeds], axis=0)
+        model: np.mean(
+            [[log_trials(*pair, budget) for pair in zip(tables, seed, strict=True)] for seed in seeds], axis=0
+        )
         for model, seeds in picks.items()
     }
-    rivals, found = [cost for model, cost in costs.items() if model not in unranked], []
+    rivals = [cost for model, cost in costs.items() if model not in unranked]
+    found = []
     for model, cost in costs.items():
         gain = _gain(cost, chance)
         beaten = sum(_gain(cost, rival).verdict(MARGINS["trials"]) == "worse" for rival in rivals)

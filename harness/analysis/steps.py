@@ -6,6 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import stats
 
+from harness.analysis.inference import pooled_spread, student_half_width
+
 # Lower than a verdict's threshold, so that noise in its estimate does not hide a step of 15%.
 LEAST_STEP = math.log(1.075)
 _LEAST_NIGHTS = 2
@@ -14,7 +16,7 @@ _SPIKE = 4
 
 
 def _noise(values: np.ndarray) -> float:
-    """From the differences between neighbours, which a few steps hardly move."""
+    """The spread of a night, from the differences between neighbours, which a few steps hardly move."""
     return max(float(np.median(np.abs(np.diff(values)))) / (math.sqrt(2) * stats.norm.ppf(0.75)), _LEAST_NOISE)
 
 
@@ -54,12 +56,12 @@ def find_steps(values: np.ndarray, errors: np.ndarray, level: float) -> list[tup
         pieces = [values[start:end] for start, end in pairwise(edges)]
         sizes, lengths = np.diff([piece.mean() for piece in pieces]), np.diff(edges)
         freedom = len(values) - len(pieces)
-        spread = max(math.sqrt(sum(piece.var() * len(piece) for piece in pieces) / freedom), _LEAST_NOISE)
+        spread = max(pooled_spread(pieces) or 0, _LEAST_NOISE)
         # Nights whose seeds disagree, as when some just miss the target, say less than the usual night.
         variances = np.maximum(spread**2, np.add.reduceat(errors**2, edges[:-1]) / lengths) / lengths
         strengths = np.abs(sizes) / np.sqrt(variances[:-1] + variances[1:])
         # Every night was a candidate, so the level is shared among them.
-        weak = (strengths < stats.t.isf(level / (2 * len(values)), freedom)) | (np.abs(sizes) < LEAST_STEP)
+        weak = (strengths < student_half_width(1, freedom, level / len(values))) | (np.abs(sizes) < LEAST_STEP)
         if not weak.any():
             return list(zip(edges[1:-1], sizes.tolist(), strict=True))
         del edges[1 + int(np.where(weak, strengths, np.inf).argmin())]

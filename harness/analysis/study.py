@@ -1,37 +1,68 @@
 """Everything that a report shows, from one or more stored runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from harness.analysis.boards import Board, make_boards
+from harness.analysis.boards import Board, NetworkResults, make_boards
 from harness.analysis.comparisons import Comparison, against, compare_pairs
 from harness.analysis.notes import study_notes
-from harness.analysis.ranking import Place, rank_models
+from harness.analysis.verdicts import MARGINS, Measure
 from harness.errors import InputError, suggest
 from harness.store.reading import StoredRun
 from harness.suite import LatencyTarget, match_label
 
 
 @dataclass(frozen=True)
+class Place:
+    board: str
+    model: str
+    ranks: dict[Measure, int]
+    """One more than the number of models that are shown to be better."""
+    tied_with: list[str]
+    """The models that are shown to be neither better nor worse in seconds."""
+
+
+@dataclass(frozen=True)
 class Study:
     runs: Sequence[StoredRun]
     boards: list[Board]
+    networks: list[NetworkResults]
     models: list[str]
     reference: str
     pairs: list[Comparison]
-    comparisons: list[Comparison]
-    """Each model against the reference, where there is a latency target."""
-    ranking: list[Place]
     notes: list[str]
+
+    @cached_property
+    def ranking(self) -> list[Place]:
+        """Each board's models, best first. Those of one rank are in the order of their mean gain in seconds."""
+        return [place for board in self.boards for place in _rank(board, self.pairs_on(board))]
+
+    def pairs_on(self, board: Board) -> list[Comparison]:
+        return [pair for pair in self.pairs if pair.target == board.title]
+
+    def ranking_on(self, board: Board) -> list[Place]:
+        return [place for place in self.ranking if place.board == board.title]
 
     def order(self, board: Board) -> list[str]:
         """The board's models with a result, best first."""
-        return list(dict.fromkeys([place.model for place in self.ranking if place.board == board.title] + board.ranked))
+        return list(dict.fromkeys([place.model for place in self.ranking_on(board)] + board.ranked))
 
-    def against_reference(self, board: Board) -> list[Comparison]:
-        """Best first."""
-        order, own = self.order(board), [pair for pair in self.pairs if pair.target == board.title]
-        return sorted(against(own, self.reference), key=lambda comparison: order.index(comparison.model))
+    def against(self, board: Board, reference: str) -> list[Comparison]:
+        """The board's other models against `reference`, best first."""
+        order = self.order(board)
+        return sorted(against(self.pairs_on(board), reference), key=lambda comparison: order.index(comparison.model))
+
+
+def _rank(board: Board, pairs: Sequence[Comparison]) -> list[Place]:
+    places, losses = [], {}
+    for model in board.ranked:
+        if rivals := against(pairs, model):
+            ranks = {measure: 1 + sum(c.verdicts[measure] == "better" for c in rivals) for measure in MARGINS}
+            places.append(Place(board.title, model, ranks, [c.model for c in rivals if not c.is_decided]))
+            losses[model] = sum(math.log(found.gain) for c in rivals if (found := c.evidence["seconds"])) / len(rivals)
+    return sorted(places, key=lambda place: (place.ranks["seconds"], losses[place.model]))
 
 
 def _label(word: str, labels: list[str], option: str) -> str:
@@ -52,14 +83,5 @@ def make_study(runs: Sequence[StoredRun], rule: LatencyTarget | None = None, ref
         ranked = [model for model in models if any(model in network.ranked for network in networks)]
         reference = (rule or runs[0].manifest.suite.latency_target).reference or (ranked or models)[0]
     reference = _label(reference, models, "--reference")
-    pairs = compare_pairs(boards)
-    return Study(
-        runs=runs,
-        boards=boards,
-        models=models,
-        reference=reference,
-        pairs=pairs,
-        comparisons=[comparison for comparison in against(pairs, reference) if comparison.speedup_seconds],
-        ranking=[place for board in boards for place in rank_models(board, pairs)],
-        notes=notes + study_notes(boards, reference),
-    )
+    notes += study_notes(networks, reference)
+    return Study(runs, boards, networks, models, reference, compare_pairs(boards), notes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -25,24 +26,22 @@ class Times:
         """A miss counts as the horizon. Its own end would reward a model for spending its trials quickly."""
         return np.maximum(np.where(self.reached, self.values, self.horizon), LEAST_TIME)
 
-    def _kaplan_meier(self) -> tuple[np.ndarray, np.ndarray]:
-        """The Kaplan-Meier estimate: times, and the share of cells at the target from each on."""
-        curve = stats.ecdf(stats.CensoredData.right_censored(self.values, ~self.reached)).cdf
-        return curve.quantiles, curve.probabilities
+    @property
+    def _kaplan_meier(self) -> Any:
+        """The share of cells that still miss the target, as SciPy's survival function."""
+        return stats.ecdf(stats.CensoredData.right_censored(self.values, ~self.reached)).sf
 
     @property
     def median(self) -> float | None:
         """The Kaplan-Meier median; None where it is not reached."""
-        times, shares = self._kaplan_meier()
-        half = np.flatnonzero(shares >= 0.5 - 1e-12)
-        return float(times[half[0]]) if len(half) else None
+        curve = self._kaplan_meier
+        return min(curve.quantiles[curve.probabilities <= 0.5 + 1e-12].tolist(), default=None)
 
     @property
     def restricted_mean(self) -> float:
         """The area under the Kaplan-Meier curve, up to the horizon."""
-        times, shares = self._kaplan_meier()
-        edges = np.minimum(np.concatenate([[0], times, [self.horizon]]), self.horizon)
-        return float(np.diff(edges) @ np.concatenate([[1], 1 - shares]))
+        edges = np.unique(np.minimum([0, *self.values, self.horizon], self.horizon))
+        return float(np.diff(edges) @ self._kaplan_meier.evaluate(edges[:-1]))
 
 
 def share_at_target(parts: Sequence[Times], end: float) -> tuple[np.ndarray, np.ndarray]:
@@ -55,22 +54,18 @@ def share_at_target(parts: Sequence[Times], end: float) -> tuple[np.ndarray, np.
     return np.concatenate([[0], hits, [end]]), counts / sum(len(part.reached) for part in parts)
 
 
-def spent(cell: CellResult, unit: Unit) -> float:
-    return cell.search_seconds if unit == "seconds" else cell.trials
-
-
 def horizon(cells: Sequence[CellResult], unit: Unit) -> float:
     """The longest search among the cells that are compared."""
-    return max((spent(cell, unit) for cell in cells if cell.has_ended), default=0)
+    return max((cell.spent(unit) for cell in cells if cell.has_ended), default=0)
 
 
 def times_to_target(cells: Sequence[CellResult], target_ms: float | None, unit: Unit, limit: float) -> Times:
     values, reached = [], []
-    for cell in cells:
-        if cell.has_ended:
-            hit = cell.reached(target_ms)
+    for cell in (cell for cell in cells if cell.has_ended):
+        if hit := cell.reached(target_ms):
+            values.append(hit[0] if unit == "seconds" else hit[1])
+        else:
             # A failed cell will never get there, so it is no early exit from the estimate.
-            missed_at = spent(cell, unit) if cell.is_ok else limit
-            values.append(missed_at if hit is None else hit[unit == "trials"])
-            reached.append(hit is not None)
+            values.append(cell.spent(unit) if cell.is_ok else limit)
+        reached.append(hit is not None)
     return Times(np.array(values, dtype=float), np.array(reached, dtype=bool), limit)

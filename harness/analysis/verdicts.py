@@ -11,7 +11,7 @@ from harness.analysis import inference
 from harness.analysis.cells import CellResult
 from harness.analysis.curves import Unit
 from harness.analysis.inference import Difference
-from harness.analysis.survival import LEAST_TIME, spent
+from harness.analysis.survival import LEAST_TIME
 
 Measure = Literal["seconds", "trials", "latency"]
 MARGINS: dict[Measure, float] = {"seconds": 1.1, "trials": 1.1, "latency": 1.03}
@@ -39,7 +39,7 @@ def _ladder_times(ours: Cells, theirs: Cells, unit: Unit) -> Logs | None:
     hits = np.array([cell.curve.times_at(targets, unit) if cell.is_ok else never for cell in cells])
     # A failed cell may have ended at once, which is no merit.
     lengths = [
-        spent(cell, unit) if cell.is_ok else max(spent(other, unit) for other in side)
+        cell.spent(unit) if cell.is_ok else max(other.spent(unit) for other in side)
         for side in (ours, theirs)
         for cell in side
     ]
@@ -79,7 +79,7 @@ class Costs:
 
     @property
     def gain(self) -> Difference:
-        """Above 0 favours our side."""
+        """A gain above 0 favours our side."""
         return inference.difference(self.theirs, self.ours, self.is_paired, self.least_spread)
 
     @property

@@ -5,15 +5,14 @@ At each time it is how far a search has come from random search's expected resul
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
-from harness.analysis.boards import Board, NetworkResults
+from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Curve
-from harness.analysis.inference import SEEDS_FOR_INTERVAL
+from harness.analysis.inference import SEEDS_FOR_INTERVAL, student_half_width
 from harness.store.manifest import WholeSpace
 
 _WINDOW = (0.5, 0.96)
@@ -22,7 +21,7 @@ _KEPT_PLACES = 200
 
 
 def expected_place(valid: int, draws: np.ndarray) -> np.ndarray:
-    """Of the best of so many random draws, where the optimum's is 0."""
+    """The expected place of the best of so many random draws, where the optimum's is 0."""
     return valid - 1 - np.minimum(valid - 1, np.round(draws * (valid + 1) / (draws + 1))).astype(int)
 
 
@@ -60,11 +59,11 @@ class SpaceScore:
 
 
 def _score(space: WholeSpace, times: np.ndarray, found_ms: Sequence[np.ndarray]) -> np.ndarray:
-    """For all seeds, and then without each one. As for the baseline, it is places that are averaged."""
+    """The score of all seeds, then without each one. As for the baseline, it is places that are averaged."""
     draws = np.maximum(np.round(times / space.draw_seconds), 1)
     baseline = np.interp(expected_place(space.places[-1] + 1, draws), space.places, space.ms)
-    places, seeds = np.array([np.interp(own, space.ms, space.places) for own in found_ms]), len(found_ms)
-    without_each = (places.sum(axis=0) - places) / max(seeds - 1, 1)
+    places = np.array([np.interp(ms, space.ms, space.places) for ms in found_ms])
+    without_each = (places.sum(axis=0) - places) / max(len(places) - 1, 1)
     found = np.interp(np.vstack([places.mean(axis=0), without_each]), space.places, space.ms)
     has_room = baseline > space.ms[0]
     return (baseline - found)[:, has_room] @ (1 / (baseline - space.ms[0])[has_room]) / (has_room.sum() or np.nan)
@@ -78,24 +77,24 @@ def _best_at(curve: Curve, times: np.ndarray) -> np.ndarray:
 def _jackknife(value: float, without_each: list[float]) -> tuple[float, float]:
     """With a few seeds, a bootstrap's interval would be too narrow."""
     freedom = len(without_each) - 1
-    reach = float(stats.t.ppf(0.975, freedom) * np.std(without_each) * math.sqrt(freedom))
+    reach = float(student_half_width(np.std(without_each) * math.sqrt(freedom), freedom))
     return value - reach, min(value + reach, 1)
 
 
-def _network_scores(board: Board, network: NetworkResults, space: WholeSpace) -> list[SpaceScore]:
+def _network_scores(network: NetworkResults) -> Iterator[SpaceScore]:
+    if not (space := network.group.replay and network.group.replay.whole_space):
+        return
     start, end = space.window_seconds
     last = min([end, *(statistics.median(network.search_seconds(model)) for model in network.ranked)])
     if last <= start or not space.draw_seconds:
-        return []
-    times, scores = np.linspace(start, last, _POINTS), []
+        return
+    times = np.linspace(start, last, _POINTS)
     for model in network.ranked:
         cells = [cell for cell in network.models[model] if cell.has_ended]
         value, *without_each = _score(space, times, [_best_at(cell.curve, times) for cell in cells]).tolist()
         interval = _jackknife(value, without_each) if len(cells) >= SEEDS_FOR_INTERVAL else None
-        scores.append(SpaceScore(board.title, network.title, model, value, interval, (last - start) / (end - start)))
-    return [own for own in scores if math.isfinite(own.score)]
+        yield SpaceScore(network.board, network.title, model, value, interval, (last - start) / (end - start))
 
 
-def space_scores(board: Board) -> list[SpaceScore]:
-    spaces = [(own, own.group.replay.whole_space) for own in board.networks if own.group.replay]
-    return [score for network, space in spaces if space for score in _network_scores(board, network, space)]
+def space_scores(networks: Sequence[NetworkResults]) -> list[SpaceScore]:
+    return [found for network in networks for found in _network_scores(network) if math.isfinite(found.score)]

@@ -6,8 +6,9 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from harness.analysis.boards import Board, NetworkResults
+from harness.analysis.boards import NetworkResults
 from harness.analysis.cells import CellResult
+from harness.analysis.comparisons import against
 from harness.analysis.study import Study
 from harness.analysis.whole_spaces import space_scores
 from harness.report.answer import verdict_sentence
@@ -15,37 +16,32 @@ from harness.report.evaluation import Accuracy
 from harness.report.tables import escape_csv
 
 OUTPUT_FORMAT = 1
-# In CSV these follow the phases, so that no released column moves.
-_LAST_COLUMNS = (
-    "latency_error", "learning", "warm_up_trials", "other_load", "settings", "fallbacks", "revision", "left_out",
-)  # fmt: skip
+REPORT_FORMAT = 2
+"""The report's own version. Version 1 also had a comparison's `verdict` and `p_value`, and `rank` in `ranking`."""
 
 
 def to_json(**content: Any) -> str:
     return json.dumps({"format": OUTPUT_FORMAT, **content}, indent=2, allow_nan=False, default=str) + "\n"
 
 
+def _place(network: NetworkResults) -> dict[str, Any]:
+    return {"network": network.group.network, "target": network.group.target}
+
+
 def _identity(network: NetworkResults, cell: CellResult) -> dict[str, Any]:
-    group = network.group
-    return {
-        "run": cell.run,
-        "network": group.network,
-        "target": group.target,
-        "model": cell.model,
-        "seed": cell.plan.seed,
-    }
+    return {"run": cell.run, **_place(network), "model": cell.model, "seed": cell.plan.seed}
 
 
-def _curve(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, Any]:
+def _curve(network: NetworkResults, cell: CellResult) -> dict[str, Any]:
     return _identity(network, cell) | {
-        "board": board.title,
+        "board": network.board,
         "seconds": cell.curve.seconds.tolist(),
         "trials": cell.curve.trials.astype(int).tolist(),
         "estimated_ms": cell.curve.ms.tolist(),
     }
 
 
-def _cell(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, Any]:
+def _cell(network: NetworkResults, cell: CellResult) -> dict[str, Any]:
     seconds, trials = cell.reached(network.target_ms) or (None, None)
     return _identity(network, cell) | {
         "mode": "replay" if network.group.replay else "live",
@@ -68,8 +64,8 @@ def _cell(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, 
         "failed_trials": cell.failed_trials,
         "disturbed_batches": cell.disturbed_batches,
         "ranking_accuracy": cell.ranking_accuracy,
-        "board": board.title,
-        "search": board.manifest.suite.search.describe(cell.plan.effort),
+        "board": network.board,
+        "search": network.manifest.suite.search.describe(cell.plan.effort),
         "phases": cell.phases,
         "latency_error": cell.latency_error,
         "learning": cell.learning,
@@ -82,10 +78,10 @@ def _cell(network: NetworkResults, cell: CellResult, board: Board) -> dict[str, 
     }
 
 
-def _summary(network: NetworkResults, model: str, board: Board) -> dict[str, Any]:
+def _summary(network: NetworkResults, model: str) -> dict[str, Any]:
     seconds, trials = network.times(model, "seconds"), network.times(model, "trials")
     return {
-        "board": board.title,
+        "board": network.board,
         "network": network.title,
         "model": model,
         "cells": len(seconds.reached),
@@ -99,42 +95,31 @@ def _summary(network: NetworkResults, model: str, board: Board) -> dict[str, Any
     }
 
 
-def _networks(study: Study) -> list[tuple[Board, NetworkResults]]:
-    return [(board, network) for board in study.boards for network in board.networks]
-
-
 def cell_rows(study: Study) -> list[dict[str, Any]]:
-    return [_cell(network, cell, board) for board, network in _networks(study) for cell in network.cells]
+    return [_cell(network, cell) for network in study.networks for cell in network.cells]
 
 
 def json_report(study: Study, accuracies: list[Accuracy]) -> str:
-    networks = _networks(study)
+    networks = study.networks
+    aimed = [network for network in networks if network.target_ms is not None]
     return to_json(
+        format=REPORT_FORMAT,
         verdict=verdict_sentence(study),
         cells=cell_rows(study),
-        baselines=[
-            {"network": network.group.network, "target": network.group.target, **asdict(baseline)}
-            for _, network in networks
-            for baseline in network.baselines
-        ],
-        comparisons=[asdict(comparison) for comparison in study.comparisons],
+        baselines=[_place(network) | asdict(baseline) for network in networks for baseline in network.baselines],
+        comparisons=[asdict(found) for found in against(study.pairs, study.reference) if found.speedup_seconds],
         pairs=[asdict(pair) for pair in study.pairs],
         ranking=[asdict(place) for place in study.ranking],
-        summaries=[
-            _summary(network, model, board)
-            for board, network in networks
-            if network.target_ms is not None
-            for model in network.ranked
-        ],
+        summaries=[_summary(network, model) for network in aimed for model in network.ranked],
         evaluation=[accuracy.model_dump() for accuracy in accuracies],
         notes=study.notes,
         noise_floors=[
-            {"run": run, "network": network.group.network, "target": network.group.target, **asdict(floor)}
-            for _, network in networks
+            {"run": run, **_place(network), **asdict(floor)}
+            for network in networks
             for run, floor in network.noise_floors.items()
         ],
-        curves=[_curve(network, cell, board) for board, network in networks for cell in network.cells],
-        space_scores=[asdict(score) for board in study.boards for score in space_scores(board)],
+        curves=[_curve(network, cell) for network in networks for cell in network.cells],
+        space_scores=[asdict(score) for score in space_scores(networks)],
     )
 
 
@@ -146,8 +131,7 @@ def csv_report(study: Study) -> str:
         row.update({f"pretraining_{key}": " ".join(v) if isinstance(v, list) else v for key, v in pretraining.items()})
         row["settings"] = None if row["settings"] is None else json.dumps(row["settings"])
     text = io.StringIO()
-    columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _LAST_COLUMNS)
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer = csv.DictWriter(text, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: escape_csv(value) for key, value in row.items()} for row in rows)
     return text.getvalue()

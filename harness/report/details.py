@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from typing import Any
 
 import numpy as np
 import yaml
@@ -11,7 +10,7 @@ from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.study import Study
 from harness.report.leaderboard import ratio_text
 from harness.report.profiles import profile_tables
-from harness.report.tables import NONE, Table, decimals_for, figure
+from harness.report.tables import NONE, Table, decimals_for, figure, filled
 from harness.runtimes import runtime_title
 from harness.store.manifest import Cell, Group, Manifest
 from harness.store.reading import StoredRun
@@ -19,13 +18,10 @@ from harness.store.reading import StoredRun
 _TASKS_SHOWN = 12
 
 
-def _task_table(study: Study, board: Board, network: NetworkResults) -> Table | None:
+def _task_table(study: Study, network: NetworkResults) -> Table | None:
     if not network.ranked:
         return None
-    shares = {
-        model: np.median([cell.curve.task_ms for cell in network.models[model] if cell.is_ok], axis=0)
-        for model in network.ranked
-    }
+    shares = {model: np.median([c.curve.task_ms for c in network.finished(model)], axis=0) for model in network.ranked}
     reference = study.reference if study.reference in shares else network.ranked[0]
     others = [model for model in shares if model != reference]
     with np.errstate(invalid="ignore"):
@@ -33,28 +29,20 @@ def _task_table(study: Study, board: Board, network: NetworkResults) -> Table | 
     interest = np.nan_to_num(np.abs(list(gaps.values())).max(axis=0) if gaps else shares[reference])
 
     # A difference that is lost in the largest kernel's last digit is no difference.
-    decimals = decimals_for(max(share for own in shares.values() for share in [*own, 0] if share < np.inf))
+    decimals = decimals_for(max(share for kernels in shares.values() for share in [*kernels, 0] if share < np.inf))
 
     def ms(value: float, sign: str = "") -> str:
         if not np.isfinite(value):
             return NONE
         return f"{value:{sign},.{decimals}f}" if round(value, decimals) else "0"
 
-    def gap(model: str, task: int) -> str:
-        return ms(gaps[model][task], "+") if np.isfinite(shares[model][task]) else "no program"
-
-    rows = [
-        [
-            network.group.tasks[task].name,
-            network.group.tasks[task].kind.replace("_", " "),
-            str(network.group.tasks[task].weight),
-            ms(shares[reference][task]),
-            *(gap(model, task) for model in others),
-        ]
-        for task in np.argsort(-interest, kind="stable")[:_TASKS_SHOWN]
-    ]
+    rows = []
+    for index in np.argsort(-interest, kind="stable")[:_TASKS_SHOWN]:
+        task = network.group.tasks[index]
+        added = [ms(gaps[model][index], "+") if np.isfinite(shares[model][index]) else "no program" for model in others]
+        rows.append([task.name, task.kind.replace("_", " "), str(task.weight), ms(shares[reference][index]), *added])
     return Table(
-        f"Kernels of {network.title} on {board.title}",
+        f"Kernels of {network.place}",
         ["Kernel", "Kind", "Count", f"{reference}, ms", *others],
         rows,
         f"Each kernel's share of the estimate with {reference}, and how many milliseconds each other model adds "
@@ -69,23 +57,18 @@ def _weights(cell: Cell) -> str:
     return f"{cell.weights}: {past.records:,} records of {', '.join(past.data)}, {figure(past.seconds, ' s')}"
 
 
-def _effort_table(board: Board, network: NetworkResults) -> Table:
+def _effort_table(network: NetworkResults) -> Table:
     rows = []
     for model, cells in network.models.items():
-        started = [cell for cell in cells if cell.trials]
-        trials = [cell.trials for cell in started]
-        rows.append(
-            [
-                model,
-                _weights(cells[0].plan),
-                " to ".join(f"{n:,}" for n in sorted({min(trials), max(trials)})) if trials else NONE,
-                figure(float(np.median([cell.search_seconds for cell in started])), " s") if started else NONE,
-                f"{sum(cell.failed_trials for cell in cells):,}",
-                f"{sum(cell.disturbed_batches for cell in cells):,}",
-            ]
-        )
+        spent = [NONE, NONE]
+        if started := [cell for cell in cells if cell.trials]:
+            trials = [cell.trials for cell in started]
+            seconds = float(np.median([cell.search_seconds for cell in started]))
+            spent = [" to ".join(f"{n:,}" for n in sorted({min(trials), max(trials)})), figure(seconds, " s")]
+        failed, disturbed = sum(cell.failed_trials for cell in cells), sum(cell.disturbed_batches for cell in cells)
+        rows.append([model, _weights(cells[0].plan), *spent, f"{failed:,}", f"{disturbed:,}"])
     return Table(
-        f"Searches of {network.title} on {board.title}",
+        f"Searches of {network.place}",
         ["Model", "Pretrained weights", "Trials a cell", "Median search", "Failed trials", "Disturbed batches"],
         rows,
         "Pretraining is off the clock. A model without weights trains only on its own cell's trials. Failed trials "
@@ -94,68 +77,48 @@ def _effort_table(board: Board, network: NetworkResults) -> Table:
     )
 
 
-def _paper_table(study: Study, board: Board) -> Table | None:
+def _paper_table(study: Study, board: Board) -> Table:
     rows = []
-    for c in study.against_reference(board):
-        factors = [NONE] * 2
+    for c in study.against(board, study.reference):
+        speedups = [ratio_text(c.speedup_seconds), figure(c.summed_speedup), ratio_text(c.speedup_trials)]
+        factors = [NONE, NONE]
         if c.cmat is not None:
             factors = [figure((1 + c.cmat / 100) / c.whole_search_gain), f"{round(c.cmat):+,}%"]
-        ratios = [
-            ratio_text(c.speedup_seconds),
-            figure(c.summed_speedup),
-            *map(ratio_text, (c.speedup_trials, c.latency_ratio)),
-        ]
-        rows.append([c.model, *ratios, figure(c.whole_search_gain), *factors])
+        rows.append([c.model, *speedups, ratio_text(c.latency_ratio), figure(c.whole_search_gain), *factors])
     columns = ["Model", "Speed-up", "Summed", "In trials", "Latency ratio", "Whole search", "Latency gain", "CMAT"]
     caption = (
         "The first three are at the stated target. CMAT is the product of the two gains before it, less one. A model "
         "that only spends its budget sooner gets a high CMAT, though its network is no faster."
     )
-    title = f"The papers' figures, against {study.reference} on {board.title}"
-    return Table(title, columns, rows, caption) if rows else None
+    return Table(f"The papers' figures, against {study.reference} on {board.title}", columns, rows, caption)
 
 
-def _settings_table(board: Board) -> Table | None:
-    settings = {cell.model: cell.plan.settings for network in board.networks for cell in network.cells}
+def _settings_table(board: Board) -> Table:
     rows = [
-        [model, ", ".join(f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in own.items())]
-        for model, own in settings.items()
-        if own
+        [model, ", ".join(f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())]
+        for model, settings in {cell.model: cell.plan.settings for cell in board.cells}.items()
+        if settings
     ]
-    return Table(f"Settings on {board.title}", ["Model", "Settings"], rows, text_columns=2) if rows else None
+    return Table(f"Settings on {board.title}", ["Model", "Settings"], rows, text_columns=2)
 
 
 def detail_tables(study: Study, board: Board) -> list[Table]:
-    tables = [_paper_table(study, board)]
+    tables: list[Table | None] = [_paper_table(study, board)]
     for network in board.networks:
-        tables += [_task_table(study, board, network), *profile_tables(network), _effort_table(board, network)]
-    return list(filter(None, [*tables, _settings_table(board)]))
+        tables += [_task_table(study, network), *profile_tables(network), _effort_table(network)]
+    return filled([*tables, _settings_table(board)])
 
 
-def problem_table(study: Study) -> Table | None:
+def problem_table(study: Study) -> Table:
     rows = []
-    for board in study.boards:
-        for network in board.networks:
-            place = f"{network.title} on {board.title}"
-            rows += [
-                [place, f"{cell.model}, seed {cell.plan.seed}", cell.status, cell.error or NONE]
-                for cell in network.cells
-                if cell.is_broken or cell.status == "damaged"
-            ]
-            rows += [
-                [place, runtime_title(b.runtime), b.status, b.error or NONE]
-                for b in network.baselines
-                if b.status != "ok"
-            ]
-    return (
-        Table("Without a result", ["Network", "Cell", "Status", "Cause"], rows, text_columns=4, key_columns=2)
-        if rows
-        else None
-    )
-
-
-def repeat_command(run: StoredRun) -> str:
-    return shlex.join(["tunebench", "run", run.manifest.suite_source, "--fresh"])
+    for network in study.networks:
+        for cell in network.cells:
+            if cell.is_broken or cell.is_damaged:
+                rows.append([network.place, f"{cell.model}, seed {cell.plan.seed}", cell.status, cell.error or NONE])
+        for baseline in network.baselines:
+            if baseline.status != "ok":
+                rows.append([network.place, runtime_title(baseline.runtime), baseline.status, baseline.error or NONE])
+    return Table("Without a result", ["Network", "Cell", "Status", "Cause"], rows, text_columns=4, key_columns=2)
 
 
 def _place(group: Group, manifest: Manifest) -> str:
@@ -174,11 +137,11 @@ def run_table(run: StoredRun) -> Table:
         ["Machine", str(manifest.machine)],
         *([f"Target {name}", _place(group, manifest)] for name, group in groups.items()),
         ["Versions", ", ".join(f"{name} {version}" for name, version in manifest.versions.items())],
-        ["To repeat", repeat_command(run)],
+        ["To repeat", shlex.join(["tunebench", "run", manifest.suite_source, "--fresh"])],
     ]
     return Table(f"Run {run.path.resolve().name}", ["Item", "Value"], rows, text_columns=2)
 
 
 def resolved_suite(run: StoredRun) -> str:
-    suite: dict[str, Any] = run.manifest.suite.model_dump(mode="json", exclude_none=True)
+    suite = run.manifest.suite.model_dump(mode="json", exclude_none=True)
     return yaml.safe_dump(suite, sort_keys=False, allow_unicode=True, default_flow_style=None)

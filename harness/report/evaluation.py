@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.errors import InputError
-from harness.report.tables import Table, figure
+from harness.report.tables import Table, with_interval
 
 EVALUATION_FORMAT = 1
 Share = Annotated[float, Field(ge=0, le=1)] | None
@@ -70,7 +70,7 @@ class Evaluation(BaseModel):
         """The models, as a pandas frame."""
         import pandas as pd
 
-        return pd.DataFrame([own.model_dump() for own in self.models]).set_index("model")
+        return pd.DataFrame([accuracy.model_dump() for accuracy in self.models]).set_index("model")
 
 
 def read_evaluation(path: Path) -> list[Accuracy]:
@@ -84,13 +84,10 @@ def read_evaluation(path: Path) -> list[Accuracy]:
         raise InputError(f"{path} is not an evaluation that this release reads: {place}: {first['msg']}") from None
 
 
-def _with_interval(accuracy: Accuracy, name: str) -> str:
-    value, bounds = figure(getattr(accuracy, name)), ", ".join(map(figure, accuracy.intervals.get(name, ())))
-    return f"{value} [{bounds}]" if bounds else value
-
-
-def _status(accuracy: Accuracy) -> str:
-    return f"{accuracy.status}, on seen tasks" if accuracy.seen_tasks else accuracy.status
+def _row(accuracy: Accuracy, metrics: list[str]) -> list[str]:
+    status = f"{accuracy.status}, on seen tasks" if accuracy.seen_tasks else accuracy.status
+    figures = [with_interval(getattr(accuracy, name), accuracy.intervals.get(name)) for name in metrics]
+    return [accuracy.model, status, *figures]
 
 
 def remarks_on(accuracy: Accuracy) -> Iterator[str]:
@@ -110,7 +107,7 @@ def remarks_on(accuracy: Accuracy) -> Iterator[str]:
 
 def evaluation_table(accuracies: list[Accuracy]) -> Table | None:
     shown = [name for name in _COLUMNS if any(getattr(a, name) is not None for a in accuracies)]
-    rows = [[a.model, _status(a), *(_with_interval(a, name) for name in shown)] for a in accuracies]
+    rows = [_row(accuracy, shown) for accuracy in accuracies]
     remarks = [remark for accuracy in accuracies for remark in remarks_on(accuracy)]
     if any(a.intervals for a in accuracies):
         seeds = ", and over training seeds where there are several" if any(a.seeds for a in accuracies) else ""

@@ -11,7 +11,8 @@ from harness.report.answer import verdict_sentence
 from harness.report.evaluation import Accuracy, evaluation_table
 from harness.report.figures import board_charts
 from harness.report.leaderboard import leaderboard
-from harness.report.style import Chart, looks
+from harness.report.style import Chart, Looks
+from harness.report.tables import filled
 
 
 def _data_url(chart: Chart) -> str:
@@ -44,8 +45,8 @@ def html_report(study: Study, accuracies: list[Accuracy]) -> str:
         title="tunebench: " + ", ".join(dict.fromkeys(run.manifest.suite.name for run in study.runs)),
         verdict=verdict_sentence(study),
         notes=study.notes,
-        looks=looks(study.models),
+        colours=Looks(study.models).colours,
         boards=boards,
-        extras=list(filter(None, [details.problem_table(study), evaluation_table(accuracies)])),
+        extras=filled([details.problem_table(study), evaluation_table(accuracies)]),
         runs=[(details.run_table(run), details.resolved_suite(run)) for run in study.runs],
     )

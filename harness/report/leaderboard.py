@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.cells import CellResult
-from harness.analysis.comparisons import Comparison, Ratio, against
+from harness.analysis.comparisons import Comparison, Ratio
 from harness.analysis.inference import ALPHA, SEEDS_FOR_INTERVAL
 from harness.analysis.study import Study
 from harness.analysis.verdicts import MARGINS, Measure
-from harness.report.tables import NONE, Table, figure
-from harness.report.whole_spaces import space_table
+from harness.analysis.whole_spaces import space_scores
+from harness.report.tables import NONE, Table, figure, filled, with_interval
 from harness.runtimes import runtime_title
 
 _SIGNS = {"better": "+", "worse": "-", "same": "=", "inconclusive": "?"}
@@ -21,11 +21,9 @@ _SIGNS = {"better": "+", "worse": "-", "same": "=", "inconclusive": "?"}
 def ratio_text(ratio: Ratio | None) -> str:
     if ratio is None:
         return NONE
-    if ratio.interval:
-        return f"{figure(ratio.value)} [{figure(ratio.interval[0])}, {figure(ratio.interval[1])}]"
     if ratio.range:
         return f"{figure(ratio.value)} ({figure(ratio.range[0])} to {figure(ratio.range[1])})"
-    return figure(ratio.value)
+    return with_interval(ratio.value, ratio.interval)
 
 
 def _state(cells: Sequence[CellResult]) -> str:
@@ -38,22 +36,22 @@ def _state(cells: Sequence[CellResult]) -> str:
     return ", ".join(words)
 
 
-def _ranking_table(study: Study, board: Board) -> Table | None:
-    if not (places := [place for place in study.ranking if place.board == board.title]):
-        return None
-    speedups = {c.model: ratio_text(c.speedup_seconds) for c in study.against_reference(board)}
+def _ranking_table(study: Study, board: Board) -> Table:
+    places = study.ranking_on(board)
+    speedups = {c.model: ratio_text(c.speedup_seconds) for c in study.against(board, study.reference)}
+    speedups[study.reference] = "reference"
     counts = {measure: Counter(place.ranks[measure] for place in places) for measure in MARGINS}
     rows, bold = [], set()
     for row, place in enumerate(places):
         networks = [network for network in board.networks if place.model in network.ranked]
         cells = [cell for network in networks for cell in network.models[place.model]]
-        reached = [hit for own in networks if own.target_ms for hit in own.times(place.model, "seconds").reached]
-        ranks = [f"{rank}{'=' * (counts[measure][rank] > 1)}" for measure, rank in place.ranks.items()]
+        reached = [hit for n in networks if n.target_ms for hit in n.times(place.model, "seconds").reached]
+        ranks = [f"{rank}=" if counts[measure][rank] > 1 else str(rank) for measure, rank in place.ranks.items()]
         hits = f"{sum(reached)} of {len(reached)}" if reached else NONE
-        speedup = "reference" if place.model == study.reference else speedups.get(place.model, NONE)
-        rows.append([place.model, _state(cells), *ranks, hits, speedup])
-        wins = [column for column, (m, rank) in enumerate(place.ranks.items(), 2) if rank == 1 and len(counts[m]) > 1]
-        bold |= {(row, column) for column in wins + [0] * (2 in wins)}
+        rows.append([place.model, _state(cells), *ranks, hits, speedups.get(place.model, NONE)])
+        for column, (measure, rank) in enumerate(place.ranks.items(), 2):
+            if rank == 1 and len(counts[measure]) > 1:
+                bold |= {(row, column), (row, 0)} if measure == "seconds" else {(row, column)}
     columns = ["Model", "Run as", "Rank in seconds", "In trials", "In latency", "Reached target", "Speed-up to target"]
     caption = (
         "A rank is one more than the number of models that are shown to be better, and = marks a tie. The speed-up "
@@ -67,13 +65,11 @@ def _verdict_text(comparison: Comparison, measure: Measure) -> str:
     verdict, evidence = comparison.verdicts[measure], comparison.evidence[measure]
     if evidence is None:
         return NONE
-    mark = "*" * (verdict in ("better", "worse") and evidence.corrected_p_value > ALPHA)
-    return f"{verdict}{mark} {ratio_text(Ratio(evidence.gain, evidence.interval, None))}"
+    mark = "*" if verdict in ("better", "worse") and evidence.corrected_p_value > ALPHA else ""
+    return f"{verdict}{mark} {with_interval(evidence.gain, evidence.interval)}"
 
 
-def _verdict_table(study: Study, board: Board) -> Table | None:
-    if not (own := study.against_reference(board)):
-        return None
+def _verdict_table(study: Study, board: Board) -> Table:
     rows = [
         [
             c.model,
@@ -81,11 +77,11 @@ def _verdict_table(study: Study, board: Board) -> Table | None:
             f"{figure(c.split.choosing)} x {figure(c.split.scoring)}" if c.split else NONE,
             f"{c.seeds}, needs {c.seeds_needed}" if c.seeds_needed else str(c.seeds),
         ]
-        for c in own
+        for c in study.against(board, study.reference)
     ]
     caption = (
-        "Gains over the whole curve, with 95% intervals; above 1 favours the model. The gain in seconds is the gain "
-        "from choosing better, which would remain if neither model took any time, times that from scoring faster."
+        "Gains over the whole curve, with 95% intervals; above 1 favours the model. The gain in seconds has two "
+        "factors. Choosing is what would remain if neither model took any time, and scoring is the rest."
     )
     if len(board.networks) > 1:
         caption += f" All are geometric means over {len(board.networks)} networks."
@@ -98,11 +94,10 @@ def _verdict_table(study: Study, board: Board) -> Table | None:
 def _pair_table(study: Study, board: Board) -> Table | None:
     if len(order := study.order(board)) < 3:
         return None
-    pairs = [pair for pair in study.pairs if pair.target == board.title]
     signs = {
         (c.model, reference): " ".join(_SIGNS[verdict] for verdict in c.verdicts.values())
         for reference in order
-        for c in against(pairs, reference)
+        for c in study.against(board, reference)
     }
     rows = [[model, str(n), *(signs.get((model, other), "") for other in order)] for n, model in enumerate(order, 1)]
     caption = (
@@ -111,6 +106,21 @@ def _pair_table(study: Study, board: Board) -> Table | None:
     )
     columns = ["Model", "No.", *(row[1] for row in rows)]
     return Table(f"All pairs on {board.title}", columns, rows, caption, is_grid=True)
+
+
+def _space_table(board: Board) -> Table:
+    scores = space_scores(board.networks)
+    texts = {(found.model, found.network): with_interval(found.score, found.interval) for found in scores}
+    covered = {found.network: found.covered for found in scores}
+    models = dict.fromkeys(found.model for found in scores)
+    rows = [[model, *(texts.get((model, network), NONE) for network in covered)] for model in models]
+    caption = (
+        "The score of Willemsen et al.: 0 is random search as expected, and 1 is the optimum throughout. "
+        "Square brackets: 95% intervals over seeds."
+    )
+    if short := [f"{share:.0%} for {network}" for network, share in covered.items() if share < 1]:
+        caption += f" The budget ends inside the method's window, at {', '.join(short)}, so published scores differ."
+    return Table(f"Whole spaces on {board.title}", ["Model", *covered], rows, caption)
 
 
 def _spread(values: Sequence[float], unit: str) -> str:
@@ -130,11 +140,11 @@ def _model_figures(network: NetworkResults, model: str) -> dict[str, tuple[str, 
     """The text in each column, and the value by which the lowest of a column is found."""
     if model not in network.ranked:
         return {"Reached": ("not ranked", None)}
-    cells, latencies = network.models[model], network.latencies(model)
-    estimate = statistics.median(cell.curve.final_ms or math.inf for cell in cells if cell.is_ok)
+    latencies = network.latencies(model)
+    estimate = statistics.median(cell.curve.final_ms or math.inf for cell in network.finished(model))
     found = {
         "Final latency": (_spread(latencies, " ms"), statistics.median(latencies) if latencies else None),
-        "Timing error": (_error([cell.latency_error for cell in cells]), None),
+        "Timing error": (_error([cell.latency_error for cell in network.models[model]]), None),
         "Sum of kernels": (figure(estimate, " ms"), estimate),
     }
     if network.target_ms is None:
@@ -157,13 +167,15 @@ def baseline_latencies(network: NetworkResults) -> dict[str, list[float]]:
     return latencies
 
 
-def _network_caption(board: Board, network: NetworkResults) -> str:
-    suite, replay = board.manifest.suite, network.group.replay
+def _network_caption(network: NetworkResults) -> str:
+    suite, replay = network.manifest.suite, network.group.replay
     target = str(network.rule) if network.rule.ms else f"{figure(network.target_ms, ' ms')}, {network.rule}"
     search = str(suite.search).replace(suite.search.name, "a sample of the records", 1) if replay else suite.search
     caption = f"Target: {target}. Budget: {suite.budget}. Search: {search}."
     if efforts := {cell.model: cell.plan.effort for cell in network.cells if cell.plan.effort}:
-        caption += f" Effort is not held equal: {'; '.join(f'{model} has {own}' for model, own in efforts.items())}."
+        caption += (
+            f" Effort is not held equal: {'; '.join(f'{model} has {effort}' for model, effort in efforts.items())}."
+        )
     if replay:
         caption += f" Replay of {replay.records:,} records, whose optimum is {figure(replay.optimum_ms, ' ms')}."
     for floor in network.noise_floors.values():
@@ -172,31 +184,47 @@ def _network_caption(board: Board, network: NetworkResults) -> str:
     return caption
 
 
-def _network_table(study: Study, board: Board, network: NetworkResults) -> Table:
-    models = [model for model in dict.fromkeys([*study.order(board), *network.models]) if model in network.models]
-    names, figures = [], [_model_figures(network, model) for model in models]
-    for model in models:
-        others = Counter("left out" if c.status == "ok" else c.status for c in network.models[model] if not c.is_ok)
-        names.append(model + (f" ({', '.join(f'{n} {status}' for status, n in others.items())})" if others else ""))
+def _row_name(model: str, cells: Sequence[CellResult]) -> str:
+    uncounted = Counter("left out" if cell.status == "ok" else cell.status for cell in cells if not cell.is_ok)
+    return f"{model} ({', '.join(f'{n} {status}' for status, n in uncounted.items())})" if uncounted else model
+
+
+def _network_table(network: NetworkResults, order: list[str]) -> Table:
+    models = [model for model in dict.fromkeys([*order, *network.models]) if model in network.models]
+    figures = [_model_figures(network, model) for model in models]
+    names = [_row_name(model, network.models[model]) for model in models]
     for name, latencies in baseline_latencies(network).items():
         errors = [b.latency_error for b in network.baselines if runtime_title(b.runtime) == name]
         names.append(name)
         figures.append({"Final latency": (_spread(latencies, " ms"), None), "Timing error": (_error(errors), None)})
-    columns = ["Reached", "Time to target", "Restricted mean", "Trials"]
-    columns += ["Final latency"] * (not network.group.replay)
-    columns += ["Timing error"] * any(cell.latency_error is not None for cell in network.cells) + ["Sum of kernels"]
+    columns = [
+        "Reached",
+        "Time to target",
+        "Restricted mean",
+        "Trials",
+        "Final latency",
+        "Timing error",
+        "Sum of kernels",
+    ]
+    if network.group.replay:
+        columns.remove("Final latency")
+    if all(cell.latency_error is None for cell in network.cells):
+        columns.remove("Timing error")
+    grid = [[found.get(column, (NONE, None)) for column in columns] for found in figures]
     bold: set[tuple[int, int]] = set()
-    for index, column in enumerate(columns, 1):
-        values = {row: value for row, own in enumerate(figures) if (value := own.get(column, (NONE, None))[1])}
-        bold |= {
-            (row, index) for row, value in values.items() if models[1:] and value == min(values.values()) < math.inf
-        }
-    rows = [[name, *(own.get(c, (NONE,))[0] for c in columns)] for name, own in zip(names, figures, strict=True)]
-    title = f"{network.title} on {board.title}" + " (provisional)" * network.is_provisional
-    return Table(title, ["Model", *columns], rows, _network_caption(board, network), bold=bold)
+    for column, entries in enumerate(zip(*grid, strict=True), 1):
+        values = {row: value for row, (_, value) in enumerate(entries) if value and value < math.inf}
+        bold |= {(row, column) for row, value in values.items() if models[1:] and value == min(values.values())}
+    rows = [[name, *(text for text, _ in entries)] for name, entries in zip(names, grid, strict=True)]
+    title = f"{network.place} (provisional)" if network.is_provisional else network.place
+    return Table(title, ["Model", *columns], rows, _network_caption(network), bold=bold)
 
 
 def leaderboard(study: Study, board: Board) -> list[Table]:
-    networks = [_network_table(study, board, network) for network in board.networks]
-    tables = [_ranking_table(study, board), _verdict_table(study, board), _pair_table(study, board)]
-    return list(filter(None, [*tables, space_table(board), *networks]))
+    tables = [
+        _ranking_table(study, board),
+        _verdict_table(study, board),
+        _pair_table(study, board),
+        _space_table(board),
+    ]
+    return filled([*tables, *(_network_table(network, study.order(board)) for network in board.networks)])

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from harness.analysis.changes import METRICS, REGRESSIONS, Change, Shift, is_undecided
 from harness.analysis.history import History, Series
-from harness.analysis.regressions import Slowdown
 from harness.report.tables import NONE, Table, figure, one_line
 
 
@@ -67,73 +66,63 @@ def change_sentence(changes: list[Change], failures: list[str]) -> str:
     return f"{verdict}: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."
 
 
-def _without_step(series: Series) -> list[Slowdown]:
-    """The slowdowns that no standing step names already."""
+@dataclass(frozen=True)
+class _Event:
+    """Something that happened to a model on one night of a series."""
+
+    night: str
+    model: str
+    sentence: str
+    sizes: Mapping[str, float | None]
+    """What changed, and by which factor."""
+    cause: str = "model"
+    stands: bool = True
+
+
+def _events(series: Series) -> Iterator[_Event]:
+    place = f"{series.network} on {series.target}"
+    ended = "" if series.is_current else ", and later nights ran under other conditions"
+    for model, night in series.newly_failing.items():
+        yield _Event(night, model, f"{model} began to fail on {place} with {night}{ended}", {"newly failing": None})
+    for trend in series.trends:
+        what = metric_name(series, trend.metric)
+        for step in reversed(trend.steps):
+            text = f"{trend.model}'s {what} for {place} rose {figure(step.ratio)} times with {step.night}{ended}"
+            yield _Event(step.night, trend.model, text, {what: step.ratio}, step.cause, step.stands)
     stepped = {(trend.model, step.started) for trend in series.trends for step in trend.steps if step.stands}
-    return [slowdown for slowdown in series.slowdowns if (slowdown.change.model, slowdown.started) not in stepped]
+    for slowdown in series.slowdowns:
+        night, change = slowdown.night, slowdown.change
+        if (change.model, slowdown.started) not in stepped:
+            text = f"{change.model} has been slower on {place} since {night} ({'; '.join(change.reasons)}){ended}"
+            rises = {metric_name(series, m): s.corrected_ratio for m, s in change.shifts.items() if s.direction > 0}
+            yield _Event(night, change.model, text, rises)
+
+
+def _doubts(series: Series) -> Iterator[_Event]:
+    for model, night in series.in_doubt.items():
+        text = f"{model} seems slower on {series.network} on {series.target} since {night}, which one seed cannot test"
+        yield _Event(night, model, text, {})
+
+
+def _findings(history: History) -> list[_Event]:
+    find = _doubts if history.is_undecided else _events
+    return [event for series in history.series for event in find(series) if event.stands]
 
 
 def step_table(history: History) -> Table | None:
     rows = []
     for series in history.series:
-        place = f"{series.network} on {series.target}"
-        for model, night in series.newly_failing.items():
-            rows.append([night, place, model, "newly failing", "model", "yes", NONE])
-        for trend in series.trends:
-            what = [trend.model, metric_name(series, trend.metric)]
-            for step in trend.steps:
-                rows.append(
-                    [step.night, place, *what, step.cause, "yes" if step.stands else "no", _percent(step.ratio)]
-                )
-        for slowdown in _without_step(series):
-            for metric, shift in slowdown.change.shifts.items():
-                if shift.direction > 0:
-                    what = [slowdown.change.model, metric_name(series, metric)]
-                    rows.append([slowdown.night, place, *what, "model", "yes", _percent(shift.corrected_ratio)])
-    if not rows:
-        return None
+        for event in _events(series):
+            names = [event.night, f"{series.network} on {series.target}", event.model]
+            stands = "yes" if event.stands else "no"
+            rows += [[*names, what, event.cause, stands, _percent(size)] for what, size in event.sizes.items()]
     columns = ["First night", "Network", "Model", "What", "Cause", "Stands", "Step"]
     caption = "The cause is the machine where the baselines stepped too."
-    return Table("Steps", columns, sorted(rows, reverse=True), caption, text_columns=6, key_columns=3)
+    return Table("Steps", columns, sorted(rows, reverse=True), caption, text_columns=6, key_columns=3) if rows else None
 
 
 def accepted_lines(history: History) -> list[str]:
     return [one_line(f"Accepted: {a.night}, for {a.model or 'all models'}: {a.reason}") for a in history.accepted]
-
-
-@dataclass(frozen=True)
-class _Finding:
-    night: str
-    model: str
-    text: str
-
-
-def _standing(series: Series) -> Iterator[_Finding]:
-    place = f"{series.network} on {series.target}"
-    ended = "" if series.is_current else ", and later nights ran under other conditions"
-    for model, night in series.newly_failing.items():
-        yield _Finding(night, model, f"{model} began to fail on {place} with {night}{ended}")
-    for trend in series.trends:
-        what = f"{trend.model}'s {metric_name(series, trend.metric)} for {place}"
-        for step in reversed(trend.steps):
-            if step.stands:
-                yield _Finding(
-                    step.night, trend.model, f"{what} rose {figure(step.ratio)} times with {step.night}{ended}"
-                )
-    for slowdown in _without_step(series):
-        night, model, reasons = slowdown.night, slowdown.change.model, "; ".join(slowdown.change.reasons)
-        yield _Finding(night, model, f"{model} has been slower on {place} since {night} ({reasons}){ended}")
-
-
-def _doubts(series: Series) -> Iterator[_Finding]:
-    for model, night in series.in_doubt.items():
-        text = f"{model} seems slower on {series.network} on {series.target} since {night}, which one seed cannot test"
-        yield _Finding(night, model, text)
-
-
-def _findings(history: History) -> list[_Finding]:
-    find = _doubts if history.is_undecided else _standing
-    return [finding for series in history.series for finding in find(series)]
 
 
 def accept_lines(history: History, folders: Mapping[str, Path]) -> list[str]:
@@ -148,7 +137,7 @@ def accept_lines(history: History, folders: Mapping[str, Path]) -> list[str]:
 def history_sentence(history: History) -> str:
     if findings := _findings(history):
         more = f", and {len(findings) - 1} more" if findings[1:] else ""
-        return one_line(f"{'Undecided' if history.is_undecided else 'Regression'}: {findings[0].text}{more}.")
+        return one_line(f"{'Undecided' if history.is_undecided else 'Regression'}: {findings[0].sentence}{more}.")
     if history.failures:
         return f"The last night fails: {one_line(history.failures[0])}"
     return f"No standing regression in {history.nights} {'night' if history.nights == 1 else 'nights'}."

@@ -12,11 +12,12 @@ from harness.store.profiles import Profile
 
 def profile_table(found: Profile) -> Table:
     rows = []
-    for own in found.kernels:
-        rate, times = own.gflops or 0, [f"{ms:.4f}" if ms else NONE for ms in (own.inside_ms, own.alone_ms)]
-        rates = [f"{own.share:.1%}", f"{rate:.1f}", f"{rate / found.peak_gflops:.0%}"]
-        rows.append([own.kernel, str(own.count), *times, *rates, "yes" if own.tuned else "no"])
-    between = 1 - sum(own.share for own in found.kernels)
+    for kernel in found.kernels:
+        times = [f"{ms:.4f}" if ms else NONE for ms in (kernel.inside_ms, kernel.alone_ms)]
+        rate = kernel.gflops or 0
+        rates = [f"{kernel.share:.1%}", f"{rate:.1f}", f"{rate / found.peak_gflops:.0%}"]
+        rows.append([kernel.kernel, str(kernel.count), *times, *rates, "yes" if kernel.tuned else "no"])
+    between = 1 - sum(kernel.share for kernel in found.kernels)
     return Table(
         f"Profile of {found.network} on {found.target} with {found.model}, seed {found.seed}",
         ["Kernel", "Count", "Inside, ms", "Alone, ms", "Share", "GFLOP/s", "Of peak", "Tuned"],
@@ -27,7 +28,7 @@ def profile_table(found: Profile) -> Table:
 
 
 def profile_tables(network: NetworkResults) -> Iterator[Table]:
-    """One for each cell that `profile` was run on. A damaged one costs only its table."""
+    """A table for each cell that `profile` was run on. A damaged one costs only its table."""
     for cell in network.cells:
         with suppress(DamagedRecord):
             if found := RunFolder(Path(cell.run)).profile(cell.plan.key):

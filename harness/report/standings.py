@@ -62,16 +62,16 @@ def _chart_label(standing: Standing) -> str:
 def standings_chart(ranked: Ranked) -> Chart:
     with styled():
         axes = new_axes(1 + 0.22 * len(ranked.ranking))
-        axes.set_xscale("log")
         axes.axvline(1, color=GREY, linewidth=1)
-        for place, own in enumerate(ranked.ranking):
-            reach = [[own.score - own.low], [own.high - own.score]]
-            look = {"color": COLOURS[1], "marker": "D"} if own.model == ranked.model else {"color": COLOURS[0]}
-            axes.errorbar(own.score, place, xerr=reach, **{"marker": "o", "markersize": 5} | look)
-        labels = [_chart_label(standing) for standing in ranked.ranking]
-        axes.set_yticks(range(len(labels)), labels)
-        for text, own in zip(axes.get_yticklabels(), ranked.ranking, strict=True):
-            text.set_fontweight("bold" if own.model == ranked.model else "normal")
-        axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="Times fewer trials than random picks\n(replay; 95% intervals)")
+        axes.set_yticks(range(len(ranked.ranking)), [_chart_label(standing) for standing in ranked.ranking])
+        for row, (standing, label) in enumerate(zip(ranked.ranking, axes.get_yticklabels(), strict=True)):
+            colour, marker = COLOURS[0], "o"
+            if standing.model == ranked.model:
+                colour, marker = COLOURS[1], "D"
+                label.set_fontweight("bold")
+            reach = [[standing.score - standing.low], [standing.high - standing.score]]
+            axes.errorbar(standing.score, row, xerr=reach, color=colour, marker=marker)
+        axes.set(xscale="log", ylim=(len(ranked.ranking) - 0.5, -0.5))
+        axes.set_xlabel("Times fewer trials than random picks\n(replay; 95% intervals)")
         plain_log(axes.xaxis)
     return Chart("rank", _TITLE, ranked.caption, axes.figure)

@@ -4,14 +4,18 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import matplotlib
+import numpy as np
+import seaborn as sns
 from matplotlib import ticker
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, then Paul Tol's. So many cannot all be told apart by hue, so dashes and markers differ too.
 COLOURS = (
@@ -19,29 +23,34 @@ COLOURS = (
     *("#332288", "#882255", "#999933", "#000000", "#117733", "#AA4499"),
     *("#44AA99", "#CC6677", "#997700"),
 )
-_DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2)), (0, (2.5, 1.2)))
+_DASHES = ((), (5, 1.5), (1.2, 1.2), (5, 1.2, 1.2, 1.2), (2.5, 1.2))
 _MARKERS = "osD^vPX<>p*hdH8"
 GREY = "#666666"
 _WIDTH = 4.8
 _MODELS_A_PANEL = 4
 
-
-@dataclass(frozen=True)
-class Look:
-    colour: str
-    dash: Any
-    marker: str
-
-    @property
-    def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": self.dash, "marker": self.marker, "markersize": 5}
+Lines = Mapping[str, tuple[Any, Any]]
+"""Each model's x and y."""
 
 
-def looks(models: Sequence[str]) -> dict[str, Look]:
-    return {
-        model: Look(COLOURS[i % len(COLOURS)], _DASHES[i % len(_DASHES)], _MARKERS[i % len(_MARKERS)])
-        for i, model in enumerate(models)
-    }
+class Looks:
+    def __init__(self, models: Sequence[str]) -> None:
+        self.colours = dict(zip(models, cycle(COLOURS)))
+        self.dashes = dict(zip(models, cycle(_DASHES)))
+        self.markers = dict(zip(models, cycle(_MARKERS)))
+
+    def draw(self, axes: Any, lines: Lines, **options: Any) -> dict[str, Line2D]:
+        """Draws a line for each model, and returns the entries of their legend."""
+        x, y, models = long_form(lines)
+        options |= {"palette": self.colours, "dashes": self.dashes, "markers": self.markers, "markeredgewidth": 0}
+        sns.lineplot(x=x, y=y, hue=models, style=models, estimator=None, sort=False, legend=False, ax=axes, **options)
+        return {m: Line2D([], [], color=self.colours[m], dashes=self.dashes[m], marker=self.markers[m]) for m in lines}
+
+
+def long_form(lines: Lines) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The x, y and model of every point, as seaborn takes them."""
+    x, y = map(np.concatenate, zip(*lines.values(), strict=True))
+    return x, y, [model for model, (points, _) in lines.items() for _ in points]
 
 
 @dataclass(frozen=True)
@@ -65,21 +74,10 @@ class Chart:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    settings = {
-        # A $ in a label is text, not the start of a formula.
-        "text.parse_math": False,
-        "font.size": 10,
-        "font.family": "DejaVu Sans",
-        "axes.grid": True,
-        "axes.axisbelow": True,
-        "axes.edgecolor": "#CCCCCC",
-        "grid.color": "#E6E6E6",
-        "xtick.bottom": False,
-        "ytick.left": False,
-        "svg.hashsalt": "tunebench",
-        "pdf.fonttype": 42,
-    }
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    theme = sns.axes_style("whitegrid", {"font.family": "DejaVu Sans", "grid.color": "#E6E6E6"})
+    # A $ in a label is text, not the start of a formula.
+    settings = {"text.parse_math": False, "lines.markersize": 6, "svg.hashsalt": "tunebench", "pdf.fonttype": 42}
+    with matplotlib.rc_context(theme | settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -107,37 +105,28 @@ def short(label: str, width: int = 18) -> str:
     return textwrap.fill(label, width, max_lines=3, placeholder="...")
 
 
-def _legend(owner: Any, entries: dict[str, Any], width: int, **options: Any) -> None:
-    """Labels are passed apart from their lines, or matplotlib would hide those that start with `_`."""
-    legend = owner.legend(
-        list(entries.values()),
-        ["x"] * len(entries),
-        frameon=False,
-        fontsize=9,
-        handlelength=2.6,
-        columnspacing=1,
-        **options,
-    )
+def label_rows(axes: Any, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set(ylabel="", ylim=(len(names) - 0.5, -0.5))
+
+
+def _legend(owner: Any, entries: Mapping[str, Any], width: int, **options: Any) -> None:
+    """The labels are set afterwards, or matplotlib would hide those that start with `_`."""
+    options |= {"frameon": False, "fontsize": 9, "handlelength": 2.6, "columnspacing": 1}
+    legend = owner.legend(list(entries.values()), ["x"] * len(entries), **options)
     for text, label in zip(legend.get_texts(), entries, strict=True):
         text.set_text(short(label, width))
 
 
-def add_legend(axes: Any, entries: dict[str, Any]) -> None:
-    if entries:
-        _legend(axes.figure, entries, 15, loc="outside lower center", ncols=3)
+def add_legend(axes: Any, entries: Mapping[str, Any]) -> None:
+    _legend(axes.figure, entries, 15, loc="outside lower center", ncols=3)
 
 
-def add_panel_legend(axes: Any, entries: dict[str, Any]) -> None:
-    """Above the panel, in two rows of one line each."""
-    labels = {f"{name[:9]}...{name[-9:]}" if len(name) > 21 else name: line for name, line in entries.items()}
-    _legend(
-        axes,
-        labels if len(labels) == len(entries) else entries,
-        21,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 0.98),
-        ncols=2,
-    )
+def add_panel_legend(axes: Any, entries: Mapping[str, Any]) -> None:
+    """A legend above the panel, in two rows of one line each."""
+    shortened = {f"{name[:9]}...{name[-9:]}" if len(name) > 21 else name: line for name, line in entries.items()}
+    distinct = shortened if len(shortened) == len(entries) else entries
+    _legend(axes, distinct, 21, loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2)
 
 
 def plain_log(axis: Any, unit: str = "") -> None:

@@ -1,14 +1,17 @@
 """Tables of plain text, and their spelling in each text format. Names from suites stay text in all of them."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import rich.box
 import rich.table
 from rich.cells import cell_len
-from rich.console import Console, JustifyMethod
+from rich.console import Console
 from rich.text import Text
+from tabulate import tabulate
 
 NONE = "-"
 _GAP = 2
@@ -42,6 +45,14 @@ class Table:
     key_columns: int = 1
     """How many leading columns name a row. A terminal repeats them in each part of a table that it splits."""
 
+    @property
+    def sides(self) -> list[Literal["left", "right"]]:
+        return ["left" if index < self.text_columns else "right" for index in range(len(self.columns))]
+
+
+def filled(tables: Iterable[Table | None]) -> list[Table]:
+    return [table for table in tables if table and table.rows]
+
 
 def decimals_for(value: float) -> int:
     """How many decimals give three significant digits."""
@@ -50,9 +61,13 @@ def decimals_for(value: float) -> int:
 
 def figure(value: float | None, unit: str = "") -> str:
     """Three significant digits, never in scientific notation."""
-    if value is None or value != value or abs(value) == float("inf"):
+    if value is None or not math.isfinite(value):
         return NONE
     return f"{value:,.{decimals_for(value)}f}{unit}"
+
+
+def with_interval(value: float | None, interval: tuple[float, float] | None) -> str:
+    return f"{figure(value)} [{figure(interval[0])}, {figure(interval[1])}]" if interval else figure(value)
 
 
 def one_line(text: str) -> str:
@@ -80,12 +95,11 @@ def escape_csv(value: object) -> object:
 
 
 def to_markdown(table: Table) -> str:
-    def row(cells: Iterable[str]) -> str:
-        return "| " + " | ".join(cell if cell == NONE else escape_markdown(cell) for cell in cells) + " |"
-
-    rule = "|" + "".join("---|" if i < table.text_columns else "--:|" for i in range(len(table.columns)))
-    lines = [f"### {escape_markdown(table.title)}", "", row(table.columns), rule, *map(row, table.rows)]
-    return "\n".join([*lines, *(["", escape_markdown(table.caption)] if table.caption else [])]) + "\n"
+    rows = [[cell if cell == NONE else escape_markdown(cell) for cell in row] for row in (table.columns, *table.rows)]
+    grid = tabulate(rows, "firstrow", "pipe", colalign=table.sides, disable_numparse=True)
+    return (
+        "\n\n".join(filter(None, [f"### {escape_markdown(table.title)}", grid, escape_markdown(table.caption)])) + "\n"
+    )
 
 
 def to_latex(table: Table, label: str) -> str:
@@ -93,8 +107,10 @@ def to_latex(table: Table, label: str) -> str:
         texts = enumerate(map(escape_latex, cells))
         return "    " + " & ".join(rf"\textbf{{{t}}}" if (index, i) in table.bold else t for i, t in texts) + r" \\"
 
-    caption = f"{table.title}. {table.caption}".strip() + " The best model of a column is in bold." * bool(table.bold)
-    alignment = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
+    caption = f"{table.title}. {table.caption}".strip()
+    if table.bold:
+        caption += " The best model of a column is in bold."
+    alignment = "".join(side[0] for side in table.sides)
     return "\n".join(
         [
             r"\begin{table*}",
@@ -135,7 +151,7 @@ def _parts(least: Sequence[int], keys: int, room: int) -> list[list[int]]:
 
 
 def _draw(table: Table, columns: Sequence[Sequence[str]], least: dict[int, int], room: int) -> rich.table.Table:
-    """`least` has the columns to draw. Their widths are set here, since rich crops what does not fit its own."""
+    """`least` has the columns to draw. Their widths are set here, since rich would crop what does not fit."""
     widths = {index: max(width, *map(cell_len, columns[index])) for index, width in least.items()}
     for _ in range(min(_span(widths.values()) - room, sum(widths.values()) - sum(least.values()))):
         widths[max(widths, key=lambda index: widths[index] - least[index])] -= 1
@@ -143,8 +159,7 @@ def _draw(table: Table, columns: Sequence[Sequence[str]], least: dict[int, int],
         box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False, width=_span(widths.values())
     )
     for index, width in widths.items():
-        side: JustifyMethod = "left" if index < table.text_columns else "right"
-        drawn.add_column(Text(columns[index][0]), justify=side, overflow="fold", width=width)
+        drawn.add_column(Text(columns[index][0]), justify=table.sides[index], overflow="fold", width=width)
     for row in zip(*(columns[index][1:] for index in widths), strict=True):
         drawn.add_row(*map(Text, row))
     return drawn

@@ -11,16 +11,16 @@ from harness.report import details
 from harness.report.answer import verdict_sentence
 from harness.report.evaluation import Accuracy, evaluation_table
 from harness.report.leaderboard import leaderboard
-from harness.report.tables import Table, escape_markdown, one_line, print_table, to_latex, to_markdown
+from harness.report.tables import Table, escape_markdown, filled, one_line, print_table, to_latex, to_markdown
 
 
 def _main_tables(study: Study, accuracies: list[Accuracy]) -> list[Table]:
-    extras = (evaluation_table(accuracies), details.problem_table(study))
-    return [*(table for board in study.boards for table in leaderboard(study, board)), *filter(None, extras)]
+    boards = [table for board in study.boards for table in leaderboard(study, board)]
+    return filled([*boards, evaluation_table(accuracies)])
 
 
 def print_report(console: Console, study: Study, accuracies: list[Accuracy]) -> None:
-    for table in _main_tables(study, accuracies):
+    for table in filled([*_main_tables(study, accuracies), details.problem_table(study)]):
         # A grid that is folded cannot be read. Each of its columns takes seven characters.
         if not table.is_grid or 7 * len(table.columns) + 10 <= console.width:
             print_table(console, table)
@@ -34,7 +34,7 @@ def markdown_report(study: Study, accuracies: list[Accuracy]) -> str:
     parts = [
         f"**{escape_markdown(verdict_sentence(study))}**\n",
         "".join(f"- {escape_markdown(note)}\n" for note in study.notes),
-        *map(to_markdown, _main_tables(study, accuracies)),
+        *map(to_markdown, filled([*_main_tables(study, accuracies), details.problem_table(study)])),
         "<details><summary>The papers' figures, kernels, searches and machine</summary>\n",
         *map(to_markdown, [*more, *map(details.run_table, study.runs)]),
         "</details>\n",
@@ -43,12 +43,10 @@ def markdown_report(study: Study, accuracies: list[Accuracy]) -> str:
 
 
 def latex_report(study: Study, accuracies: list[Accuracy]) -> str:
-    problems = details.problem_table(study)
-    tables = [table for table in _main_tables(study, accuracies) if table != problems]
     header = "".join(f"% {one_line(line)}\n" for line in (r"Needs \usepackage{booktabs}.", *study.notes))
     parts, seen = [header], Counter[str]()
-    for table in tables:
+    for table in _main_tables(study, accuracies):
         label = "-".join(re.findall("[a-z0-9]+", table.title.lower()))
         seen[label] += 1
-        parts.append(to_latex(table, label + f":{seen[label]}" * (seen[label] > 1)))
+        parts.append(to_latex(table, f"{label}:{seen[label]}" if seen[label] > 1 else label))
     return "\n".join(parts)

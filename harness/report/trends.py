@@ -5,23 +5,21 @@ from matplotlib import dates
 from harness.analysis.history import TRENDS, Accepted, History, Series
 from harness.report.html import render_page
 from harness.report.nightly import accepted_lines, failure_lines, history_sentence, metric_name, step_table
-from harness.report.style import GREY, Chart, Look, add_legend, looks, new_axes, plain_log, styled
+from harness.report.style import GREY, Chart, Looks, add_legend, new_axes, plain_log, styled
 from harness.report.tables import figure
 
 
-def _chart(series: Series, metric: str, look: dict[str, Look], accepted: list[Accepted]) -> Chart | None:
+def _chart(series: Series, metric: str, looks: Looks, accepted: list[Accepted]) -> Chart | None:
     trends = [trend for trend in series.trends if trend.metric == metric]
     if not trends:
         return None
-    axes, entries = new_axes(legend_entries=len(trends) + 2), {}
-    for trend in trends:
-        every = len(trend.values) // 15 + 1
-        (entries[trend.model],) = axes.plot(
-            trend.started, trend.values, linewidth=1, markevery=every, **look[trend.model].line
-        )
+    axes = new_axes(legend_entries=len(trends) + 2)
+    lines = {trend.model: (trend.started, trend.values) for trend in trends}
+    every = max(len(trend.values) for trend in trends) // 15 + 1
+    add_legend(axes, looks.draw(axes, lines, linewidth=1, markevery=every))
     for trend in trends:
         for step in trend.steps:
-            colour = look[trend.model].colour if step.cause == "model" else GREY
+            colour = looks.colours[trend.model] if step.cause == "model" else GREY
             axes.axvline(step.started, color=colour, linewidth=1.2)
             value = trend.values[trend.started.index(step.started)]
             axes.scatter([step.started], [value], s=170, facecolor="none", edgecolor=colour, linewidth=1.5, zorder=3)
@@ -37,7 +35,6 @@ def _chart(series: Series, metric: str, look: dict[str, Look], accepted: list[Ac
     axes.set_ylim(min(values) / 1.05, max(values) * 1.05)
     axes.set(ylabel=f"{title}, {'ms' if metric == 'final latency' else 's'}", yscale="log")
     plain_log(axes.yaxis)
-    add_legend(axes, entries)
     caption = "Geometric means over seeds. A ring marks a step's first night; a grey one is the machine's."
     if marked:
         caption += " A dotted line marks a night that was accepted."
@@ -47,12 +44,12 @@ def _chart(series: Series, metric: str, look: dict[str, Look], accepted: list[Ac
 
 
 def history_page(history: History) -> str:
-    look = looks(list(dict.fromkeys(trend.model for series in history.series for trend in series.trends)))
+    looks = Looks(list(dict.fromkeys(trend.model for series in history.series for trend in series.trends)))
     with styled():
         sections = [
             (
                 f"{series.suite}: {series.network} on {series.target}{'' if series.is_current else ' (ended)'}",
-                [chart for metric in TRENDS if (chart := _chart(series, metric, look, history.accepted))],
+                [chart for metric in TRENDS if (chart := _chart(series, metric, looks, history.accepted))],
             )
             for series in history.series
             if series.trends
@@ -62,7 +59,7 @@ def history_page(history: History) -> str:
         title="tunebench: history",
         verdict=history_sentence(history),
         notes=failure_lines(history.failures) + accepted_lines(history) + history.notes,
-        looks=look,
+        colours=looks.colours,
         table=step_table(history),
         sections=sections,
     )

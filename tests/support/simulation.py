@@ -35,11 +35,11 @@ def verdict_shares(comparisons, measures=tuple(MARGINS)):
         sides = [(numbered(ours), numbered(theirs)) for ours, theirs in networks]
         for measure in measures:
             counts[measure][costs(sides, measure).gain.verdict(MARGINS[measure])] += 1
-    return {measure: Counter({v: n / own.total() for v, n in own.items()}) for measure, own in counts.items()}
+    return {measure: Counter({v: n / count.total() for v, n in count.items()}) for measure, count in counts.items()}
 
 
 def decided(shares):
-    return {measure: round(own["better"] + own["worse"], 3) for measure, own in shares.items()}
+    return {measure: round(share["better"] + share["worse"], 3) for measure, share in shares.items()}
 
 
 def simulations(ratio, spread=0.3, seeds=5, networks=1, count=1000):
@@ -47,7 +47,8 @@ def simulations(ratio, spread=0.3, seeds=5, networks=1, count=1000):
     rng = np.random.default_rng(0)
     for _ in range(count):
         yield [
-            [[simulated_cell(rng, own, spread) for _ in range(seeds)] for own in (1, ratio)] for _ in range(networks)
+            [[simulated_cell(rng, slowness, spread) for _ in range(seeds)] for slowness in (1, ratio)]
+            for _ in range(networks)
         ]
 
 

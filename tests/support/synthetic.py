@@ -109,8 +109,8 @@ def make_run(
             wall_seconds=1,
             finished=started,
         )
-        for model, own in stories.items():
-            for seed, story in enumerate(own):
+        for model, seeds in stories.items():
+            for seed, story in enumerate(seeds):
                 key = digest(network, model, seed)
                 cells.append(Cell(key=key, group=group.key, model=model, seed=seed, weights=None, inputs={}))
                 _write_cell(folder, key, story, list(_trials(story, tasks, rng)), finish)
@@ -143,7 +143,7 @@ def time_in_turns(path, noise, **facts):
         original = next(iter(seconds))
         seconds[COPY] = seconds[original]
         processes = [np.array(list(seconds.values())) * rng.lognormal(0, noise, len(seconds)) for _ in range(5)]
-        turns = [Turns(names=list(seconds), seconds=[own.tolist()] * 3) for own in processes]
+        turns = [Turns(names=list(seconds), seconds=[process.tolist()] * 3) for process in processes]
         folder.add_finish(group.key, finish.model_copy(update={"turns": turns, "copy_of": original, **facts}))
     return path
 

@@ -43,7 +43,7 @@ def test_top_k_is_the_mean_over_all_record_orders(programs, k):
 
 def random_tasks(rng, count, skill):
     seconds = rng.lognormal(size=(count, 12))
-    return [Scored(rng.normal(size=12) - skill * np.log(own), own) for own in seconds]
+    return [Scored(rng.normal(size=12) - skill * np.log(task), task) for task in seconds]
 
 
 def test_the_interval_over_tasks_covers_the_truth():

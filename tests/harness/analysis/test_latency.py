@@ -17,25 +17,25 @@ def timed(truth, rng, together=None, passes=7, luck=0.0):
     for _ in range(passes):
         names = rng.permutation(list(truth)).tolist()
         for part in range(parts := math.ceil(len(names) / (together or len(names)))):
-            own = names[part::parts]
-            usual = np.array([truth[name] for name in own]) * np.exp(rng.normal(0, luck, len(own)))
-            found.append(Turns(names=own, seconds=(rng.uniform(1, 2, (6, 1)) * usual).tolist()))
+            group = names[part::parts]
+            usual = np.array([truth[name] for name in group]) * np.exp(rng.normal(0, luck, len(group)))
+            found.append(Turns(names=group, seconds=(rng.uniform(1, 2, (6, 1)) * usual).tolist()))
     return found
 
 
 @given(st.lists(st.floats(1e-5, 1), min_size=2, max_size=20), st.integers(0, 99))
 def test_the_machines_speed_cancels_even_between_networks_that_never_met(seconds, seed):
-    truth = {str(number): own for number, own in enumerate(seconds)}
+    truth = {str(number): time for number, time in enumerate(seconds)}
     found = latencies_in_turns(timed(truth, np.random.default_rng(seed), together=8))
-    speeds = [found[name].seconds / own for name, own in truth.items()]
+    speeds = [found[name].seconds / time for name, time in truth.items()]
     assert speeds == pytest.approx([speeds[0]] * len(speeds), rel=1e-4) and 1 <= speeds[0] <= 2
-    assert all(own.error < 1e-3 for own in found.values())
+    assert all(latency.error < 1e-3 for latency in found.values())
 
 
 def test_a_stalled_turn_changes_nothing():
     turns = timed({"a": 1, "b": 3}, np.random.default_rng(0))
-    for number, own in enumerate(turns):
-        own.seconds[number % 6][0] *= 50
+    for number, together in enumerate(turns):
+        together.seconds[number % 6][0] *= 50
     found = latencies_in_turns(turns)
     assert found["b"].seconds / found["a"].seconds == pytest.approx(3, rel=1e-4)
 
@@ -55,9 +55,9 @@ def test_an_erratic_runtime_widens_no_error_but_its_own(count):
     rng, truth, covered, widths = np.random.default_rng(0), dict.fromkeys(map(str, range(count)), 1.0), [], []
     for _ in range(100):
         turns = timed(truth | {"erratic": 1.0}, rng, together=8, luck=0.01)
-        for own in turns:
-            luck = [math.exp(rng.normal(0, 0.3)) if name == "erratic" else 1 for name in own.names]
-            own.seconds = (np.array(own.seconds) * luck).tolist()
+        for together in turns:
+            luck = [math.exp(rng.normal(0, 0.3)) if name == "erratic" else 1 for name in together.names]
+            together.seconds = (np.array(together.seconds) * luck).tolist()
         found = latencies_in_turns(turns)
         widths.append(math.hypot(found["0"].error, found["1"].error))
         covered.append(abs(math.log(found["0"].seconds / found["1"].seconds)) <= widths[-1])
@@ -82,7 +82,10 @@ def test_the_noise_floor_is_a_librarys_time_over_its_copys_and_a_wrong_network_h
 
 def test_what_was_never_timed_beside_another_keeps_its_own_time_and_has_no_error():
     found = paired_latencies([{"a": math.log(2)}, {"b": math.log(5)}, {}])
-    assert [(own.seconds, own.error) for own in found.values()] == [(pytest.approx(2), None), (pytest.approx(5), None)]
+    assert [(latency.seconds, latency.error) for latency in found.values()] == [
+        (pytest.approx(2), None),
+        (pytest.approx(5), None),
+    ]
 
 
 def test_a_network_that_sat_every_round_out_has_no_latency():

@@ -63,7 +63,7 @@ def test_baselines_tell_a_slower_machine_from_a_worse_model(tmp_path, machine, m
 def test_one_small_p_value_among_many_is_no_change():
     def first_status(count):
         shifts = [Shift(1.2, 1.2, 0.03, direction=1), *(Shift(1, 1, 0.5) for _ in range(count - 1))]
-        judge(changes := [Change("net", "host", "a", shifts={"search trials": own}) for own in shifts])
+        judge(changes := [Change("net", "host", "a", shifts={"search trials": shift}) for shift in shifts])
         return changes[0].status
 
     assert (first_status(1), first_status(10)) == ("slower", "unchanged")
@@ -90,9 +90,9 @@ def test_live_kernels_that_are_a_little_slower_do_not_count_as_a_longer_search(t
 
 def test_other_tasks_make_a_network_incomparable_unless_the_versions_changed_too(tmp_path):
     (night,) = nights_of(read_run(make_run(tmp_path, {"a": [Story()]}))).values()
-    other = replace(night, network_digest="other")
+    other = replace(night, group=night.group.model_copy(update={"network_digest": "other"}))
     assert other.differences(night) == ["network"]
-    assert replace(other, conditions=night.conditions | {"versions": "new"}).differences(night) == []
+    assert replace(other, conditions=night.conditions | {"versions": {"tvm": "new"}}).differences(night) == []
 
 
 def test_the_new_run_is_held_to_the_base_runs_target(tmp_path):
@@ -142,14 +142,14 @@ def test_a_bad_night_turns_the_gate_red_until_a_sound_one_follows(tmp_path, faul
     runs += [make_run(tmp_path / "last", {"a": seeds(rng)}, night=3, replay=True)]
     read = [read_run(run, brief=True) for run in runs]
     found = [make_history(read[:count], []) for count in (1, 2, 3, 4)]
-    assert [own.is_regressed for own in found] == [False, True, True, False]
+    assert [so_far.is_regressed for so_far in found] == [False, True, True, False]
     assert found[2].failures == failures("bad", nights_of(read[2]))
     assert found[2].failures[0].endswith(cause) if cause else found[2].series[0].slowdowns[0].night == "bad"
 
 
 def test_one_lucky_night_does_not_fail_the_next(tmp_path):
     rng = np.random.default_rng(0)
-    runs = [make_run(tmp_path / str(n), {"a": seeds(rng, own)}, night=n) for n, own in enumerate((1, 0.7, 1))]
+    runs = [make_run(tmp_path / str(n), {"a": seeds(rng, factor)}, night=n) for n, factor in enumerate((1, 0.7, 1))]
     assert not make_history(map(read_run, runs), []).is_regressed
 
 

@@ -24,7 +24,9 @@ def test_the_expected_cost_is_the_mean_over_all_orders(others, budget):
 
 
 def searches(tables, noise, rng):
-    return [[np.argsort(np.log(own) + noise * rng.normal(size=len(own)))[:24] for own in tables] for _ in range(4)]
+    return [
+        [np.argsort(np.log(table) + noise * rng.normal(size=len(table)))[:24] for table in tables] for _ in range(4)
+    ]
 
 
 def made_up_tables(rng):
@@ -35,11 +37,11 @@ def test_better_models_come_first_and_equal_ones_share_a_rank():
     tables = made_up_tables(rng := np.random.default_rng(0))
     noises = {"blind": 1e9, "fair": 0.4, "twin": 0.4, "exact": 0}
     found = standings(tables, {name: searches(tables, noise, rng) for name, noise in noises.items()}, 24)
-    assert {own.model: own.rank for own in found} == {"exact": 1, "fair": 2, "twin": 2, "blind": 4}
-    assert found[0].model == "exact" and all(own.low < own.score < own.high for own in found)
+    assert {row.model: row.rank for row in found} == {"exact": 1, "fair": 2, "twin": 2, "blind": 4}
+    assert found[0].model == "exact" and all(row.low < row.score < row.high for row in found)
 
 
 def test_the_interval_of_random_picks_usually_covers_one():
     tables = made_up_tables(rng := np.random.default_rng(1))
     found = [standings(tables, {"blind": searches(tables, 1e9, rng)}, 24)[0] for _ in range(100)]
-    assert 89 <= sum(own.low < 1 < own.high for own in found) <= 99
+    assert 89 <= sum(row.low < 1 < row.high for row in found) <= 99

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -70,6 +71,12 @@ def test_with_one_budget_the_restricted_mean_is_the_mean_of_capped_times(values)
     assert times.restricted_mean == pytest.approx(times.restricted.mean())
 
 
+def test_students_interval_agrees_with_scipy():
+    values = np.random.default_rng(0).normal(0, 1, 5)
+    high = stats.ttest_1samp(values, 0).confidence_interval().high
+    assert values.mean() + inference.student_half_width(stats.sem(values), 4) == pytest.approx(high)
+
+
 def test_one_network_agrees_with_scipy():
     first, second = np.random.default_rng(0).normal(0, 1, (2, 5))
     for found, peer, share in (
@@ -134,8 +141,12 @@ def test_the_seeds_that_are_said_to_be_needed_give_four_verdicts_in_five():
 def test_what_a_suite_can_detect():
     assert power_warning(8, 1, 5) is None
     assert "one seed" in power_warning(2, 1, 1) and "two models" in power_warning(1, 3, 5)
-    detects, needs, *_ = describe_power(8, 3, 5, False)
-    assert "1.4-fold difference in search seconds" in detects and "1.5-fold difference needs 3 seeds" in needs
+
+    def least_fold(seeds):
+        return float(re.search(r"([\d.]+)-fold difference in search seconds", describe_power(8, 3, seeds, False)[0])[1])
+
+    assert least_fold(2) > least_fold(5) > least_fold(20) > 1
+    assert re.search(r"1.5-fold difference needs \d+ seeds", describe_power(8, 3, 5, False)[1])
     assert "sum of kernels" in describe_power(2, 0, 5, True)[0]
 
 

@@ -63,7 +63,7 @@ def test_random_search_scores_about_0_and_a_model_that_knows_the_space_1(tmp_pat
         seeds: [0, 1, 2, 3, 4, 5]
     """
     shown = tunebench("run", write(tmp_path / "s.yaml", suite), "--out", tmp_path / "run").stdout
-    scores = {(own["network"], own["model"]): own for own in report_of(tmp_path / "run")["space_scores"]}
+    scores = {(row["network"], row["model"]): row for row in report_of(tmp_path / "run")["space_scores"]}
     assert len(scores) == 4 and "Whole spaces" in shown
     for kernel in ("blur", "sharpen"):
         chance, knowing = scores[kernel, "random"], scores[kernel, "knowing"]

@@ -7,23 +7,28 @@ import shutil
 import statistics
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.analysis.curves import Curve
 from harness.analysis.latency import NoiseFloor
 from harness.analysis.study import make_study
 from harness.analysis.verdicts import costs
 from harness.report.data import csv_report, json_report
 from harness.report.evaluation import Accuracy
+from harness.report.figures import board_charts
 from harness.report.html import html_report
-from harness.report.style import looks
+from harness.report.style import Looks
 from harness.report.text import latex_report, markdown_report
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.suite import LatencyTarget
 from tests.support.synthetic import Story, make_run, time_in_turns
+
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 def five(first, **keys):
@@ -32,6 +37,11 @@ def five(first, **keys):
 
 def report(*runs, **options):
     return json.loads(json_report(make_study([read_run(run) for run in runs], **options), []))
+
+
+def markdown_of(run):
+    """Without the spaces that align its tables."""
+    return re.sub(" +", " ", markdown_report(make_study([read_run(run)]), []))
 
 
 def by_model(rows):
@@ -47,7 +57,7 @@ def test_verdicts_speedups_and_censoring(tmp_path):
     }
     found = report(make_run(tmp_path, stories, networks="ab"))
     fast, twin, never = found["comparisons"]
-    assert [c["verdict"] for c in (fast, twin, never)] == ["better", "inconclusive", "worse"]
+    assert [c["verdicts"]["seconds"] for c in (fast, twin, never)] == ["better", "same", "worse"]
     assert [fast["speedup_seconds"]["value"], fast["summed_speedup"]] == pytest.approx([4, 4])
     assert fast["speedup_seconds"]["interval"][0] < 4 < fast["speedup_seconds"]["interval"][1]
     assert fast["latency_ratio"]["value"] == pytest.approx(0.95)
@@ -55,7 +65,7 @@ def test_verdicts_speedups_and_censoring(tmp_path):
         "On host: fast is the soonest of 4 models, and reaches the latency target 4.00 times sooner than ref ("
     )
     assert twin["verdicts"] == dict.fromkeys(("seconds", "trials", "latency"), "same")
-    assert [(p["model"], p["rank"], p["tied_with"]) for p in found["ranking"]] == [
+    assert [(p["model"], p["ranks"]["seconds"], p["tied_with"]) for p in found["ranking"]] == [
         ("fast", 1, []),
         ("ref", 2, ["twin"]),
         ("twin", 2, ["ref"]),
@@ -68,7 +78,7 @@ def test_verdicts_speedups_and_censoring(tmp_path):
 
 def test_three_seeds_give_a_range_at_the_target_and_can_give_a_verdict(tmp_path):
     (comparison,) = report(make_run(tmp_path, {"ref": five(40)[:3], "fast": five(10)[:3]}))["comparisons"]
-    assert (comparison["verdict"], comparison["speedup_seconds"]["interval"]) == ("better", None)
+    assert (comparison["verdicts"]["seconds"], comparison["speedup_seconds"]["interval"]) == ("better", None)
     assert comparison["speedup_seconds"]["range"] == pytest.approx([40 / 12, 48 / 10])
 
 
@@ -80,13 +90,13 @@ def test_one_seed_gives_no_verdict_and_says_how_many_it_would_take(tmp_path):
 
 def test_eight_models_with_five_seeds_get_verdicts(tmp_path):
     found = report(make_run(tmp_path, {f"m{n}": five(1.6**n) for n in range(8)}))
-    assert [pair["verdict"] for pair in found["pairs"]] == ["worse"] * 28
+    assert [pair["verdicts"]["seconds"] for pair in found["pairs"]] == ["worse"] * 28
 
 
 def test_a_verdict_rests_on_its_pair_alone(tmp_path):
     def evidence(name, stories, **options):
         found = report(make_run(tmp_path / name, stories), **options)
-        (pair,) = (own for own in found["pairs"] if (own["model"], own["reference"]) == ("b", "a"))
+        (pair,) = (row for row in found["pairs"] if (row["model"], row["reference"]) == ("b", "a"))
         return pair["verdicts"], pair["evidence"]["seconds"]["gain"], pair["evidence"]["seconds"]["interval"]
 
     pair = {"a": five(40), "b": five(10, final_ms=11, seconds=20)}
@@ -100,10 +110,11 @@ def test_changing_the_reference_mirrors_a_comparison(tmp_path):
     stories = {"a": five(40), "b": five(10, final_ms=9, seconds=50)}
     (mirrored,) = report(make_run(tmp_path / "1", stories), reference="b")["comparisons"]
     (direct,) = report(make_run(tmp_path / "2", dict(reversed(stories.items()))))["comparisons"]
-    assert mirrored["verdicts"] == direct["verdicts"] and mirrored["verdict"] == "worse"
-    for key in ("cmat", "summed_speedup", "split", "whole_search_gain", "p_value"):
+    assert mirrored["verdicts"] == direct["verdicts"] and mirrored["verdicts"]["seconds"] == "worse"
+    for key in ("cmat", "summed_speedup", "split", "whole_search_gain"):
         assert mirrored[key] == pytest.approx(direct[key])
-    assert mirrored["evidence"]["seconds"]["interval"] == pytest.approx(direct["evidence"]["seconds"]["interval"])
+    for key in ("interval", "corrected_p_value"):
+        assert mirrored["evidence"]["seconds"][key] == pytest.approx(direct["evidence"]["seconds"][key])
 
 
 def test_a_gain_splits_into_choosing_and_scoring(tmp_path):
@@ -194,7 +205,7 @@ def test_how_a_model_ran_is_shown_where_it_was_recorded(tmp_path):
     folder.write_outcome(key, folder.outcome(key).model_copy(update={"learning": True, "warm_up_trials": 12}))
     facts = [[cell[name] for name in ("learning", "warm_up_trials", "settings")] for cell in report(run)["cells"]]
     assert facts == [[True, 12, {"depth": 6}], [None, None, None]]
-    page = markdown_report(make_study([read_run(run)]), [])
+    page = markdown_of(run)
     assert "| a | cold, learning, 12 random trials first |" in page and "| b | cold |" in page and "depth 6" in page
 
 
@@ -229,6 +240,18 @@ def test_runs_pool_only_under_equal_conditions(tmp_path):
         assert apart["comparisons"] == [] and apart["notes"][0].endswith(f"these differ: {difference}.")
 
 
+def test_other_models_and_networks_of_the_same_name_are_numbered(tmp_path):
+    runs = [make_run(tmp_path / name, {"a": five(at)}) for name, at in (("first", 40), ("second", 10))]
+    manifest = RunFolder(runs[1]).manifest()
+    manifest.groups[0].network_digest = "other"
+    manifest.cells = [cell.model_copy(update={"inputs": {"weights": "new"}}) for cell in manifest.cells]
+    RunFolder(runs[1]).write_manifest(manifest)
+    assert [(row["network"], row["model"]) for row in report(*runs)["summaries"]] == [
+        ("net", "a"),
+        ("net (2)", "a (2)"),
+    ]
+
+
 def test_without_final_timings_figures_are_provisional(tmp_path):
     study = make_study([read_run(make_run(tmp_path, {"a": [Story()]}, finished=False))])
     (cell,) = json.loads(json_report(study, []))["cells"]
@@ -254,14 +277,12 @@ def test_the_kernel_that_loses_comes_first(tmp_path):
         0.005
     )
     path.write_text(json.dumps(finish))
-    assert re.search(
-        r"--:\|\n\| kernel2 \| dense \| 1 \| 3.33 \| \\\+5.00 \|", markdown_report(make_study([read_run(run)]), [])
-    )
+    assert re.search(r"--:\|\n\| kernel2 \| dense \| 1 \| 3.33 \| \\\+5.00 \|", markdown_of(run))
 
 
 def test_a_kernels_difference_in_the_seventh_decimal_reads_as_zero(tmp_path):
     run = make_run(tmp_path, {"a": [Story()], "b": [Story(final_ms=10 - 3.34e-6)]})
-    assert "| kernel0 | dense | 1 | 5.00 | 0 |" in markdown_report(make_study([read_run(run)]), [])
+    assert "| kernel0 | dense | 1 | 5.00 | 0 |" in markdown_of(run)
 
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", r"_a_ *b* [c](d) `e` | $\input{f}$ 5% #g ~~h~~ @i"]
@@ -317,5 +338,33 @@ def test_latex_tables_compile_with_labels_and_bold_winners(tmp_path):
 
 
 def test_fifteen_models_differ_in_colour_and_in_marker():
-    assigned = looks([str(n) for n in range(15)]).values()
-    assert len({look.colour for look in assigned}) == len({look.marker for look in assigned}) == 15
+    looks = Looks([str(n) for n in range(15)])
+    assert len(set(looks.colours.values())) == len(set(looks.markers.values())) == 15
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_figures_of_odd_runs_are_drawn_and_are_the_same_each_time(tmp_path):
+    stories = {"_hidden": [Story()] * 12, "1": [Story(at=99)], "$a$": five(3), "broken": [Story(status="failed")]}
+    run = make_run(tmp_path, stories)
+    study = make_study([read_run(run)])
+    # Most of these cells never tuned all their kernels, so their median has no estimate at any time.
+    cells = study.networks[0].models["$a$"]
+    empty = Curve(np.empty(0), np.empty(0), np.empty(0), np.full(2, np.inf))
+    cells[1:] = [replace(cell, curve=empty) for cell in cells[1:]]
+    first, second = (board_charts(study, study.boards[0], []) for _ in range(2))
+    assert [chart.render("svg") for chart in first] == [chart.render("svg") for chart in second]
+    assert {text.get_text() for text in first[0].figure.axes[0].get_legend().get_texts()} == {"_hidden", "1", "$a$"}
+
+
+def key_paths(value, path=""):
+    if isinstance(value, dict):
+        return {found for key in value for found in (f"{path}.{key}", *key_paths(value[key], f"{path}.{key}"))}
+    return {found for item in value for found in key_paths(item, path)} if isinstance(value, list) else set()
+
+
+def test_the_json_keeps_the_keys_of_its_format():
+    first, second = (json.loads((SAMPLES / f"report-format-{version}.json").read_text()) for version in (1, 2))
+    found = report(SAMPLES / "run-format-2")
+    assert found["format"] == second["format"] == 2 and key_paths(second) <= key_paths(found)
+    removed = key_paths(first | {"evaluation": []}) - key_paths(report(SAMPLES / "run-format-1"))
+    assert removed == {".comparisons.verdict", ".comparisons.p_value"}
