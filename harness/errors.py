@@ -27,7 +27,7 @@ def discard_output(stream: IO[str]) -> None:
 
 def complain(message: str) -> None:
     try:
-        print("".join(c if c.isprintable() or c == "\n" else " " for c in message), file=sys.stderr)
+        print("".join(char if char.isprintable() or char == "\n" else " " for char in message), file=sys.stderr)
     except OSError:
         # Or Python would try again as it exits, and change the exit status.
         discard_output(sys.stderr)

@@ -16,11 +16,18 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 
-def _registered_by(path: Path, workers: ForkServer) -> list[Entry]:
+def call_in_worker(
+    problem: str, workers: ForkServer, function: Callable[[*Arguments], Result], *arguments: *Arguments
+) -> Result:
+    """Call a function that imports a user's code. A failure is bad input, whose message starts with `problem`."""
     try:
-        return workers.call(load_plugin, path.expanduser().absolute(), timeout=IMPORT_SECONDS)
+        return workers.call(function, *arguments, timeout=IMPORT_SECONDS)
     except WorkerFailure as failure:
-        raise InputError(f"{path}: importing the plugin failed: {failure}") from None
+        raise InputError(f"{problem}: {failure}") from None
+
+
+def _registered_by(path: Path, workers: ForkServer) -> list[Entry]:
+    return call_in_worker(f"{path}: importing the plugin failed", workers, load_plugin, path.expanduser().absolute())
 
 
 def find_plugins(paths: Iterable[Path], workers: ForkServer) -> list[Entry]:
@@ -42,17 +49,15 @@ def call_safely(
     """Call a function that imports `entries`: here if all are built in, and otherwise in a worker."""
     if not (foreign := [entry for entry in entries if entry.origin != "built-in"]):
         return function(*arguments)
-    try:
-        return workers.call(function, *arguments, timeout=IMPORT_SECONDS)
-    except WorkerFailure as failure:
-        raise InputError(f"cannot use {foreign[0].kind} {foreign[0].name!r}: {failure}") from None
+    return call_in_worker(f"cannot use {foreign[0].kind} {foreign[0].name!r}", workers, function, *arguments)
 
 
 def views_read(declared: Iterable[str], source: Source, plugins: Sequence[Entry]) -> dict[Entry, Source]:
     """The views that some code declares or mentions, and those that they in turn mention."""
-    known, found = VIEWS.entries(plugins), {}
+    known = VIEWS.entries(plugins)
+    found: dict[Entry, Source] = {}
     words = {canonical(word) for word in (*declared, *source.words)}
-    while entry := next((own for own in known if own.name in words and own not in found), None):
+    while entry := next((view for view in known if view.name in words and view not in found), None):
         found[entry] = member_source(entry, VIEWS.load(VIEWS.find(entry.name, plugins)))
         words |= {canonical(word) for word in found[entry].words}
     return found

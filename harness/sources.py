@@ -4,10 +4,12 @@ import ast
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
+from itertools import filterfalse
 from pathlib import Path
 
 from cost_models.programs import postprocessors
@@ -23,6 +25,7 @@ _COUNTED = (
 )
 _PLUMBING = {"cloudpickle", "filelock", "psutil", "pydantic", "safetensors"}
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+_packages_by_module = cache(metadata.packages_distributions)
 Wanted = frozenset[str] | None
 """The names that are taken from a file; None for all."""
 
@@ -30,13 +33,19 @@ Wanted = frozenset[str] | None
 @dataclass(frozen=True)
 class Source:
     digest: str
-    """Comments, docstrings and layout do not change it."""
+    """A digest of the code, which comments, docstrings and layout do not change."""
     libraries: frozenset[str]
     """The installed packages' modules that it imports."""
     files: tuple[Path, ...]
-    """Those of the user's own."""
+    """The user's own files among the code."""
     words: frozenset[str]
     """The attributes and strings in those files, among which are any views that it reads."""
+
+    def library_versions(self, known: Mapping[str, str]) -> dict[str, str]:
+        """The versions of Python and of the libraries. `known` has those of the machine that will run the code."""
+        packages = {package for module in self.libraries for package in _packages_by_module().get(module, ())}
+        found = {package: known.get(package) or metadata.version(package) for package in packages}
+        return found | {"python": known.get("python", "")}
 
 
 def _bound(statement: ast.stmt) -> set[str]:
@@ -54,17 +63,21 @@ def _bound(statement: ast.stmt) -> set[str]:
 def _with_all_they_use(roots: list[ast.stmt], statements: list[ast.stmt]) -> list[ast.stmt]:
     while True:
         used = {node.id for root in roots for node in ast.walk(root) if isinstance(node, ast.Name)}
-        found = [own for own in statements if own in roots or _bound(own) & used]
+        found = [statement for statement in statements if statement in roots or _bound(statement) & used]
         if len(found) == len(roots):
             return found
         roots = found
 
 
 def _is_member(statement: ast.stmt) -> bool:
-    calls = [own.func for own in getattr(statement, "decorator_list", ()) if isinstance(own, ast.Call)]
-    return any(ast.unparse(call).rpartition(".")[2].startswith("register") for call in calls) and isinstance(
-        statement, ast.ClassDef
-    )
+    """Whether it is a class with a decorator such as `@register(...)`."""
+    decorators = statement.decorator_list if isinstance(statement, ast.ClassDef) else []
+    names = [ast.unparse(decorator.func) for decorator in decorators if isinstance(decorator, ast.Call)]
+    return any(name.rpartition(".")[2].startswith("register") for name in names)
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 @cache
@@ -73,19 +86,20 @@ def _statements(text: bytes, wanted: Wanted) -> list[ast.stmt]:
     tree = ast.parse(text)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [own for own in body if not (isinstance(own, ast.Expr) and isinstance(own.value, ast.Constant))]
+            body[:] = filterfalse(_is_docstring, body)
     statements: list[ast.stmt] = []
-    for own in tree.body:
-        if isinstance(own, ast.Import):
-            statements += [ast.Import([alias]) for alias in own.names]
-        elif isinstance(own, ast.ImportFrom):
-            statements += [ast.ImportFrom(own.module, [alias], own.level) for alias in own.names]
+    for node in tree.body:
+        if isinstance(node, ast.Import):
+            statements += [ast.Import([alias]) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            statements += [ast.ImportFrom(node.module, [alias], node.level) for alias in node.names]
         else:
-            statements.append(own)
-    if wanted is None or not (others := [own for own in statements if _is_member(own) and not _bound(own) & wanted]):
+            statements.append(node)
+    if wanted is None:
         return statements
+    others = [node for node in statements if _is_member(node) and not _bound(node) & wanted]
     theirs = _with_all_they_use(others, statements)
-    return _with_all_they_use([own for own in statements if own not in theirs or _bound(own) & wanted], statements)
+    return _with_all_they_use([node for node in statements if node not in theirs or _bound(node) & wanted], statements)
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[tuple[str, Wanted]]:
@@ -102,7 +116,7 @@ def _imports(node: ast.AST, package: str) -> Iterator[tuple[str, Wanted]]:
 
 
 def _specs(name: str) -> Iterator[ModuleSpec]:
-    """Of a module and of the packages around it, found without importing any."""
+    """The specs of a module and of the packages around it, found without importing any."""
     top, *inner = name.split(".")
     try:
         spec = importlib.util.find_spec(top)
@@ -152,8 +166,9 @@ class _Reader:
             self._files.add(path)
             self._words |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
             self._words |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
-        for imported in (own for node in nodes for own in _imports(node, package)):
-            self.module(*imported)
+        for node in nodes:
+            for imported in _imports(node, package):
+                self.module(*imported)
 
     def source(self, *more: object) -> Source:
         libraries, files = frozenset(self._libraries - _PLUMBING), tuple(sorted(self._files))
@@ -173,7 +188,7 @@ class _Reader:
 
 
 def member_source(entry: Entry, member: type) -> Source:
-    """Its own file and those of its bases, with all that they import, short of installed libraries."""
+    """The member's own file and those of its bases, with all that they import, short of installed libraries."""
     reader = _Reader(entry.location.partition(":")[0].partition(".")[0] if entry.origin == "entry point" else "")
     for base in member.__mro__:
         reader.defining(base)
@@ -191,11 +206,16 @@ def module_source(names: Iterable[str]) -> Source:
     return reader.source()
 
 
+def folder_digest(folder: Path) -> str:
+    """A digest of all the code in a folder, whatever imports it, and of nothing that it imports."""
+    return digest([list(map(ast.dump, _statements(path.read_bytes(), None))) for path in sorted(folder.rglob("*.py"))])
+
+
 def joined(sources: Iterable[Source]) -> Source:
     parts = list(sources)
     return Source(
-        digest([own.digest for own in parts]),
-        frozenset().union(*(own.libraries for own in parts)),
-        tuple(dict.fromkeys(file for own in parts for file in own.files)),
-        frozenset().union(*(own.words for own in parts)),
+        digest([part.digest for part in parts]),
+        frozenset().union(*(part.libraries for part in parts)),
+        tuple(dict.fromkeys(file for part in parts for file in part.files)),
+        frozenset().union(*(part.words for part in parts)),
     )

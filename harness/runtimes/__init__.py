@@ -18,5 +18,6 @@ register_runtime = RUNTIMES.register
 
 
 def runtime_title(name: str) -> str:
-    """What a report calls it."""
-    return next((own.description for own in RUNTIMES.installed if (own.name, own.origin) == (name, "built-in")), name)
+    """What a report calls the runtime."""
+    titles = {entry.name: entry.description for entry in RUNTIMES.installed if entry.origin == "built-in"}
+    return titles.get(name, name)

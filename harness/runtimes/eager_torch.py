@@ -19,7 +19,8 @@ class EagerTorch(Runtime):
         from harness.compiler.frontends.tensors import to_tensor
 
         torch.set_num_threads(self.threads)
-        module, inputs = self.network.torch_module(), [to_tensor(array) for array in self.network.inputs()]
+        module = self.network.torch_module()
+        inputs = [to_tensor(array) for array in self.network.inputs()]
 
         def call() -> Any:
             with torch.inference_mode():

@@ -11,7 +11,7 @@ from harness.runtimes.onnx_runtime import OnnxRuntime
 
 
 class OpenVino(OnnxRuntime):
-    """It reads the same ONNX file."""
+    """OpenVINO reads the same ONNX file as ONNX Runtime."""
 
     @classmethod
     def skip_reason(cls, deployment: Deployment) -> str | None:

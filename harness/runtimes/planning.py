@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cost_models.registry import Entry
+from harness.plugin_loading import call_safely
 from harness.runtimes import RUNTIMES
 from harness.runtimes.base import Deployment, Runtime
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.sources import Source, member_source
 from harness.suite import SuiteFile
+from harness.system.workers import ForkServer
 
 
 @dataclass(frozen=True)
 class Baseline:
     name: str
-    """As the suite spells it."""
+    """The name as the suite spells it."""
     entry: Entry
     source: Source
     skip_reason: str | None
@@ -33,9 +35,13 @@ def find_baselines(source: SuiteFile, plugins: Sequence[Entry]) -> dict[str, Ent
     return entries
 
 
-def inspect_baseline(name: str, entry: Entry, deployment: Deployment) -> Baseline:
+def _inspect(name: str, entry: Entry, deployment: Deployment) -> Baseline:
     kind = RUNTIMES.load(entry)
     reason = kind.skip_reason(deployment)
     if (deployment.rpc or deployment.device.is_gpu) and not issubclass(kind, TvmLibrary):
         reason = "it would be timed on this machine's CPU, and not on the target"
     return Baseline(name, entry, member_source(entry, kind), reason)
+
+
+def plan_baseline(name: str, entry: Entry, deployment: Deployment, workers: ForkServer) -> Baseline:
+    return call_safely([entry], workers, _inspect, name, entry, deployment)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,7 +31,7 @@ class InspectedModel:
     resolved: ResolvedModel
     source: Source
     views: tuple[Entry, ...]
-    """Those that it declares, and those that its source mentions."""
+    """The views that it declares, and those that its source mentions."""
     view_source: Source
     is_costly: bool
     card: TrainingCard | None
@@ -44,36 +45,35 @@ class InspectedModel:
 
     @property
     def weights_name(self) -> str | None:
-        of_parts = [f"{own.label} {own.weights_name}" for own in self.resolved.with_parts() if own.weights_name]
+        of_parts = [f"{part.label} {part.weights_name}" for part in self.resolved.with_parts() if part.weights_name]
         return self.resolved.weights_name or ", ".join(of_parts) or None
 
     @property
     def is_shipped(self) -> bool:
-        return any((own.weights_name or "").lower() == SHIPPED for own in self.resolved.with_parts())
+        return any((part.weights_name or "").lower() == SHIPPED for part in self.resolved.with_parts())
 
     def settings_digest(self) -> str:
-        return digest(
-            [
-                (own.entry.name, {key: own.values[key] for key in own.values.keys() - own.parts.keys()})
-                for own in self.resolved.with_parts()
-            ]
-        )
+        settings = []
+        for part in self.resolved.with_parts():
+            settings.append(
+                (part.entry.name, {key: part.values[key] for key in part.values.keys() - part.parts.keys()})
+            )
+        return digest(settings)
 
     def weights_digest(self) -> str:
         """The card is left out: it only describes the weights."""
-        return digest(
-            [
-                (place, file.relative_to(own.weights).as_posix(), hashlib.sha256(file.read_bytes()).hexdigest())
-                for place, own in enumerate(self.resolved.with_parts())
-                if own.weights
-                for file in sorted(own.weights.rglob("*"))
-                if file.is_file() and file != own.weights / CARD
-            ]
-        )
+        files = [
+            (place, file.relative_to(part.weights).as_posix(), hashlib.sha256(file.read_bytes()).hexdigest())
+            for place, part in enumerate(self.resolved.with_parts())
+            if part.weights
+            for file in sorted(part.weights.rglob("*"))
+            if file.is_file() and file != part.weights / CARD
+        ]
+        return digest(files)
 
     def import_code(self) -> None:
-        for own in self.resolved.with_parts():
-            MODELS.load(own.entry)
+        for part in self.resolved.with_parts():
+            MODELS.load(part.entry)
         for view in self.views:
             VIEWS.load(view)
 
@@ -92,10 +92,10 @@ def inspect_model(
     resolver: Resolver, label: str | None, name: str, settings: Mapping[str, Any], weights: str | None
 ) -> InspectedModel:
     resolved = resolver.resolve(name, settings, weights)
-    kind, everything = MODELS.load(resolved.entry), list(resolved.with_parts())
-    source = joined(member_source(own.entry, MODELS.load(own.entry)) for own in everything)
+    kind = MODELS.load(resolved.entry)
+    source = joined(member_source(part.entry, MODELS.load(part.entry)) for part in resolved.with_parts())
     views = views_read(resolved.views, source, resolver.plugins)
-    cards = [card for own in everything if own.weights and (card := read_card(own.weights))]
+    cards = [card for part in resolved.with_parts() if part.weights and (card := read_card(part.weights))]
     return InspectedModel(
         label=label or resolved.label,
         resolved=resolved,
@@ -113,26 +113,38 @@ def inspect_model(
 def try_weights(model: InspectedModel, device: Device) -> str | None:
     """Wrong weights are refused; for damaged ones, the damage is returned."""
     model.import_code()
-    for own in (own for own in reversed(list(model.resolved.with_parts())) if own.weights):
-        if MODELS.load(own.entry).load is CostModel.load:
-            raise InputError(f"{own.entry.name} cannot load weights; remove the key")
+    for part in reversed([part for part in model.resolved.with_parts() if part.weights]):
+        if MODELS.load(part.entry).load is CostModel.load:
+            raise InputError(f"{part.entry.name} cannot load weights; remove the key")
         try:
-            own.create(Context(seed=0, device=device, threads=1))
+            part.create(Context(seed=0, device=device, threads=1))
         except DamagedWeights as error:
             return str(error)
         except Exception as error:
-            advice = ", or start cold with the weights none" * (own.weights_name == SHIPPED)
+            advice = ", or start cold with the weights none" if part.weights_name == SHIPPED else ""
             raise InputError(f"{error}{advice}" if isinstance(error, ModelError) else summary(error)) from error
     return None
 
 
 def caveat(model: InspectedModel, tasks: Sequence[Task]) -> str | None:
-    """The first that the model or one of its parts has about these tasks."""
+    """The first caveat that the model or one of its parts has about these tasks."""
     model.import_code()
-    kinds = [(MODELS.load(own.entry), own.values) for own in model.resolved.with_parts()]
-    return next(
-        (text for kind, values in kinds for task in tasks if (text := kind.caveat(SimpleNamespace(**values), task))),
-        None,
+    for part, task in product(model.resolved.with_parts(), tasks):
+        if text := MODELS.load(part.entry).caveat(SimpleNamespace(**part.values), task):
+            return text
+    return None
+
+
+def _only_logs(view: str, task: Task, tasks: Sequence[Task], data: str) -> str:
+    """Explains that `task` comes from a log, which lacks the view."""
+    logged = sum(not other.definition for other in tasks)
+    subject, advice = f"{data} holds", ""
+    if logged < len(tasks):
+        subject = f"{logged} of the {len(tasks)} tasks of {data}, such as {task.name}, are"
+        advice = ", or import the other logs by themselves"
+    return (
+        f"it reads {view}, but {subject} {task.origin} logs, which have only {' and '.join(task.views)}; "
+        f"the tree models and MLPs can read knobs, as in xgboost[knobs]{advice}"
     )
 
 
@@ -143,18 +155,12 @@ def skip_reason(model: InspectedModel, tasks: Sequence[Task], data: str) -> str 
     if unknown := [view for view in model.resolved.views if canonical(view) not in known]:
         return f"it reads {unknown[0]!r}, which is no known view; a view of your own needs its file as a plugin"
     for task in tasks:
-        for own in model.resolved.with_parts():
-            if reason := MODELS.load(own.entry).skip_reason(task):
+        for part in model.resolved.with_parts():
+            if reason := MODELS.load(part.entry).skip_reason(task):
                 return f"it does not apply to {task.name}: {reason}"
         for view in model.resolved.views:
             if (reason := VIEWS[view].skip_reason(task)) and task.definition:
                 return f"it reads {view}, which does not apply to {task.name}: {reason}"
             if reason:
-                lacking = sum(not own.definition for own in tasks)
-                some = f"{lacking} of the {len(tasks)} tasks of {data}, such as {task.name}, are"
-                return (
-                    f"it reads {view}, but {f'{data} holds' if lacking == len(tasks) else some} {task.origin} logs, "
-                    f"which have only {' and '.join(task.views)}; the tree models and MLPs can read knobs, as in "
-                    f"xgboost[knobs]{', or import the other logs by themselves' * (lacking < len(tasks))}"
-                )
+                return _only_logs(view, task, tasks, data)
     return None

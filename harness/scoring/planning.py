@@ -11,7 +11,7 @@ from cost_models.registry import Entry
 from cost_models.resolve import ResolvedModel, Resolver, on_either_device
 from cost_models.settings import setting_keys
 from harness.errors import InputError, complain
-from harness.plugin_loading import IMPORT_SECONDS
+from harness.plugin_loading import IMPORT_SECONDS, call_in_worker
 from harness.scoring import inspection
 from harness.scoring.inspection import InspectedModel, caveat, inspect_model, try_weights
 from harness.suite import ModelSpec, SuiteFile
@@ -26,10 +26,7 @@ Result = TypeVar("Result")
 def _importing(entry: Entry, workers: ForkServer, function: Callable[[], Result]) -> Result:
     if entry.origin == "built-in":
         workers.preload(entry.location)
-    try:
-        return workers.call(function, timeout=IMPORT_SECONDS)
-    except WorkerFailure as failure:
-        raise InputError(f"cannot import model {entry.name!r}: {failure}") from None
+    return call_in_worker(f"cannot import model {entry.name!r}", workers, function)
 
 
 def _setting_keys(entry: Entry) -> list[str]:
@@ -57,7 +54,7 @@ def preload_libraries(model: InspectedModel, workers: ForkServer) -> None:
 
 
 def look_up_model(source: SuiteFile, spec: ModelSpec, plugins: Sequence[Entry]) -> ResolvedModel:
-    """Without importing it."""
+    """Finds the model without importing it."""
     with source.errors_at(source.model_place(spec.label)):
         found = Resolver(plugins, source.path).look_up(spec.name, spec.settings, spec.weights)
         if found.settings.get("view") and "view" not in spec.settings:
@@ -87,13 +84,15 @@ def damage_to_weights(model: InspectedModel, device: Device, workers: ForkServer
 def skip_reason(
     model: InspectedModel, tasks: Sequence[Task], data: str, workers: ForkServer
 ) -> tuple[str | None, str | None]:
-    """Why the model does not apply to these tasks; and if it does, what holds it back, which is also said here."""
+    """Why the model does not apply to these tasks, or else its caveat, of which this also warns."""
     reason, held_back = workers.call(
         lambda: (inspection.skip_reason(model, tasks, data), caveat(model, tasks)), timeout=IMPORT_SECONDS
     )
-    if held_back and not reason:
+    if reason:
+        return reason, None
+    if held_back:
         complain(f"warning: {model.label}: {held_back}")
-    return reason, None if reason else held_back
+    return None, held_back
 
 
 class SuiteModels:
@@ -108,12 +107,12 @@ class SuiteModels:
         say: Callable[[str], None],
     ) -> None:
         self._source, self._workers, self._say = source, workers, cache(say)
-        self._planned = lambda for_gpu: [plan_suite_model(source, s, plugins, workers, for_gpu) for s in specs]
+        self._planned = lambda for_gpu: [plan_suite_model(source, spec, plugins, workers, for_gpu) for spec in specs]
         self._checked: dict[bool, list[InspectedModel]] = {}
         self.labels = [model.label for model in self._planned(None)]
 
     def on(self, device: Device) -> list[InspectedModel]:
-        """With their weights checked."""
+        """The models for this device, with their weights checked."""
         if (for_gpu := device.is_gpu) not in self._checked:
             self._checked[for_gpu] = [self._with_checked_weights(model, device) for model in self._planned(for_gpu)]
         return self._checked[for_gpu]

@@ -18,15 +18,15 @@ from harness.digests import digest
 from harness.measure.clock import Clock, own_seconds
 from harness.sources import joined, member_source, module_source
 from harness.store.folder import cache_folder, write_atomically
-from harness.system.machine import library_versions, versions
+from harness.system.machine import versions
 
 
 @cache
 def _version(kind: type[View]) -> str:
-    """It changes with the view's code, and with that which makes its schedules."""
+    """A digest that changes with the view's code, and with that which makes its schedules."""
     entry = VIEWS.entry_of(kind)
     source = joined([member_source(entry, kind), module_source([Programs.__module__])])
-    return digest(kind.__qualname__, source.digest, library_versions(source.libraries, versions()))
+    return digest(kind.__qualname__, source.digest, source.library_versions(versions()))
 
 
 def _path(view: View, *parts: object) -> Path:
@@ -62,17 +62,17 @@ def _cheap_beside(view: ScheduleView) -> list[ScheduleView]:
     """Scheduling is most of a view's cost, so a program that is scheduled for a built-in view gives these too."""
     entry = VIEWS.entry_of(type(view))
     views = [VIEWS[name]() for name in ("loops", "paths") if entry.origin == "built-in" and name != entry.name]
-    return [own for own in views if isinstance(own, ScheduleView)]
+    return [other for other in views if isinstance(other, ScheduleView)]
 
 
-class _Known:
+class _CachedRows:
     """What the cache holds of one view of one task."""
 
     def __init__(self, view: ScheduleView, programs: Programs) -> None:
-        task, none = programs.task, view.extract(programs[:0])
-        self.view, self._path = view, _path(view, task.key, programs.device.target, task.sketches)
-        empty = (programs.vectors[:0], none.values, none.counts, np.empty(0))
-        stored: Arrays = _read(self._path) or empty
+        self.view = view
+        self._path = _path(view, programs.task.key, programs.device.target, programs.task.sketches)
+        no_rows = view.extract(programs[:0])
+        stored: Arrays = _read(self._path) or (programs.vectors[:0], no_rows.values, no_rows.counts, np.empty(0))
         self._vectors, values, counts, self._costs = stored
         self._rows = Rows(values, counts)
 
@@ -91,10 +91,10 @@ class _Known:
             _write(self._path, self._vectors, self._rows.values, self._rows.counts, self._costs)
 
     def of(self, vectors: np.ndarray) -> tuple[Rows, float]:
-        """Their rows, and what those cost."""
+        """The rows of these programs, and the seconds that they cost."""
         places = self._places()
-        own = np.array([places[vector.tobytes()] for vector in vectors], dtype=np.int64)
-        return self._rows.take(own), float(self._costs[own].sum())
+        found = np.array([places[vector.tobytes()] for vector in vectors], dtype=np.int64)
+        return self._rows.take(found), float(self._costs[found].sum())
 
 
 class CachingExecutor(Executor):
@@ -117,30 +117,32 @@ class CachingExecutor(Executor):
 
     def cached_rows(self, view: ScheduleView, programs: Programs) -> Rows:
         with self._clock.phase("caching"):
-            rows, seconds = self._look_up(view, programs)
+            cached = _CachedRows(view, programs)
+            if missing := cached.missing(programs.vectors):
+                self._compute(cached, programs[missing])
+            rows, seconds = cached.of(programs.vectors)
         self._clock.add(seconds / self._cores)
         return rows
 
     def cached_for_task(self, view: View, task: Task, compute: Callable[[Task], Arrays]) -> Arrays:
         with self._clock.phase("caching"):
-            if (found := _read(path := _path(view, task.key))) is None:
-                _write(path, *(found := compute(task)))
+            path = _path(view, task.key)
+            if (found := _read(path)) is None:
+                found = compute(task)
+                _write(path, *found)
         return found
 
-    def _look_up(self, view: ScheduleView, programs: Programs) -> tuple[Rows, float]:
-        known = _Known(view, programs)
-        if missing := known.missing(programs.vectors):
-            self._compute(known, programs[missing])
-        return known.of(programs.vectors)
-
-    def _compute(self, known: _Known, programs: Programs) -> None:
+    def _compute(self, cached: _CachedRows, programs: Programs) -> None:
         """Each view's cost is that of scheduling and of its own rows, as if it had been computed alone."""
-        clock, wanted = Clock(own_seconds), [known, *(_Known(own, programs) for own in _cheap_beside(known.view))]
+        caches = [cached, *(_CachedRows(view, programs) for view in _cheap_beside(cached.view))]
+        clock = Clock(own_seconds)
         timed = Programs.of(programs.task, programs.device, programs.vectors, CachingExecutor(self._inner, clock))
-        found = timed.map_with_context(partial(_timed_rows, [own.view for own in wanted]))
-        by_view = list(zip(*(own or [((), 0.0)] * len(wanted) for own in found), strict=True))
-        seconds = [sum(cost for _, cost in own) for own in by_view]
+        by_program = timed.map_with_context(partial(_timed_rows, [target.view for target in caches]))
+        unschedulable = [((), 0.0)] * len(caches)
+        by_view = list(zip(*(results or unschedulable for results in by_program), strict=True))
+        seconds = [sum(cost for _, cost in results) for results in by_view]
         scheduling = clock.seconds - sum(seconds)
-        for own, results, cost in zip(wanted, by_view, seconds, strict=True):
-            rows = Rows.pack([np.reshape(rows, (-1, own.view.width)) for rows, _ in results], own.view.width)
-            own.add(programs.vectors, rows, (scheduling + cost) / len(programs))
+        for target, results, cost in zip(caches, by_view, seconds, strict=True):
+            width = target.view.width
+            rows = Rows.pack([np.reshape(rows, (-1, width)) for rows, _ in results], width)
+            target.add(programs.vectors, rows, (scheduling + cost) / len(programs))

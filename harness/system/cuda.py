@@ -32,7 +32,8 @@ def _load_stub_driver() -> None:
         return
     # TVM takes the folder above nvcc for the toolkit, which is wrong where nvcc is a wrapper.
     toolkits = (Path(nvcc.find_cuda_path()), Path("/usr/local/cuda"))
-    for folder in (own for toolkit in toolkits for name in ("lib*", "targets/*/lib") for own in toolkit.glob(name)):
+    folders = [path for toolkit in toolkits for name in ("lib*", "targets/*/lib") for path in toolkit.glob(name)]
+    for folder in folders:
         libraries = [folder / "stubs/libcuda.so", folder / "libcudart.so.13"]
         if all(path.exists() for path in libraries):
             for path in (*libraries, Path(tvm.__file__).parent / "lib/libtvm_runtime_cuda.so"):

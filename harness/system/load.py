@@ -25,7 +25,7 @@ def _others_seconds(cores: list[int]) -> float:
 
 
 class LoadMeter:
-    """It starts when it is made."""
+    """A meter starts when it is made."""
 
     def __init__(self) -> None:
         everything = range(len(psutil.cpu_times(percpu=True)))
@@ -34,7 +34,7 @@ class LoadMeter:
         self._started, self._before = time.monotonic(), _others_seconds(self._cores)
 
     def share(self) -> float | None:
-        """Of the cores that this process may use, since the start. None if that was too short to tell."""
+        """The share of this process's cores that others took since the start. None if that was too short to tell."""
         if (seconds := time.monotonic() - self._started) < _LEAST_SECONDS:
             return None
         share = (_others_seconds(self._cores) - self._before) / (seconds * len(self._cores))

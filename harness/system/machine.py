@@ -1,8 +1,7 @@
 """What this machine is, and which versions run on it."""
 
 import platform
-from collections.abc import Iterable, Mapping
-from functools import cache
+from contextlib import suppress
 from importlib import metadata
 
 from pydantic import BaseModel
@@ -46,7 +45,7 @@ def parse_cpu_info(text: str) -> dict[str, str]:
 
 
 def cpu_info() -> dict[str, str]:
-    """Empty on other systems than Linux."""
+    """This machine's `parse_cpu_info`, which is empty on other systems than Linux."""
     return parse_cpu_info(read_file("/proc/cpuinfo"))
 
 
@@ -57,7 +56,7 @@ def _cache_bytes(read: Read, cpu: int) -> tuple[int, ...]:
 
 
 def describe_linux(read: Read, topology: Topology, architecture: str, fallback_cpu: str = "") -> Machine:
-    """From its own files, which `read` may fetch from afar."""
+    """Describes a machine from its own files, which `read` may fetch from afar."""
     info = parse_cpu_info(read("/proc/cpuinfo"))
     cpu = info.get("model name") or info.get("CPU part") or fallback_cpu or "unknown CPU"
     # Virtual machines give several generations one name.
@@ -81,19 +80,6 @@ def this_machine() -> Machine:
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for package in _PACKAGES:
-        try:
+        with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
     return found
-
-
-def library_versions(modules: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
-    """Of Python and the packages that hold these modules. `known` has those of the machine that will run them."""
-    packages = {package for module in modules for package in _packages_by_module().get(module, ())}
-    return {package: known.get(package) or metadata.version(package) for package in packages} | {
-        "python": known.get("python", "")
-    }
-
-
-_packages_by_module = cache(metadata.packages_distributions)

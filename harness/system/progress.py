@@ -1,6 +1,5 @@
 """Progress on stderr: a live line on a terminal, plain lines elsewhere."""
 
-import math
 import time
 from contextlib import suppress
 from typing import Self
@@ -39,20 +38,15 @@ class Progress:
             self._live.stop()
 
     def say(self, message: str) -> None:
-        """A line that stays."""
+        """Prints a line that stays."""
         self._show("")
         # A log on a full disk must not end the run in place of the real error.
         with suppress(OSError):
             self._console.print(message, soft_wrap=True)
         self._last_plain = time.monotonic()
 
-    def cell(self, title: str, trials: int, budget: int | None, estimate: float, seconds_left: float) -> None:
-        best = f"best {estimate * 1e3:.4g} ms" if math.isfinite(estimate) else "no estimate yet"
-        count = f"{trials}/{budget}" if budget else trials
-        self.update(f"{title}: {count} trials, {best}, about {format_duration(seconds_left)} left", is_first=not trials)
-
     def update(self, line: str, is_first: bool = False) -> None:
-        """A line that the next one replaces; where that cannot be done, only some are shown."""
+        """Shows a line that the next one replaces. Where that cannot be done, only some are shown."""
         if self._is_live:
             self._show(line)
         elif is_first or time.monotonic() - self._last_plain >= _PLAIN_INTERVAL:

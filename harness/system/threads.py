@@ -27,7 +27,7 @@ def use_threads(threads: int) -> tuple[int, ...]:
 
 
 def free_cpus() -> set[int]:
-    """Those that no thread of this process is bound to, for the calling thread to run on.
+    """The CPUs that no thread of this process is bound to, for the calling thread to run on.
 
     TVM leaves it free. It often wakes on another thread's CPU, and kernels then run at half speed for some 15 ms.
     """

@@ -35,7 +35,7 @@ def read_file(path: str) -> str:
 
 
 def _listed(text: str) -> set[int]:
-    """From a list such as 0-3,8."""
+    """The CPUs in a list such as 0-3,8."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", text)
     return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 
@@ -45,7 +45,7 @@ def _number(text: str) -> int:
 
 
 def _quota(read: Read) -> float:
-    """In CPUs: the tightest limit of the process's cgroup and of those above it, in either version."""
+    """The tightest limit, in CPUs, of the process's cgroup and of those above it, in either version."""
     shares = [math.inf]
     for controllers, group in re.findall(r"^\d+:([^:]*):(.*)$", read("/proc/self/cgroup"), re.MULTILINE):
         for path in (PurePosixPath(group), *PurePosixPath(group).parents):
@@ -56,7 +56,8 @@ def _quota(read: Read) -> float:
                 limit, period = read(f"{folder}/cpu.cfs_quota_us"), read(f"{folder}/cpu.cfs_period_us")
             else:
                 break
-            shares += [_number(limit) / _number(period)] if _number(limit) and _number(period) else []
+            if _number(limit) and _number(period):
+                shares.append(_number(limit) / _number(period))
     return min(shares)
 
 
@@ -67,15 +68,13 @@ def read_topology(read: Read) -> Topology:
     first = {
         cpu: min(_listed(read(f"{CPUS}/cpu{cpu}/topology/thread_siblings_list")) & allowed | {cpu}) for cpu in allowed
     }
-    cores, atoms = set(first.values()), _listed(read("/sys/devices/cpu_atom/cpus"))
-    speeds = {
-        cpu: [_number(read(f"{CPUS}/cpu{cpu}/{name}")) for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq")]
-        for cpu in cores
-    }
+    cores = set(first.values())
+    speeds = {cpu: _number(read(f"{CPUS}/cpu{cpu}/cpu_capacity")) for cpu in cores}
     # Where the capacities differ they know best, since a little core is slower at the same frequency too.
-    column = 0 if len({own[0] for own in speeds.values()}) > 1 else 1
-    top = max(own[column] for own in speeds.values())
-    fast = {cpu for cpu in cores - atoms if speeds[cpu][column] >= _LEAST_SPEED * top} or cores
+    if len(set(speeds.values())) == 1:
+        speeds = {cpu: _number(read(f"{CPUS}/cpu{cpu}/cpufreq/cpuinfo_max_freq")) for cpu in cores}
+    atoms = _listed(read("/sys/devices/cpu_atom/cpus"))
+    fast = {cpu for cpu in cores - atoms if speeds[cpu] >= _LEAST_SPEED * max(speeds.values())} or cores
     sockets = {cpu: _number(read(f"{CPUS}/cpu{cpu}/topology/physical_package_id")) for cpu in cores}
     order = sorted(allowed, key=lambda cpu: (cpu not in cores, first[cpu] not in fast, sockets[first[cpu]], cpu))
     most = max(int(min(_quota(read), len(cores))), 1)
@@ -91,7 +90,7 @@ def this_topology() -> Topology:
 
 
 def pin(cpus: Collection[int]) -> None:
-    """The calling thread, and what it starts from now on. Only Linux can."""
+    """Pins the calling thread, and what it starts from now on. Only Linux can."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, cpus)
 

@@ -15,14 +15,14 @@ def tree(siblings, *, socket=lambda _: 0, khz=lambda _: 3_000_000, capacity=lamb
     files["/proc/self/status"] = f"Name:\tpython\nCpus_allowed:\tff\nCpus_allowed_list:\t{mask or f'0-{count - 1}'}\n"
     for core in siblings:
         for cpu in core:
-            own = {
+            facts = {
                 "topology/thread_siblings_list": ",".join(map(str, core)),
                 "topology/physical_package_id": socket(cpu),
                 "cpufreq/cpuinfo_max_freq": khz(cpu),
                 "cpu_capacity": capacity(cpu),
                 "cache/index0/size": f"{capacity(cpu) // 16}K",
             }
-            files |= {f"{CPUS}/cpu{cpu}/{name}": f"{value}\n" for name, value in own.items()}
+            files |= {f"{CPUS}/cpu{cpu}/{name}": f"{value}\n" for name, value in facts.items()}
     files |= more.get("files", {})
     return lambda path: files.get(path, "")
 

@@ -15,14 +15,13 @@ from harness.store.folder import RunFolder
 from harness.store.outcomes import Outcome
 from harness.store.stamps import now
 from harness.store.trials import read_records
-from harness.suite import Suite
 from harness.system.load import LoadMeter
 from harness.system.workers import ForkServer
 
 
-def _search(emit: Emit[Round], cell: PlannedCell, suite: Suite, workers: ForkServer) -> dict[str, Any]:
+def _search(emit: Emit[Round], cell: PlannedCell, workers: ForkServer) -> dict[str, Any]:
     """Returns what the outcome says of a search that ended well."""
-    group, seed, suite = cell.group, cell.record.seed, suite.for_model(cell.spec)
+    group, seed, suite = cell.group, cell.record.seed, cell.suite
     with group.open_cell(suite, workers) as parts:
         context = Context(seed, group.record.device, parts.model_threads)
         model = WatchedModel(cell.model, context, suite, parts.executor, parts.clock, emit)
@@ -37,7 +36,6 @@ def _search(emit: Emit[Round], cell: PlannedCell, suite: Suite, workers: ForkSer
 
 def run_cell(
     cell: PlannedCell,
-    suite: Suite,
     folder: RunFolder,
     workers: ForkServer,
     on_round: Callable[[int, Round], None],
@@ -66,7 +64,7 @@ def run_cell(
             if cell.model.unusable:
                 facts.update(status="not_applicable", error=cell.model.unusable)
             else:
-                facts.update(supervise(workers, _search, cell, suite, workers, on_event=store, stop_at=stop_at))
+                facts.update(supervise(workers, _search, cell, workers, on_event=store, stop_at=stop_at))
         except JobFailure as failure:
             facts.update(status="timeout" if isinstance(failure, JobHang) else "failed", error=str(failure))
             if isinstance(failure, JobKilled):

@@ -9,13 +9,16 @@ from harness.suite.values import parse_duration
 
 
 def seconds_until(deadline: str | float, now: datetime | None = None) -> float:
-    """From a duration, the next time that the clock shows HH:MM, or an ISO date and time."""
-    now, text = now or datetime.now(), str(deadline).strip()
+    """`deadline` is a duration, the next time that the clock shows HH:MM, or an ISO date and time."""
+    now = now or datetime.now()
+    text = str(deadline).strip()
     try:
         if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
             moment = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
+            if moment <= now:
+                moment += timedelta(days=1)
             # Timestamps, so that a night on which the clocks change keeps its real length.
-            seconds = (moment + timedelta(days=moment <= now)).timestamp() - now.timestamp()
+            seconds = moment.timestamp() - now.timestamp()
         elif re.match(r"\d{4}-\d\d-\d\d", text):
             seconds = datetime.fromisoformat(text).timestamp() - now.timestamp()
         else:

@@ -45,16 +45,15 @@ def execute(
     folder = RunFolder(out) if out else choose_folder(source.suite, models, fresh)
     is_new = not folder.path.exists()
     with Progress() as progress, ExitStack() as stack:
-        cluster = stack.enter_context(connect(scheduler, source, progress.say)) if scheduler is not None else None
+        cluster = None if scheduler is None else stack.enter_context(connect(scheduler))
         stack.enter_context(folder.locked())
-        if folder.is_run and not fresh:
+        is_resumed = folder.is_run and not fresh
+        if is_resumed:
             folder.manifest()  # A newer or damaged run is refused before the networks are imported.
-        progress.say(
-            f"{'Resuming' if folder.is_run and not fresh else 'Starting'} {source.suite.name} in {folder.path}"
-        )
+        progress.say(f"{'Resuming' if is_resumed else 'Starting'} {source.suite.name} in {folder.path}")
         workers = stack.enter_context(fork_server(folder.log))
         backend = (
-            ClusterBackend(cluster, source, progress.say)
+            ClusterBackend(cluster, source.suite.timeouts.device, progress.say)
             if cluster
             else LocalBackend(source.suite, workers, progress.say, carries_on)
         )
@@ -64,7 +63,8 @@ def execute(
             if is_new:
                 shutil.rmtree(folder.path, ignore_errors=True)
             raise
-        plan = with_earlier_trials(plan, folder) if carries_on else plan
+        if carries_on:
+            plan = with_earlier_trials(plan, folder)
         adopt(plan, folder, fresh, progress.say)
         if kept := sum(len(cell.earlier) for cell in plan.cells):
             progress.say(f"Carrying on from {kept} earlier trials")

@@ -3,22 +3,26 @@
 import time
 from collections.abc import Collection
 
-from harness.jobs.run.backends.interface import Backend
+from harness.jobs.run.backends.cluster import ClusterBackend
+from harness.jobs.run.backends.local import LocalBackend
 from harness.jobs.run.plan.cells import Plan
 from harness.jobs.run.plan.groups import PlannedGroup
 from harness.jobs.run.queue import CellQueue
 from harness.store.final_timings import Finish, NetworkTiming
 from harness.store.folder import RunFolder
-from harness.store.reading import StoredGroup, read_cell, read_group
+from harness.store.reading import StoredCell, StoredGroup, read_cell, read_group
 from harness.store.stamps import now
 from harness.system.progress import Progress
+
+Backend = LocalBackend | ClusterBackend
 
 
 def run_plan(
     plan: Plan, folder: RunFolder, backend: Backend, progress: Progress, models: Collection[str], deadline: float | None
 ) -> None:
     """Run the cells of `models`. `deadline` is on the monotonic clock."""
-    queue, kept = CellQueue(plan, folder, progress, deadline), 0
+    queue = CellQueue(plan, folder, progress, deadline)
+    kept = 0
     for cell in plan.cells:
         stored = read_cell(folder, cell.group.record, cell.record)
         if stored.damage:
@@ -34,33 +38,37 @@ def run_plan(
     backend.run_cells(queue)
     if queue.waiting:
         progress.say(f"The deadline leaves {len(queue.waiting)} cell(s) pending")
+    processes = plan.manifest.suite.final_timings
     for group in plan.groups:
         stored_group = read_group(folder, plan.manifest, group.record)
-        if _needs_finish(group, stored_group, plan.manifest.suite.final_timings):
-            folder.add_finish(group.record.key, _finish(group, stored_group, plan, folder, backend))
+        cells = [cell for cell in stored_group.cells if cell.is_ok]
+        if cells and not _is_finished(group, stored_group, processes):
+            folder.add_finish(group.record.key, _finish(group, cells, processes, folder, backend))
     if queue.waiting:
         folder.write_manifest(plan.manifest.model_copy(update={"closed": True}))
 
 
-def _needs_finish(group: PlannedGroup, stored: StoredGroup, processes: int) -> bool:
-    cells, last = [cell for cell in stored.cells if cell.is_ok], stored.finish
+def _is_finished(group: PlannedGroup, stored: StoredGroup, processes: int) -> bool:
+    last = stored.finish
     if not (last and stored.is_finished and last.visits >= processes):
-        return bool(cells)
-    has_baselines = group.baseline_inputs().items() <= last.baseline_inputs.items()
-    return bool(cells) and (not has_baselines or any(last.networks[cell.plan.key].status == "failed" for cell in cells))
+        return False
+    has_failures = any(last.networks[cell.plan.key].status == "failed" for cell in stored.cells if cell.is_ok)
+    return group.baseline_inputs().items() <= last.baseline_inputs.items() and not has_failures
 
 
-def _finish(group: PlannedGroup, stored: StoredGroup, plan: Plan, folder: RunFolder, backend: Backend) -> Finish:
-    started, cells = time.monotonic(), [cell for cell in stored.cells if cell.is_ok]
+def _finish(
+    group: PlannedGroup, cells: list[StoredCell], processes: int, folder: RunFolder, backend: Backend
+) -> Finish:
+    started = time.monotonic()
     leaders = {cell.plan.key: cell.trials.leaders() for cell in cells}
     finish = Finish(
         covers={cell.plan.key: cell.outcome.finished for cell in cells if cell.outcome},
         leaders=leaders,
-        programs={m: seconds for own in leaders.values() for m, seconds in zip(own.module, own.seconds, strict=True)},
+        programs=dict(pair for found in leaders.values() for pair in zip(found.module, found.seconds, strict=True)),
         networks={key: NetworkTiming() for key in leaders},
         baselines={},
         baseline_inputs=group.baseline_inputs(),
-        visits=plan.manifest.suite.final_timings,
+        visits=processes,
         wall_seconds=0,
         finished=now(),
     )

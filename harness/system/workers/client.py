@@ -25,7 +25,7 @@ Held = TypeVar("Held")
 # Compiling churns through small objects, and glibc by default keeps only seven of each size at hand.
 _ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=2048"}
 _LEAST_FREE_BYTES = 1 << 20
-_LOST = "was lost"
+_KILLS = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
 class WorkerFailure(Exception):
@@ -68,7 +68,7 @@ def _serving(server: ForkServer, log: Path) -> Iterator[None]:
         with socket_address(server.scratch) as address:
             listener.bind(address)
         listener.listen(1024)
-        path = os.pathsep.join(own or str(Path.cwd()) for own in sys.path)
+        path = os.pathsep.join(folder or str(Path.cwd()) for folder in sys.path)
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "harness.system.workers.server", str(listener.fileno()), str(server.scratch)],
             stdin=subprocess.PIPE,
@@ -107,7 +107,8 @@ class Worker:
             self._control.close()
             raise OSError(errno.ECHILD, "no worker can be started; try `python -c 'import tvm'`") from error
         self.pid = int(pid)
-        self.alive, self._scratch = True, server.scratch
+        self.alive = True
+        self._scratch = server.scratch
         self._connection = Connection(descriptor)
 
     def __enter__(self) -> Self:
@@ -149,19 +150,16 @@ class Worker:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
 
-    def stop(self) -> str:
-        """Kill the process, wait until it is gone, and say how it ended."""
+    def stop(self) -> int | None:
+        """Kill the process, and wait until it is gone. Returns its exit code, if the fork server could tell."""
         if not self.alive:
-            return "was stopped"
+            return None
         self.alive = False
-        status = b""
-        with self._control, self._connection, suppress(OSError):
+        with self._control, self._connection, suppress(OSError, ValueError):
             with suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
-            status = self._control.recv(32)
-        if not status:
-            return _LOST
-        return f"died of {signal.Signals(-int(status)).name}" if int(status) < 0 else f"exited ({int(status)})"
+            return int(self._control.recv(32))
+        return None
 
     def _send(self, function: Callable[..., Any], arguments: tuple[Any, ...], mode: str) -> None:
         request = cloudpickle.dumps((mode, function, arguments))
@@ -171,10 +169,12 @@ class Worker:
             raise self._death() from None
 
     def _death(self) -> Exception:
-        if (end := self.stop()) == _LOST:
+        if not self.alive:
+            return WorkerCrash("the process was stopped")
+        if (code := self.stop()) is None:
             return OSError(errno.ECHILD, "the process that starts workers has ended; the same command carries on")
-        is_killed = end in (f"died of {name}" for name in ("SIGKILL", "SIGTERM", "SIGHUP"))
-        return self._full_disk() or (WorkerKilled if is_killed else WorkerCrash)(f"the process {end}")
+        end = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+        return self._full_disk() or (WorkerKilled if code in _KILLS else WorkerCrash)(f"the process {end}")
 
     def _full_disk(self) -> OSError | None:
         """LLVM aborts when it cannot write, and other tools word it in their own ways."""

@@ -15,7 +15,7 @@ _LONGEST_ADDRESS = 100
 
 
 def _remove_abandoned() -> None:
-    """Those of runs that were killed together with their fork server."""
+    """Removes the folders of runs that were killed together with their fork server."""
     for mark in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_MARK}"):
         with suppress(OSError), mark.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -41,7 +41,7 @@ def _tie_to_family(number: int) -> None:
 
 
 def _machine_fault(error: BaseException | None) -> int | None:
-    """Its number, also where it is only quoted from a compiler, or lies behind another error."""
+    """The errno of a machine's fault, also where it is only quoted from a compiler, or lies behind another."""
     while error:
         for number in _MACHINE_FAULTS:
             if getattr(error, "errno", None) == number or os.strerror(number) in str(error):
@@ -51,7 +51,7 @@ def _machine_fault(error: BaseException | None) -> int | None:
 
 
 def _kill_adopted(workers: Collection[int]) -> None:
-    """What a dead worker started in a session of its own. Killing one hands its children to this process."""
+    """Kills what a dead worker started in a session of its own. Killing one hands its children to this process."""
     while adopted := [child.pid for child in psutil.Process().children() if child.pid not in workers]:
         for pid in adopted:
             os.kill(pid, signal.SIGKILL)
@@ -67,10 +67,14 @@ def _answer(connection: Connection, request: bytes, held: list[object]) -> None:
 
     try:
         mode, function, arguments = pickle.loads(request)
-        first = [emit] if mode == "stream" else held if mode == "ask" else []
-        result = function(*first, *arguments)
+        if mode == "stream":
+            arguments = (emit, *arguments)
+        elif mode == "ask":
+            arguments = (*held, *arguments)
+        result = function(*arguments)
         if mode == "hold":
-            held[:], result = [result], None
+            held.append(result)
+            result = None
         reply = cloudpickle.dumps(("result", result))
     except BaseException as error:
         if isinstance(error, InputError) and not _machine_fault(error):

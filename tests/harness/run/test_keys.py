@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,7 @@ def test_an_edit_repeats_just_the_cells_that_run_it(keys):
 
 def test_a_setting_counts_by_its_value(keys):
     plain, spelt_out, other = (
-        keys(models={"name": "analytical", **own}) for own in ({}, {"gigahertz": 3}, {"gigahertz": 4})
+        keys(models={"name": "analytical", **settings}) for settings in ({}, {"gigahertz": 3}, {"gigahertz": 4})
     )
     assert plain == spelt_out != other
 
@@ -121,25 +122,67 @@ from cost_models.spaces import SPACES
 from harness.search import SEARCHES
 from harness.sources import member_source, module_source
 
-found = {e.name: member_source(e, own.load(e)).digest for own in (VIEWS, SPACES, SEARCHES) for e in own.installed}
+found = {e.name: member_source(e, kind.load(e)).digest for kind in (VIEWS, SPACES, SEARCHES) for e in kind.installed}
 found |= {e.name: module_source([e.location]).digest for e in MODELS.installed}
 print(json.dumps(found | {"loop": module_source(["harness.search.tuning", "cost_models.programs.batch"]).digest}))
 """
 
 
-def test_an_edit_of_our_own_source_reaches_just_what_imports_it(tmp_path):
+@pytest.fixture
+def copy(tmp_path):
+    """A copy of our source, which a Python that starts there imports."""
     for package in (cost_models, harness):
         shutil.copytree(package.__path__[0], tmp_path / package.__name__, ignore=shutil.ignore_patterns("weights"))
+    return tmp_path
 
+
+def test_an_edit_of_our_own_source_reaches_just_what_imports_it(copy):
     def digests(*edited):
         for name in edited:
-            write(tmp_path / name, (tmp_path / name).read_text() + "\nEDITED = True\n")
-        return json.loads(subprocess.check_output([sys.executable, "-c", DIGESTS], cwd=tmp_path))
+            write(copy / name, (copy / name).read_text() + "\nEDITED = True\n")
+        return json.loads(subprocess.check_output([sys.executable, "-c", DIGESTS], cwd=copy))
 
     before = digests()
     edited = ("cost_models/views/statements.py", "harness/compiler/cpu/space.py", "harness/search/annealing.py")
     after = digests(*edited, "cost_models/features/relations.py", "cost_models/models.py", "harness/report/html.py")
     assert {name for name in before if before[name] != after[name]} == {"statements", "default", "annealing", "autotvm"}
+
+
+EDITING = """
+import json, pathlib, sys
+from harness.jobs.run.backends.local import LocalBackend
+from harness.jobs.run.plan.cells import make_plan
+from harness.suite import load_suite
+from harness.system.workers import fork_server
+
+source, found = load_suite("s.yaml"), []
+with fork_server() as workers:
+    for names, text in json.loads(sys.argv[1]):
+        for path in map(pathlib.Path, names):
+            path.write_text(f"{path.read_text()}\\n{text}\\n")
+        plan = make_plan(source, "s", LocalBackend(source.suite, workers, print).find_site, workers, lambda _: None)
+        found.append({cell.group.target.name: cell.record.inputs for cell in plan.cells})
+print(json.dumps(found))
+"""
+
+
+def test_an_edit_of_the_compiler_repeats_live_cells_and_no_replay(copy):
+    suite = {"targets": ["host", REPLAY], "networks": {"name": "dense", "label": "wide"}, "models": "reader"}
+    write(copy / "p.py", PLUGIN)
+    write(copy / "s.yaml", json.dumps(SUITE | suite | {"baselines": []}))
+    compiler = copy / "harness/compiler"
+    code = {name: list(map(str, compiler.glob(f"{name}/**/*.py"))) for name in ("frontends", "passes", "kernels")}
+    edits = [
+        (list(map(str, compiler.rglob("*.py"))), "# A comment."),
+        *((paths, "EDITED = 1") for paths in code.values()),
+    ]
+    command = [sys.executable, "-c", EDITING, json.dumps([([], ""), *edits])]
+    first, commented, *edited = json.loads(subprocess.check_output(command, cwd=copy))
+    assert first == commented
+    for before, after in pairwise([commented, *edited]):
+        changed = {name for name, value in before["host"].items() if after["host"][name] != value}
+        assert "compiler source" in changed and not changed & {"versions", "views"}
+        assert before["recorded"] == after["recorded"]
 
 
 def test_a_run_of_the_release_says_why_its_cells_run_again(tmp_path):

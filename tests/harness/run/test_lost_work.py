@@ -14,7 +14,7 @@ import pytest
 
 from harness.store.folder import RunFolder
 from harness.store.trials import read_records
-from harness.system.workers import WorkerKilled
+from harness.system.workers import ForkServer, WorkerKilled
 from tests.support.commands import tunebench, write
 from tests.support.faults import contents, fill_disk_at, kill_at
 from tests.support.synthetic import Story, make_run
@@ -182,13 +182,13 @@ def test_an_export_to_a_full_disk_leaves_the_old_one(run, tmp_path):
 
 def test_a_database_that_tvm_could_not_write_whole_is_not_exported(run, tmp_path):
     def cut_the_database():
-        from harness.jobs.export import exporting as export
+        def call_and_cut(workers, *arguments, call=ForkServer.call, **keywords):
+            result = call(workers, *arguments, **keywords)
+            for database in workers.scratch.rglob("database_tuning_record.json"):
+                os.truncate(database, 100)
+            return result
 
-        def write_and_cut(library, *arguments, write=export._write):
-            write(library, *arguments)
-            os.truncate(library.folder / "database_tuning_record.json", 100)
-
-        export._write = write_and_cut
+        ForkServer.call = call_and_cut
 
     assert status_with(cut_the_database, "export", run, "--out", tmp_path / "out") == 1
     assert not (tmp_path / "out").exists()

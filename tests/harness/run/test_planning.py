@@ -1,5 +1,7 @@
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,8 +11,10 @@ from harness import InputError
 from harness.jobs.run.backends.local import LocalBackend
 from harness.jobs.run.deadline import seconds_until
 from harness.jobs.run.destination import adopt, choose_folder
-from harness.jobs.run.plan import cells
+from harness.jobs.run.duration import run_seconds
+from harness.jobs.run.plan.cells import interleave, make_plan
 from harness.store.folder import RunFolder
+from harness.store.reading import read_run
 from harness.suite import load_suite
 from tests.support.commands import write
 from tests.support.synthetic import Story, make_run
@@ -18,7 +22,7 @@ from tests.support.synthetic import Story, make_run
 
 @given(st.integers(1, 3), st.integers(1, 5), st.integers(1, 5))
 def test_any_prefix_covers_the_models_equally(places, models, seeds):
-    order = list(cells.interleave(range(places), range(models), range(seeds)))
+    order = list(interleave(places, models, seeds))
     assert len(set(order)) == places * models * seeds
     for end in range(len(order)):
         counts = Counter(model for _, model, _ in order[:end])
@@ -55,7 +59,7 @@ def test_which_run_is_resumed(tmp_path, monkeypatch):
     assert not choose_folder(suite, ["a", "b"], fresh=True).path.exists()
 
 
-def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path, monkeypatch):
+def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path):
     write(
         tmp_path / "p.py",
         """
@@ -70,10 +74,12 @@ def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path,
     text = "{plugins: p.py, networks: {name: dense, m: 4}, models: [random, {name: mine, weights: w}], budget: 2}"
     source, folder = load_suite(write(tmp_path / "s.yaml", text)), RunFolder(tmp_path / "run")
 
-    def replan(weights):
+    site = LocalBackend(source.suite, workers, print).find_site(source.suite.targets[0])
+
+    def replan(weights, site=site):
         write(tmp_path / "w/weights.txt", weights)
         said = []
-        made = cells.make_plan(source, "s.yaml", LocalBackend(source.suite, workers, print).find_site, workers, print)
+        made = make_plan(source, "s.yaml", lambda _: site, workers, print)
         adopt(made, folder, False, said.append)
         for cell in made.manifest.cells:
             folder.start_cell(cell.key)
@@ -81,6 +87,15 @@ def test_other_weights_or_another_machine_replace_cells_aloud(workers, tmp_path,
 
     assert replan("1") == replan("1") == []
     assert replan("2") == ["1 earlier cell(s) of mine are replaced, because this changed: weights"]
-    other = cells.this_machine().model_copy(update={"cpu": "another"})
-    monkeypatch.setattr("harness.measure.survey.this_machine", lambda: other)
-    assert [line.endswith("changed: machine") for line in replan("2")] == [True, True]
+    other = replace(site, machine=site.machine.model_copy(update={"cpu": "another"}))
+    assert [line.endswith("changed: machine") for line in replan("2", other)] == [True, True]
+
+
+def test_the_rule_of_thumb_foretells_the_stored_night():
+    run = read_run(Path(__file__).parents[3] / "results/nightly")
+    suite, taken = run.manifest.suite, 0
+    for group in run.groups:
+        taken += group.finish.wall_seconds + sum(cell.outcome.wall_seconds for cell in group.cells)
+    costly = [model.name in ("xgboost", "autotvm", "tenset-mlp") for model in suite.models]
+    tasks = [group.plan.kernel_count for group in run.groups]
+    assert run_seconds(suite, run.manifest.machine.cores, costly, tasks) == pytest.approx(taken, rel=0.25)

@@ -63,6 +63,13 @@ def test_a_replay_refuses_what_its_records_cannot_stand_for(tmp_path, keys, mess
     assert message in done.stderr
 
 
+def test_a_replay_of_failures_alone_is_refused(tmp_path):
+    import_logs([write(tmp_path / "a.log", logs.ansor(code=2))], "gpu", tmp_path / "data", 0, print)
+    import_logs([write(tmp_path / "b.log", logs.ansor())], "other", tmp_path / "data", 0, print)
+    suite = write(tmp_path / "s.yaml", "{targets: {name: gpu, replay: data}, models: random, budget: 4}")
+    assert "has no valid record" in tunebench("check", suite, "--deep", status=2).stderr
+
+
 def test_a_replay_takes_a_network_as_its_collection_spelt_it(tmp_path):
     network = {"name": "llama_tiny", "label": "decode", "phase": "decode"}
     suite = {"networks": network, "targets": [{"replay": "shipped/dense"}], "models": "random", "budget": 4}
@@ -105,7 +112,7 @@ def test_a_cascade_answers_for_its_parts(tmp_path):
     suite = {"plugins": "p.py", "targets": [{"replay": "data"}], "models": [mine, "cascade"], "budget": 8}
     tunebench("run", write(tmp_path / "s.yaml", json.dumps(suite)), "--out", tmp_path / "run")
     cells = report_of(tmp_path / "run")["cells"]
-    assert [(own["status"], own["weights"]) for own in cells] == [
+    assert [(cell["status"], cell["weights"]) for cell in cells] == [
         ("ok", "xgboost[knobs] w"),
         ("not_applicable", "tenset-mlp shipped"),
     ]

@@ -162,7 +162,7 @@ def test_more_final_timings_need_no_tuning_again(tmp_path):
     for timings in (1, 3):
         run_suite(write(tmp_path / "s.yaml", tiny_suite("random", 2, final_timings=timings)), out=tmp_path / "run")
     sets = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("run/finish/*/*.json"))]
-    assert [len(timing["seconds"]) for own in sets for timing in own["networks"].values()] == [1, 3]
+    assert [len(timing["seconds"]) for finish in sets for timing in finish["networks"].values()] == [1, 3]
     assert sets[0]["covers"] == sets[1]["covers"]
 
 

@@ -3,47 +3,59 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from harness.errors import ModelFailure
+from harness.errors import InputError, ModelFailure
 from harness.jobs.run.backends import dask_jobs
 from harness.jobs.run.backends.dask_workers import DaskWorkers, Job
 from harness.jobs.run.backends.packed_files import Packed, cell_files, network_files, written_paths
 from harness.jobs.run.finish.stage import FinishJob
 from harness.jobs.run.plan.cells import PlannedCell
-from harness.jobs.run.plan.groups import Survey
 from harness.jobs.run.queue import CellQueue
 from harness.measure.survey import Site
 from harness.store.final_timings import Finish
 from harness.store.folder import RunFolder
 from harness.store.outcomes import Outcome
 from harness.store.stamps import now
-from harness.suite import SuiteFile
 from harness.suite.targets import TargetSpec
 
 _POLL_SECONDS = 0.2
 # A cell that takes its worker down with it must not go through the whole cluster.
 _MOST_LOSSES = 3
-Running = list[tuple[PlannedCell, Job]]
 
 
 class ClusterBackend:
-    def __init__(self, cluster: DaskWorkers, source: SuiteFile, say: Callable[[str], None]) -> None:
-        self._cluster, self._suite, self._say, self._last_work = cluster, source.suite, say, time.monotonic()
+    def __init__(self, cluster: DaskWorkers, patience: float, say: Callable[[str], None]) -> None:
+        """`patience` is how many seconds a target may be without a worker."""
+        self._cluster, self._patience, self._say = cluster, patience, say
+        self._last_work = time.monotonic()
         self._losses: Counter[str] = Counter()
+        self._surveys: dict[tuple[str, str], Site | InputError] = {}
+        self._sites: dict[str, Site] = {}
 
-    def find_site(self, target: TargetSpec, survey: Survey) -> Site:
-        return self._cluster.choose_site(target, survey)
+    def find_site(self, target: TargetSpec) -> Site:
+        """The kind of machine that most of the target's workers are on. Only that kind is used."""
+        found = [self._survey(worker, target) for worker in self._cluster.declaring(target.name)]
+        if not (sites := [site for site in found if isinstance(site, Site)]):
+            advice = f'start one with: dask worker ADDRESS --resources "{target.name}=1"'
+            raise InputError(next(filter(None, found), f"no worker declares {target.name!r}; {advice}"))
+        chosen = self._sites[target.name] = max(sorted(sites, key=repr), key=sites.count)
+        if unlike := len(found) - sites.count(chosen):
+            self._say(f"warning: {unlike} worker(s) of {target.name} are unlike the rest, and are left out")
+        return chosen
 
     def run_cells(self, queue: CellQueue) -> None:
-        unsent, stop_at, self._last_work = list(queue.waiting), queue.stop_at(queue.waiting), time.monotonic()
-        running: Running = []
+        unsent = list(queue.waiting)
+        running: dict[Job, PlannedCell] = {}
+        stop_at = queue.stop_at(unsent)
+        self._last_work = time.monotonic()
         while running or (unsent and time.monotonic() < (stop_at or math.inf)):
-            self._dispatch(unsent, running, stop_at)
-            self._wait(bool(running), unsent[0].group.record.target if unsent else "")
-            for cell, job in [pair for pair in running if self._cluster.has_ended(pair[1])]:
-                running[:] = [pair for pair in running if pair[1] is not job]
+            if time.monotonic() < (stop_at or math.inf):
+                unsent = self._dispatch(unsent, running, stop_at)
+            self._wait(bool(running), unsent[0].group.target.name if unsent else "")
+            for job in list(filter(self._cluster.has_ended, running)):
+                cell = running.pop(job)
                 if (report := self._cluster.result(job) or self._give_up(cell)) is None:
                     unsent.insert(0, cell)
                 elif outcome := _store(queue.folder, cell.record.key, report):
@@ -57,32 +69,53 @@ class ClusterBackend:
         packed = Packed.of(job, [network.folder, *network_files(network.spec, source), *plugins])
         for _ in range(_MOST_LOSSES):
             self._last_work = time.monotonic()
-            while not (free := self._cluster.workers_for(job.target)):
+            while not (worker := self._free_worker(job.target)):
                 self._wait(False, job.target.name)
-            self._say(f"Finishing {job} on {free[0]}")
-            if finish := self._cluster.result(self._cluster.send(free[0], dask_jobs.finish, packed, draft)):
+            self._say(f"Finishing {job} on {worker}")
+            if finish := self._cluster.result(self._cluster.send(worker, dask_jobs.finish, packed, draft)):
                 return finish
         raise ModelFailure(f"{_MOST_LOSSES} workers were lost while they finished {job}")
 
-    def _dispatch(self, unsent: list[PlannedCell], running: Running, stop_at: float | None) -> None:
-        """In the plan's order, and one cell to a machine."""
-        full: set[str] = set()
-        for cell in list(unsent) if time.monotonic() < (stop_at or math.inf) else []:
+    def _survey(self, worker: str, target: TargetSpec) -> Site | InputError | None:
+        place = (self._cluster.machine(worker), target.name)
+        if place not in self._surveys:
+            try:
+                if site := self._cluster.result(self._cluster.send(worker, dask_jobs.site, target, self._patience)):
+                    self._surveys[place] = site
+            except InputError as error:
+                self._surveys[place] = InputError(f"on the worker {worker}: {error}")
+        return self._surveys.get(place)
+
+    def _free_worker(self, target: TargetSpec, running: Collection[Job] = ()) -> str | None:
+        """A worker of the chosen kind, on a machine that has no job."""
+        busy = {self._cluster.machine(job.worker) for job in running}
+        for worker in self._cluster.declaring(target.name):
+            if self._cluster.machine(worker) not in busy and self._survey(worker, target) == self._sites[target.name]:
+                return worker
+        return None
+
+    def _dispatch(
+        self, unsent: list[PlannedCell], running: dict[Job, PlannedCell], stop_at: float | None
+    ) -> list[PlannedCell]:
+        """Sends cells in the plan's order, and returns those that must wait."""
+        left_over, full = [], set()
+        for cell in unsent:
             target = cell.group.target
-            if target.name in full or not (free := self._cluster.workers_for(target, [j.machine for _, j in running])):
+            if target.name not in full and (worker := self._free_worker(target, running)):
+                seconds_left = stop_at and stop_at - time.monotonic()
+                running[self._cluster.send(worker, dask_jobs.cell, Packed.of(cell, cell_files(cell)), seconds_left)] = (
+                    cell
+                )
+            else:
                 full.add(target.name)
-                continue
-            packed, left = Packed.of(cell, cell_files(cell)), stop_at and stop_at - time.monotonic()
-            running.append((cell, self._cluster.send(free[0], dask_jobs.cell, packed, self._suite, left)))
-            unsent[:] = [other for other in unsent if other is not cell]
+                left_over.append(cell)
+        return left_over
 
     def _wait(self, is_working: bool, target: str) -> None:
         if is_working:
             self._last_work = time.monotonic()
-        elif time.monotonic() - self._last_work > self._suite.timeouts.device:
-            raise ModelFailure(
-                f"{target} has had no worker for {self._suite.timeouts.device:g} s. The same command carries on"
-            )
+        elif time.monotonic() - self._last_work > self._patience:
+            raise ModelFailure(f"{target} has had no worker for {self._patience:g} s. The same command carries on")
         time.sleep(_POLL_SECONDS)
 
     def _give_up(self, cell: PlannedCell) -> dask_jobs.CellReport | None:

@@ -16,13 +16,12 @@ from harness.jobs.run.backends.packed_files import Packed
 from harness.jobs.run.cell import run_cell
 from harness.jobs.run.finish.stage import FinishJob, run_finish
 from harness.jobs.run.plan.cells import PlannedCell
-from harness.jobs.run.plan.groups import Survey
+from harness.jobs.run.plan.groups import site_here
 from harness.measure.supervisor import DeadlineReached
 from harness.measure.survey import Site
 from harness.store.final_timings import Finish
 from harness.store.folder import RunFolder
 from harness.store.outcomes import Outcome
-from harness.suite import Suite
 from harness.suite.targets import TargetSpec
 from harness.system.workers import ForkServer, WorkerFailure, fork_server
 
@@ -35,32 +34,34 @@ class CellReport:
 
 
 def machine_name() -> str:
-    """Equal for workers that share a machine."""
+    """A name that is equal for workers that share a machine."""
     return f"{socket.gethostname()} {round(psutil.boot_time(), -2):.0f}"
 
 
 @contextmanager
 def _alone() -> Iterator[tuple[ForkServer, Path]]:
-    """With the workers' log. The lock holds off other runs that have workers on this machine."""
+    """A fork server and its log. The lock holds off other runs that have workers on this machine."""
     lock = FileLock(Path(tempfile.gettempdir()) / "tunebench-machine.lock", mode=0o666)
     with lock, tempfile.NamedTemporaryFile() as log, fork_server(Path(log.name)) as workers:
         yield workers, Path(log.name)
 
 
-def site(target: TargetSpec, survey: Survey, patience: float) -> Site:
+def site(target: TargetSpec, patience: float) -> Site:
     with _alone() as (workers, _):
         try:
-            return survey(target, patience, workers)
+            return site_here(target, patience, workers)
         except WorkerFailure as failure:
             raise InputError(str(failure)) from None
 
 
-def cell(packed: Packed[PlannedCell], suite: Suite, seconds_left: float | None) -> CellReport:
-    stop_at, outcome = None if seconds_left is None else time.monotonic() + seconds_left, None
+def cell(packed: Packed[PlannedCell], seconds_left: float | None) -> CellReport:
+    stop_at = None if seconds_left is None else time.monotonic() + seconds_left
+    outcome = None
     with _alone() as (workers, log):
-        planned, folder = packed.unpack(workers.scratch / "files"), RunFolder(workers.scratch / "run")
+        planned = packed.unpack(workers.scratch / "files")
+        folder = RunFolder(workers.scratch / "run")
         with suppress(DeadlineReached):
-            outcome = run_cell(planned, suite, folder, workers, lambda *_: None, stop_at)
+            outcome = run_cell(planned, folder, workers, lambda *_: None, stop_at)
         return CellReport(outcome, folder.trials_path(planned.record.key).read_bytes(), log.read_bytes())
 
 

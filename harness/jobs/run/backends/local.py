@@ -7,7 +7,7 @@ from itertools import groupby
 
 from harness.jobs.run.cell import run_cell
 from harness.jobs.run.finish.stage import FinishJob, run_finish
-from harness.jobs.run.plan.groups import Survey
+from harness.jobs.run.plan.groups import site_here
 from harness.jobs.run.queue import CellQueue
 from harness.measure.supervisor import DeadlineReached
 from harness.measure.survey import Site
@@ -21,11 +21,11 @@ from harness.system.workers import ForkServer
 
 class LocalBackend:
     def __init__(self, suite: Suite, workers: ForkServer, say: Callable[[str], None], carries_on: bool = False) -> None:
-        self._suite, self._workers, self._say, self._load = suite, workers, say, LoadMeter()
-        self._carries_on = carries_on
+        self._suite, self._workers, self._say, self._carries_on = suite, workers, say, carries_on
+        self._load = LoadMeter()
 
-    def find_site(self, target: TargetSpec, survey: Survey) -> Site:
-        return survey(target, self._suite.timeouts.device, self._workers)
+    def find_site(self, target: TargetSpec) -> Site:
+        return site_here(target, self._suite.timeouts.device, self._workers)
 
     def run_cells(self, queue: CellQueue) -> None:
         """A block, which is every model at one seed of one group, starts only if it fits."""
@@ -33,12 +33,12 @@ class LocalBackend:
             self._say(f"warning: this machine is busy: other work takes {load:.0%} of its cores, and disturbs timings")
         with suppress(DeadlineReached):
             for _, members in groupby(list(queue.waiting), key=lambda cell: (cell.record.group, cell.record.seed)):
-                stop_at = queue.stop_at(block := list(members))
+                block = list(members)
+                stop_at = queue.stop_at(block)
                 if stop_at is not None and time.monotonic() + queue.expected_seconds(block) > stop_at:
                     return
                 for cell in block:
-                    show = queue.follow(cell)
-                    outcome = run_cell(cell, queue.suite, queue.folder, self._workers, show, stop_at, self._carries_on)
+                    outcome = run_cell(cell, queue.folder, self._workers, queue.follow(cell), stop_at, self._carries_on)
                     queue.end(cell, outcome)
 
     def finish(self, job: FinishJob, draft: Finish) -> Finish:

@@ -19,10 +19,10 @@ def _relocated(value: Any, move: Callable[[Path], Path]) -> Any:
     if isinstance(value, Entry):
         return replace(value, location=str(move(Path(value.location)))) if value.origin == "plugin" else value
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{own.name: _relocated(getattr(value, own.name), move) for own in fields(value)})
+        return replace(value, **{field.name: _relocated(getattr(value, field.name), move) for field in fields(value)})
     if type(value) is dict:
-        return {key: _relocated(own, move) for key, own in value.items()}
-    return type(value)(_relocated(own, move) for own in value) if type(value) in (list, tuple) else value
+        return {key: _relocated(item, move) for key, item in value.items()}
+    return type(value)(_relocated(item, move) for item in value) if type(value) in (list, tuple) else value
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Packed(Generic[Value]):
 
 def cell_files(cell: PlannedCell) -> list[Path]:
     model = cell.model
-    weights = [own.weights for own in model.resolved.with_parts() if own.weights]
+    weights = [part.weights for part in model.resolved.with_parts() if part.weights]
     return [*weights, *model.source.files, *model.view_source.files, *cell.group.search_source.files]
 
 
@@ -60,7 +60,7 @@ def written_paths(spec: NetworkSpec, source: SuiteFile) -> dict[str, Path]:
     """The network's files and folders, by their spelling in the suite."""
     module = (spec.python or "").rpartition(":")[0]
     written = [spec.onnx, spec.pt2, spec.hf, spec.inputs, module if module.endswith(".py") else None]
-    return {own: source.path(own).resolve() for own in written if own and source.path(own).exists()}
+    return {name: source.path(name).resolve() for name in written if name and source.path(name).exists()}
 
 
 def _external_data(path: Path) -> set[Path]:
@@ -69,7 +69,8 @@ def _external_data(path: Path) -> set[Path]:
     from onnx.external_data_helper import _get_all_tensors
 
     tensors = _get_all_tensors(onnx.load(path, load_external_data=False))
-    return {path.parent / entry.value for own in tensors for entry in own.external_data if entry.key == "location"}
+    entries = [entry for tensor in tensors for entry in tensor.external_data]
+    return {path.parent / entry.value for entry in entries if entry.key == "location"}
 
 
 def network_files(spec: NetworkSpec, source: SuiteFile) -> Iterator[Path]:
@@ -82,6 +83,6 @@ def network_files(spec: NetworkSpec, source: SuiteFile) -> Iterator[Path]:
         return
     file = named.get(spec.python.rpartition(":")[0])
     folder = file.parent if file else source.folder.resolve()
-    packages = {folder / spec.python.partition(".")[0], *(own.parent for own in folder.glob("*/__init__.py"))}
+    packages = {folder / spec.python.partition(".")[0], *(marker.parent for marker in folder.glob("*/__init__.py"))}
     yield from folder.glob("*.py")
     yield from (file for package in packages for file in package.rglob("*.py"))

@@ -2,34 +2,32 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from cost_models import Device, Task
+from cost_models.registry import Entry
+from harness import compiler
 from harness.datasets import catalogue
 from harness.digests import digest
 from harness.errors import InputError
-from harness.jobs.run import duration
 from harness.jobs.run.finish.stage import FinishJob
-from harness.jobs.run.plan.groups import CellParts, PlannedGroup, Planning, TaskSource, group_record
+from harness.jobs.run.plan.groups import CellParts, PlannedGroup, group_record
 from harness.measure.clock import Clock
-from harness.measure.survey import Site, survey, target_threads
+from harness.measure.survey import Site
 from harness.networks.imported import ImportedNetwork, input_digests
 from harness.networks.loading import load_network
-from harness.plugin_loading import call_safely
 from harness.runtimes.base import Deployment
-from harness.runtimes.planning import Baseline, inspect_baseline
-from harness.scoring.executor import PoolExecutor, preload_scheduling
+from harness.runtimes.planning import Baseline, plan_baseline
+from harness.scoring.executor import PoolExecutor
 from harness.search.planning import PlannedSearch
-from harness.sources import module_source
+from harness.sources import folder_digest, module_source
 from harness.store.folder import RunFolder
 from harness.store.reading import StoredCell
 from harness.store.trials import leading_trials
-from harness.suite import Suite
-from harness.suite.targets import TargetSpec
-from harness.system.machine import library_versions, this_machine
-from harness.system.topology import this_topology
+from harness.suite import Suite, SuiteFile
 from harness.system.workers import ForkServer
 
 _MEASURER = "harness.measure.remote"
@@ -41,24 +39,25 @@ class LiveGroup(PlannedGroup):
     search: PlannedSearch
     deployment: Deployment
     baselines: list[Baseline]
-
-    @property
-    def device_name(self) -> str:
-        return catalogue.device_name(self.record.device, self.record.hardware or self.record.machine)
+    compiler_digest: str
 
     def key_inputs(self, suite: Suite) -> dict[str, str]:
-        search = self.search.with_effort_of(suite.search)
-        return {"search": digest(search.spec), "timeouts": digest(suite.timeouts.build, suite.timeouts.run)}
+        return {
+            "search": digest(self.search.with_effort_of(suite.search).spec),
+            "timeouts": digest(suite.timeouts.build, suite.timeouts.run),
+            "compiler source": self.compiler_digest,
+        }
 
     def preload(self, workers: ForkServer) -> None:
         workers.preload(_MEASURER)
-        preload_scheduling(self.tasks, workers)
+        super().preload(workers)
 
     @contextmanager
     def open_cell(self, suite: Suite, workers: ForkServer) -> Iterator[CellParts]:
         from harness.measure.remote import live_measurer
 
-        clock, device, cores = Clock(), self.record.device, this_machine().cores
+        clock = Clock()
+        device, cores = self.record.device, self.site.machine.cores
         search = self.search.with_effort_of(suite.search)
         with live_measurer(workers, device, self.target.rpc, cores, suite.timeouts, clock) as measurer:
             yield CellParts(
@@ -69,23 +68,17 @@ class LiveGroup(PlannedGroup):
                 cores,
             )
 
-    def cell_seconds(self, suite: Suite, is_costly: bool) -> float:
-        return duration.cell_seconds(suite, is_costly)
-
-    def finish_seconds(self, suite: Suite, cells: int) -> float:
-        return duration.finish_seconds(suite, len(self.tasks), cells)
-
     def finish_job(self, folder: RunFolder, cells: list[StoredCell]) -> FinishJob:
         leaders = {
-            own.plan.key: leading_trials(folder.trials_path(own.plan.key), own.trials.leaders()) for own in cells
+            cell.plan.key: leading_trials(folder.trials_path(cell.plan.key), cell.trials.leaders()) for cell in cells
         }
         return FinishJob(self.record.network, self.target, self.deployment, self.tasks, self.baselines, leaders)
 
     def baseline_inputs(self) -> dict[str, str]:
-        known = self.record.versions or {}
         network = self.deployment.network
         inputs = {
-            own.name: digest(own.source.digest, library_versions(own.source.libraries, known)) for own in self.baselines
+            baseline.name: digest(baseline.source.digest, baseline.source.library_versions(self.site.versions))
+            for baseline in self.baselines
         }
         if network.spec.inputs or network.spec.tolerance is not None:
             # Other inputs, or another tolerance, need the check again but no new search.
@@ -98,63 +91,63 @@ def _require_linker() -> None:
         raise InputError("TVM needs a C compiler to link a tuned network, and none is on PATH; install gcc or clang")
 
 
-def _import_all(planning: Planning, devices: list[Device]) -> list[tuple[ImportedNetwork, list[list[Task]]]]:
+def _import_all(
+    source: SuiteFile, devices: list[Device], workers: ForkServer, say: Callable[[str], None]
+) -> list[tuple[ImportedNetwork, list[list[Task]]]]:
     """A bad network does not hide what is wrong with the later ones."""
     imported, problems = [], []
-    for index, spec in enumerate(planning.source.suite.networks):
-        planning.say(f"Importing {spec.label}")
+    for index, spec in enumerate(source.suite.networks):
+        say(f"Importing {spec.label}")
         try:
-            network, tasks = load_network(planning.source, index, devices, planning.workers)
+            network, tasks = load_network(source, index, devices, workers)
         except InputError as error:
             problems.append(str(error))
             continue
-        revision = f" at revision {network.recipe.revision}" * bool(network.recipe.revision)
+        revision = f" at revision {network.recipe.revision}" if network.recipe.revision else ""
         inputs = f"{network.checked_inputs} inputs" if network.checked_inputs > 1 else "its example alone"
-        planning.say(f"{spec.label}{revision} matches its source on {inputs}, with an error of {network.error:.1g}")
+        say(f"{spec.label}{revision} matches its source on {inputs}, with an error of {network.error:.1g}")
         for omission in network.recipe.omissions():
-            planning.say(f"warning: {spec.label} goes without these passes, and may be slower: {omission}")
+            say(f"warning: {spec.label} goes without these passes, and may be slower: {omission}")
         imported.append((network, tasks))
     if problems:
         raise InputError("\n".join(problems))
     return imported
 
 
-class LiveTasks(TaskSource):
-    is_replay = False
-    survey = staticmethod(survey)
-
-    def groups(self, planning: Planning, sites: Mapping[int, Site]) -> Iterator[LiveGroup]:
-        _require_linker()
-        source, search, workers = planning.source, planning.search, planning.workers
-        own_sites = [sites[index] for index in self.targets]
-        devices = [site.device for site in own_sites if site.device]
-        sources = (search.source, module_source([_MEASURER]))
-        for spec, (network, all_tasks) in zip(source.suite.networks, _import_all(planning, devices), strict=True):
-            for target, site, device, tasks in zip(self.targets.values(), own_sites, devices, all_tasks, strict=True):
-                search.require_fit(tasks, source, workers)
-                deployment = Deployment(network, device, target.rpc)
-                with source.errors_at(("baselines",)):
-                    baselines = [
-                        call_safely([entry], workers, inspect_baseline, name, entry, deployment)
-                        for name, entry in planning.baselines.items()
-                    ]
-                record = group_record(
-                    source,
-                    spec.label,
-                    tasks,
-                    site,
-                    network_digest=network.digest_with(tasks),
-                    device=device,
-                    recipe=network.recipe,
-                )
-                yield LiveGroup(record, target, tasks, *sources, search, deployment, baselines)
-
-    def threads(self, target: TargetSpec) -> int | None:
-        is_own_cpu = not target.rpc and (not target.tvm or target.tvm.get("kind") == "llvm")
-        return target_threads(target, this_topology()) if is_own_cpu else target.threads
-
-    def seconds(self, suite: Suite, costly: Sequence[bool], tasks: Sequence[int]) -> float:
-        models = zip(suite.models, costly, strict=True)
-        searching = len(suite.seeds) * sum(duration.cell_seconds(suite.for_model(spec), own) for spec, own in models)
-        finishing = sum(duration.finish_seconds(suite, count, len(costly) * len(suite.seeds)) for count in tasks)
-        return duration.import_seconds(tasks) + len(self.targets) * (len(tasks) * searching + finishing)
+def live_groups(
+    source: SuiteFile,
+    sites: Mapping[str, Site],
+    search: PlannedSearch,
+    runtimes: Mapping[str, Entry],
+    workers: ForkServer,
+    say: Callable[[str], None],
+) -> Iterator[LiveGroup]:
+    """One group for each network on each target that is no replay. `sites` are by the target's name."""
+    targets = [target for target in source.suite.targets if not target.replay]
+    if not targets:
+        return
+    _require_linker()
+    devices = [device for target in targets if (device := sites[target.name].device)]
+    measuring_source = module_source([_MEASURER])
+    # All of it makes the network that is timed. Its libraries are left out, since `network_digest` shows their effect.
+    compiler_digest = folder_digest(Path(compiler.__file__).parent)
+    for network, tasks_by_target in _import_all(source, devices, workers, say):
+        for target, device, tasks in zip(targets, devices, tasks_by_target, strict=True):
+            search.require_fit(tasks, source, workers)
+            site, deployment = sites[target.name], Deployment(network, device, target.rpc)
+            with source.errors_at(("baselines",)):
+                baselines = [plan_baseline(name, entry, deployment, workers) for name, entry in runtimes.items()]
+            record = group_record(source, network.spec.label, network.digest_with(tasks), tasks, site, device)
+            yield LiveGroup(
+                record.model_copy(update={"recipe": network.recipe}),
+                target,
+                site,
+                tasks,
+                catalogue.device_name(device, site.hardware or site.machine),
+                search.source,
+                measuring_source,
+                search,
+                deployment,
+                baselines,
+                compiler_digest,
+            )

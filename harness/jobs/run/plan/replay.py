@@ -1,7 +1,7 @@
 """Tasks that come from a data set, and are measured by looking their records up."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,44 +15,36 @@ from harness.datasets.reading import TaskRecords, data_digest, holds_other_varia
 from harness.datasets.seen import TrainingData
 from harness.digests import digest
 from harness.errors import InputError, suggest
-from harness.jobs.run.plan.groups import CellParts, PlannedGroup, Planning, TaskSource, group_record
+from harness.jobs.run.plan.groups import CellParts, PlannedGroup, group_record
 from harness.measure.clock import Clock, own_seconds
 from harness.measure.replay import Recording, ReplayMeasurer
 from harness.measure.survey import Site
-from harness.scoring.executor import PoolExecutor, preload_scheduling
+from harness.scoring.executor import PoolExecutor
 from harness.scoring.view_cache import CachingExecutor
 from harness.search.recorded import RecordedSearch, RecordedSpace
 from harness.sources import module_source
 from harness.store.manifest import Replay
 from harness.suite import Suite, SuiteFile
 from harness.suite.targets import TargetSpec
-from harness.system.machine import this_machine, versions
 from harness.system.workers import ForkServer, Pool, Worker
 
 _FAIR_SHARE_OF_POOL = 0.25
 _ALL_TASKS = "recorded tasks"
-# A round figure, for planning only.
-_CELL_SECONDS = 8
+Weighted = list[tuple[TaskRecords, int]]
+"""Each task's records, and how often its network calls it."""
 
 
 @dataclass(frozen=True)
 class ReplayGroup(PlannedGroup):
     recorded: list[TaskRecords]
 
-    @property
-    def device_name(self) -> str:
-        return self.recorded[0].device.name
-
     def key_inputs(self, suite: Suite) -> dict[str, str]:
         return {"search": digest(suite.search.model_dump(exclude={"name", "space", "settings"}))}
 
-    def preload(self, workers: ForkServer) -> None:
-        preload_scheduling(self.tasks, workers)
-
     @contextmanager
     def open_cell(self, suite: Suite, workers: ForkServer) -> Iterator[CellParts]:
-        clock, cores = Clock(own_seconds), this_machine().cores
-        recordings = {own.task.key: Recording(own.vectors, own.seconds, own.costs) for own in self.recorded}
+        clock, cores = Clock(own_seconds), self.site.machine.cores
+        recordings = {table.task.key: Recording(table.vectors, table.seconds, table.costs) for table in self.recorded}
 
         def make_search(task: Task, rng: np.random.Generator) -> RecordedSearch:
             space = RecordedSpace(task, self.record.device, recordings[task.key])
@@ -63,9 +55,6 @@ class ReplayGroup(PlannedGroup):
             # On one thread, a model never waits for another of its own that other work has held up.
             yield CellParts(clock, ReplayMeasurer(recordings, clock), executor, make_search, model_threads=1)
 
-    def cell_seconds(self, suite: Suite, is_costly: bool) -> float:
-        return _CELL_SECONDS
-
     def tasks_seen(self, training: TrainingData) -> int:
         return sum(map(training.has_seen, self.recorded))
 
@@ -75,54 +64,61 @@ def _folder(source: SuiteFile, target: TargetSpec) -> Path:
     return path if path.exists() else named_data(Path(str(target.replay)), held_out=True) or path
 
 
-def _one_device(source: SuiteFile, target: TargetSpec) -> list[TaskRecords]:
-    data = read_data([_folder(source, target)])
+def _one_device(folder: Path, target: TargetSpec) -> list[TaskRecords]:
+    data = read_data([folder])
     devices = sorted({records.device.name for records in data})
-    if len(devices) > 1 and target.name not in devices:
-        raise InputError(
-            f"{target.replay} holds several devices; name one's folder, or give the target its name: "
-            f"{suggest(target.name, devices)}"
-        )
-    own = [records for records in data if len(devices) == 1 or records.device.name == target.name]
-    return [records for records in own if np.isfinite(records.seconds).any()]
+    if len(devices) > 1:
+        if target.name not in devices:
+            raise InputError(
+                f"{target.replay} holds several devices; name one's folder, or give the target its name: "
+                f"{suggest(target.name, devices)}"
+            )
+        data = [records for records in data if records.device.name == target.name]
+    if not (valid := [records for records in data if np.isfinite(records.seconds).any()]):
+        raise InputError(f"{target.replay} has no valid record")
+    return valid
 
 
 def _are_whole_spaces(data: list[TaskRecords]) -> bool:
     return all(records.task.origin == "kernel-tuner" for records in data)
 
 
-def _each_as_a_network(data: list[TaskRecords]) -> Iterator[tuple[str, TaskRecords]]:
+def _each_as_a_network(data: list[TaskRecords]) -> Iterator[TaskRecords]:
     names = Counter(records.task.name for records in data)
     for records in sorted(data, key=lambda records: records.task.name):
         label = f"{records.task.name} {records.task.key[:6]}" if names[records.task.name] > 1 else records.task.name
-        yield label, replace(records, networks={label: 1})
+        yield replace(records, networks={label: 1})
 
 
-def _group(planning: Planning, target: TargetSpec, site: Site, label: str, own: list[TaskRecords]) -> ReplayGroup:
-    """An empty `label` stands for all tasks."""
-    budget = planning.source.suite.budget
-    weights = [records.networks[label] if label else sum(records.networks.values()) for records in own]
+def _group(source: SuiteFile, target: TargetSpec, site: Site, label: str, weighted: Weighted) -> ReplayGroup:
+    data, weights = [records for records, _ in weighted], [weight for _, weight in weighted]
     # Records may lack either of two tasks that compete, so each counts by itself.
-    tasks = [one.task.model_copy(update={"weight": w, "replaces": None}) for one, w in zip(own, weights, strict=True)]
+    tasks = [records.task.model_copy(update={"weight": weight, "replaces": None}) for records, weight in weighted]
+    first = data[0]
     replay = Replay(
         data=str(target.replay),
-        device=own[0].device.name,
-        records=sum(map(len, own)),
-        optimum_ms=1e3 * sum(w * records.seconds.min() for records, w in zip(own, weights, strict=True)),
+        device=first.device.name,
+        records=sum(map(len, data)),
+        optimum_ms=1e3 * sum(weight * records.seconds.min() for records, weight in weighted),
         origins=origins_of(tasks),
-        whole_space=describe_space(own[0].seconds, own[0].costs.sum(axis=1)) if _are_whole_spaces(own) else None,
+        whole_space=describe_space(first.seconds, first.costs.sum(axis=1)) if _are_whole_spaces(data) else None,
     )
-    spent = budget.trials or (budget.seconds or 0) / max(np.mean([r.costs.sum(1).mean() for r in own]), 1e-9)
-    if spent > _FAIR_SHARE_OF_POOL * replay.records:
-        planning.say(
-            f"warning: the budget is over a quarter of the pool of {replay.records} records for "
-            f"{label or target.name}, so even a poor model will find the best"
-        )
-    known = {"network_digest": digest(data_digest(own), weights), "replay": replay}
-    device = own[0].device.model_copy(update={"name": target.name})
-    record = group_record(planning.source, label or _ALL_TASKS, tasks, site, device=device, **known)
+    device = first.device.model_copy(update={"name": target.name})
+    record = group_record(source, label, digest(data_digest(data), weights), tasks, site, device)
     sources = module_source([RecordedSearch.__module__]), module_source([ReplayMeasurer.__module__])
-    return ReplayGroup(record, target, tasks, *sources, own)
+    return ReplayGroup(record.model_copy(update={"replay": replay}), target, site, tasks, replay.device, *sources, data)
+
+
+def _warn_of_a_small_pool(group: ReplayGroup, suite: Suite, say: Callable[[str], None]) -> None:
+    seconds_a_trial = np.mean([records.costs.sum(axis=1).mean() for records in group.recorded])
+    trials = suite.budget.trials or (suite.budget.seconds or 0) / max(seconds_a_trial, 1e-9)
+    pool = sum(map(len, group.recorded))
+    if trials > _FAIR_SHARE_OF_POOL * pool:
+        name = group.target.name if group.record.network == _ALL_TASKS else group.record.network
+        say(
+            f"warning: the budget is over a quarter of the pool of {pool} records for {name}, "
+            "so even a poor model will find the best"
+        )
 
 
 def _require_networks(source: SuiteFile, target: TargetSpec, data: list[TaskRecords]) -> None:
@@ -150,35 +146,30 @@ def _require_plain_search(source: SuiteFile) -> None:
             raise source.error(("search", key), problem)
 
 
-class RecordedTasks(TaskSource):
-    is_replay = True
+def _networks(source: SuiteFile, target: TargetSpec, data: list[TaskRecords]) -> dict[str, Weighted]:
+    """The suite's networks, or if it names none, one of all tasks. Each kernel of Kernel Tuner's is a network."""
+    labels = [spec.label for spec in source.suite.networks]
+    if _are_whole_spaces(data):
+        data = list(_each_as_a_network(data))
+        labels = labels or [label for records in data for label in records.networks]
+    _require_networks(source, target, data)
+    if not labels:
+        return {_ALL_TASKS: [(records, sum(records.networks.values())) for records in data]}
+    return {
+        label: [(records, records.networks[label]) for records in data if label in records.networks] for label in labels
+    }
 
-    @staticmethod
-    def survey(target: TargetSpec, patience: float, workers: ForkServer) -> Site:
-        return Site(this_machine(), versions())
 
-    def groups(self, planning: Planning, sites: Mapping[int, Site]) -> Iterator[ReplayGroup]:
-        """One for each of the suite's networks, or if it names none, one of all recorded tasks.
-
-        A kernel of Kernel Tuner's is a search of its own.
-        """
-        source, suite = planning.source, planning.source.suite
-        if len(self.targets) == len(suite.targets):
-            _require_plain_search(source)
-        for index, target in self.targets.items():
-            with source.errors_at(("targets", index, "replay")):
-                data = _one_device(source, target)
-            labels = [spec.label for spec in suite.networks]
-            if _are_whole_spaces(data):
-                spaces = dict(_each_as_a_network(data))
-                data, labels = list(spaces.values()), labels or list(spaces)
-            _require_networks(source, target, data)
-            for label in labels or [""]:
-                chosen = [records for records in data if not label or label in records.networks]
-                yield _group(planning, target, sites[index], label, chosen)
-
-    def threads(self, target: TargetSpec) -> None:
-        return None
-
-    def seconds(self, suite: Suite, costly: Sequence[bool], tasks: Sequence[int]) -> float:
-        return len(self.targets) * max(len(tasks), 1) * len(suite.seeds) * len(costly) * _CELL_SECONDS
+def replay_groups(source: SuiteFile, sites: Mapping[str, Site], say: Callable[[str], None]) -> Iterator[ReplayGroup]:
+    """One group for each network on each target that is a replay. `sites` are by the target's name."""
+    if all(target.replay for target in source.suite.targets):
+        _require_plain_search(source)
+    for index, target in enumerate(source.suite.targets):
+        if not target.replay:
+            continue
+        with source.errors_at(("targets", index, "replay")):
+            data = _one_device(_folder(source, target), target)
+        for label, weighted in _networks(source, target, data).items():
+            group = _group(source, target, sites[target.name], label, weighted)
+            _warn_of_a_small_pool(group, source.suite, say)
+            yield group
