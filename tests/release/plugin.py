@@ -57,7 +57,7 @@ class EveryView(CostModel):
     def predict(self, programs):
         first = programs[:1]
         rows = [view.values[: view.counts[0]] for view in (first.primitives, first.loops, first.statements)]
-        assert [own.shape[1] for own in rows] == [23, 29, 164] and (first.statements[0] == rows[2]).all()
+        assert [matrix.shape[1] for matrix in rows] == [23, 29, 164] and (first.statements[0] == rows[2]).all()
         assert len(first.graph.opcodes) == len(first.graph.features) == len(first.graph.operands)
         assert len(first.graph.configurations) == len(first.tiles.unroll) == len(first.tiles.placement) == 1
         assert first.map(_steps) == [_steps(first.schedules[0])] and first.tiles.nest.extents
