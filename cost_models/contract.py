@@ -21,7 +21,7 @@ from cost_models.views.base import View
 # Enough to pass the warm-up of TVM's model, so that a trained model is what gets checked.
 _TRAINING_PROGRAMS = 56
 Checks = dict[str, Callable[[], object]]
-"""By their titles. Each raises if the contract is broken."""
+"""Checks by their titles. Each raises if the contract is broken."""
 
 
 def seed_globals(seed: int) -> None:
@@ -51,7 +51,7 @@ def run_checks(checks: Checks) -> dict[str, str | None]:
 
 
 def example_tasks(member: Any) -> list[Task]:
-    """Those that a view, a space or a search applies to."""
+    """The example tasks that a view, a space or a search applies to."""
     from cost_models.programs import examples
 
     tasks = [examples.dense_task(), examples.conv_task(), examples.softmax_task()]
@@ -62,93 +62,73 @@ def _sampled(task: Task, count: int, seed: int = 0) -> Programs:
     return Space(task, GENERIC_CPU).sample(count, np.random.default_rng(seed))
 
 
-class ModelContract:
+def model_checks(name: str, kind: type[CostModel]) -> Checks:
     """Latencies here are made up: only behaviour is checked."""
+    from cost_models.programs import examples
 
-    def __init__(self, name: str, model: type[CostModel]) -> None:
-        from cost_models.programs import examples
+    dense, conv = (_sampled(make(), _TRAINING_PROGRAMS) for make in (examples.dense_task, examples.conv_task))
+    probes = [_sampled(examples.softmax_task(), 4), _sampled(dense.task, 8, seed=1)]
+    featureless = _sampled(examples.storeless_task(), 3)
 
-        self.name, self.model, self.device = name, model, GENERIC_CPU
-        self.batches = [_sampled(make(), _TRAINING_PROGRAMS) for make in (examples.dense_task, examples.conv_task)]
-        self.probes = [_sampled(examples.softmax_task(), 4), _sampled(self.batches[0].task, 8, seed=1)]
-        self.featureless = _sampled(examples.storeless_task(), 3)
-
-    @property
-    def checks(self) -> Checks:
-        return {
-            "declares known views": self.declares_known_views,
-            "scores before and after learning": self.scores,
-            "empty batch": lambda: self._survives(self.batches[0][:0], np.empty(0)),
-            "single program": lambda: self._survives(self.batches[0][:1], np.array([1e-3])),
-            "all-failed batch": lambda: self._survives(self.batches[0][:8], np.full(8, np.inf)),
-            "featureless batch": lambda: self._survives(self.featureless, np.array([1e-6, 2e-6, np.inf])),
-            "save and load": self.saves_and_loads,
-            "one seed, one result": self.repeats,
-        }
-
-    def declares_known_views(self) -> None:
-        for view in self.model.views:
-            VIEWS.find(view)
-
-    def scores(self) -> None:
-        self._probe(self._new())
-        self._probe(self._taught())
-
-    def saves_and_loads(self) -> None:
-        taught, restored = self._taught(), self._new()
-        with tempfile.TemporaryDirectory() as folder:
-            taught.save(Path(folder))
-            restored.load(Path(folder))
-            saved_nothing = not any(Path(folder).iterdir())
-        # Saving is optional: a model that does not offer it has nothing to restore.
-        if saved_nothing and self.model.save is CostModel.save:
-            return
-        is_same = np.allclose(self._probe(taught), self._probe(restored), rtol=1e-5, atol=1e-7)
-        require(is_same, "after save and load, the scores differ")
-
-    def repeats(self) -> None:
-        is_same = np.array_equal(self._probe(self._taught()), self._probe(self._taught()))
-        require(is_same, "two models with one seed gave different scores; draw from context.seed")
-
-    def _new(self) -> CostModel:
+    def new() -> CostModel:
         seed_globals(0)
-        return self.model(self.model.Settings(), Context(seed=0, device=self.device, threads=1))
+        return kind(kind.Settings(), Context(seed=0, device=GENERIC_CPU, threads=1))
 
-    def _taught(self, model: CostModel | None = None) -> CostModel:
-        model = model or self._new()
-        for programs in self.batches:
+    def taught(model: CostModel) -> CostModel:
+        for programs in (dense, conv):
             seconds = 1e-3 / (1 + programs.tiles.factors[:, -1].prod(axis=1))
             model.update(programs, np.where(np.arange(len(programs)) == 3, np.inf, seconds))
         return model
 
-    def _probe(self, model: CostModel) -> np.ndarray:
-        return np.concatenate([checked_scores(model, self.name, programs) for programs in self.probes])
+    def probe(model: CostModel) -> np.ndarray:
+        return np.concatenate([checked_scores(model, name, programs) for programs in probes])
 
-    def _survives(self, programs: Programs, seconds: np.ndarray) -> None:
-        model = self._new()
+    def survives(programs: Programs, seconds: np.ndarray) -> None:
+        model = new()
         for _ in ("cold", "taught"):
-            checked_scores(model, self.name, programs)
+            checked_scores(model, name, programs)
             model.update(programs, seconds)
-            checked_scores(model, self.name, programs)
-            self._probe(model)
-            self._taught(model)
+            checked_scores(model, name, programs)
+            probe(model)
+            taught(model)
 
+    def saves_and_loads() -> None:
+        original, restored = taught(new()), new()
+        with tempfile.TemporaryDirectory() as folder:
+            original.save(Path(folder))
+            restored.load(Path(folder))
+        # Saving is optional: a model that does not offer it has nothing to restore.
+        if kind.save is not CostModel.save:
+            is_same = np.allclose(probe(original), probe(restored), rtol=1e-5, atol=1e-7)
+            require(is_same, "after save and load, the scores differ")
 
-def model_checks(name: str, model: type[CostModel]) -> Checks:
-    return ModelContract(name, model).checks
+    def repeats() -> None:
+        is_same = np.array_equal(probe(taught(new())), probe(taught(new())))
+        require(is_same, "two models with one seed gave different scores; draw from context.seed")
+
+    return {
+        "declares known views": lambda: [VIEWS.find(view) for view in kind.views],
+        "scores before and after learning": lambda: [probe(new()), probe(taught(new()))],
+        "empty batch": lambda: survives(dense[:0], np.empty(0)),
+        "single program": lambda: survives(dense[:1], np.array([1e-3])),
+        "all-failed batch": lambda: survives(dense[:8], np.full(8, np.inf)),
+        "featureless batch": lambda: survives(featureless, np.array([1e-6, 2e-6, np.inf])),
+        "save and load": saves_and_loads,
+        "one seed, one result": repeats,
+    }
 
 
 def view_checks(name: str, view: type[View]) -> Checks:
     batches = [_sampled(task, 4) for task in example_tasks(view)]
 
     def matrices(programs: Programs) -> list[np.ndarray] | None:
-        """None for a view that is an object of its own."""
+        """Each program's rows, or None for a view that is an object of its own."""
         found = view().compute(programs)
         require(not hasattr(found, "__len__") or len(found) == len(programs), "it must have one entry a program")
         return list(Rows.of(found)) if isinstance(found, Rows | np.ndarray) else None
 
     def fits_its_width() -> None:
-        for rows in (own for programs in batches for own in matrices(programs) or []):
+        for rows in (matrix for programs in batches for matrix in matrices(programs) or []):
             require(view.width in (None, rows.shape[-1]), f"its width is {view.width}, but a row has {rows.shape[-1]}")
 
     def ignores_the_batch() -> None:

@@ -1,9 +1,15 @@
 """The measurements that a model has been shown, with their features."""
 
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 
 from cost_models.programs.batch import Programs
 from cost_models.programs.rows import Rows
+
+Score = np.ndarray | float
 
 
 def task_name(programs: Programs) -> str:
@@ -11,71 +17,56 @@ def task_name(programs: Programs) -> str:
     return f"{programs.task.key} {programs.device.name}"
 
 
+@dataclass(frozen=True)
+class Examples:
+    """What a model learns from. Each array has an entry a program, and tasks and devices are numbered."""
+
+    rows: Rows
+    tasks: np.ndarray
+    devices: np.ndarray
+    seconds: np.ndarray
+    throughput: np.ndarray
+    """The task's least time over the program's: 1 for the best, 0 for a failure."""
+    base: np.ndarray
+    """The part of the score that is settled. Trees learn the rest."""
+
+
 class History:
-    """Each array has an entry a program. Programs without features are left out."""
+    """Measurements as they arrive. Programs without features are left out."""
 
     def __init__(self) -> None:
-        self.task_numbers: dict[str, int] = {}
+        self.sizes: Counter[str] = Counter()
+        """How many programs each task has."""
         self._rows: list[Rows] = []
-        self._columns: list[np.ndarray] = [np.empty((4, 0))]
-
-    def add(
-        self,
-        programs: Programs,
-        rows: Rows,
-        seconds: np.ndarray,
-        prior: np.ndarray | float = 0.0,
-        loaded: np.ndarray | float = 0.0,
-    ) -> None:
-        """`prior` and `loaded` are parts of the score that further learning leaves as they are."""
-        task = self.task_numbers.setdefault(task_name(programs), len(self.task_numbers))
-        kept = rows.counts > 0
-        self._rows.append(Rows(rows.values, rows.counts[kept]))
-        self._columns.append(np.array(np.broadcast_arrays(task, seconds, prior, loaded), dtype=np.float64)[:, kept])
+        self._columns: list[np.ndarray] = []
+        """For each batch: the task's number, the seconds, `prior` and `loaded`."""
 
     def __len__(self) -> int:
-        return sum(part.shape[1] for part in self._columns)
-
-    def _column(self, index: int) -> np.ndarray:
-        self._columns = [np.hstack(self._columns)] if len(self._columns) > 1 else self._columns
-        return self._columns[0][index]
-
-    @property
-    def rows(self) -> Rows:
-        if len(self._rows) > 1:
-            self._rows = [Rows.join(self._rows)]
-        return self._rows[0]
-
-    @property
-    def tasks(self) -> np.ndarray:
-        return self._column(0).astype(np.int64)
-
-    @property
-    def devices(self) -> np.ndarray:
-        """A number for each device."""
-        names = [name.partition(" ")[2] for name in self.task_numbers]
-        return np.unique(names, return_inverse=True)[1][self.tasks]
-
-    @property
-    def seconds(self) -> np.ndarray:
-        return self._column(1)
-
-    @property
-    def prior(self) -> np.ndarray:
-        return self._column(2)
-
-    @property
-    def loaded(self) -> np.ndarray:
-        return self._column(3)
+        return self.sizes.total()
 
     @property
     def can_teach(self) -> bool:
-        return bool(np.isfinite(self.seconds).any())
+        """Whether any program has run without failing."""
+        return any(np.isfinite(seconds).any() for _, seconds, _, _ in self._columns)
 
-    @property
-    def throughput(self) -> np.ndarray:
-        """The task's least time over the program's: 1 for the best, 0 for a failure."""
-        tasks, seconds = self.tasks, self.seconds
-        least = np.full(len(self.task_numbers), np.inf)
+    def add(self, programs: Programs, rows: Rows, seconds: np.ndarray, prior: Score = 0.0, loaded: Score = 0.0) -> None:
+        """`prior` and `loaded` are parts of the score that further learning leaves as they are."""
+        kept = rows.counts > 0
+        self.sizes[task_name(programs)] += int(kept.sum())
+        task = list(self.sizes).index(task_name(programs))
+        self._rows.append(Rows(rows.values, rows.counts[kept]))
+        self._columns.append(np.array(np.broadcast_arrays(task, seconds, prior, loaded), dtype=np.float64)[:, kept])
+
+    def examples(self, trust: Mapping[str, float] | None = None) -> Examples | None:
+        """All that it holds, if it can teach. `trust` is the weight of `loaded` on each task."""
+        if not self.can_teach:
+            return None
+        self._rows, self._columns = [Rows.join(self._rows)], [np.hstack(self._columns)]
+        tasks, seconds, prior, loaded = self._columns[0]
+        tasks = tasks.astype(np.int64)
+        devices = np.unique([name.partition(" ")[2] for name in self.sizes], return_inverse=True)[1]
+        least = np.full(len(self.sizes), np.inf)
         np.minimum.at(least, tasks, seconds)
-        return np.divide(least[tasks], seconds, out=np.zeros(len(seconds)), where=np.isfinite(seconds))
+        throughput = np.divide(least[tasks], seconds, out=np.zeros(len(seconds)), where=np.isfinite(seconds))
+        weights = np.array([trust[name] if trust else 1.0 for name in self.sizes])
+        return Examples(self._rows[0], tasks, devices[tasks], seconds, throughput, prior + weights[tasks] * loaded)

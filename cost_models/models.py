@@ -42,7 +42,7 @@ MODELS: Registry[CostModel] = Registry(
     "model",
     CostModel,
     "tunebench.cost_models",
-    {name: (f"cost_models.builtin.{own.module}", own.description) for name, own in BUILT_IN.items()},
+    {name: (f"cost_models.builtin.{model.module}", model.description) for name, model in BUILT_IN.items()},
 )
 register = MODELS.register
 

@@ -98,12 +98,15 @@ class Registry(Generic[Member]):
 
     def entries(self, plugins: Iterable[Entry] = ()) -> list[Entry]:
         """All that can be named here. `plugins` are of any kind, and another process may have found them."""
-        listed = [*self.installed, *(own for own in plugins if own.kind == self.kind)]
-        names = {own.name for own in listed if own.origin != "caller"}
-        callers = {name: self._entry(name, "caller") for name in self._members}
-        callers |= {own.name: own for own in listed if own.origin == "caller"}
-        others = [own for own in dict.fromkeys(listed) if own.origin != "caller"]
-        return others + [own for name, own in callers.items() if name not in names]
+        listed = [*self.installed, *(entry for entry in plugins if entry.kind == self.kind)]
+        found = [entry for entry in dict.fromkeys(listed) if entry.origin != "caller"]
+        taken = {entry.name for entry in found}
+        callers = {name: self._entry(name, "caller") for name in self._members if name not in taken}
+        callers |= {entry.name: entry for entry in listed if entry.name not in taken}
+        return [*found, *callers.values()]
+
+    def has(self, name: str) -> bool:
+        return any(entry.name == canonical(name) for entry in self.entries())
 
     def find(self, name: str, plugins: Iterable[Entry] = ()) -> Entry:
         known = self.entries(plugins)
@@ -129,8 +132,8 @@ class Registry(Generic[Member]):
         return self._members.get(canonical(name)) or self.load(self.find(name))
 
     def entry_of(self, member: type[Member]) -> Entry:
-        """Of a class that has been loaded."""
-        name = next(name for name, own in self._members.items() if own is member)
+        """The entry of a class that has been loaded."""
+        name = next(name for name, loaded in self._members.items() if loaded is member)
         entry = self.find(name)
         return replace(entry, pickled=cloudpickle.dumps(member)) if not source_file(member) else entry
 
@@ -166,7 +169,7 @@ def callers_entries() -> list[Entry]:
     """What the calling program, which may be a notebook, has registered itself, in a form that workers can load."""
     found = []
     for registry in _registries:
-        for entry in (own for own in registry.entries() if own.origin == "caller"):
+        for entry in (entry for entry in registry.entries() if entry.origin == "caller"):
             # A class that cannot travel is an error only once it is used.
             with suppress(Exception):
                 entry = replace(entry, pickled=cloudpickle.dumps(registry.load(entry)))
@@ -202,7 +205,7 @@ def load_plugin(path: Path) -> list[Entry]:
         for name, member in registry._members.items()
         if (name, member) not in before
         # An installed class that the plugin only imports, as a base of its own, is not the plugin's.
-        and (member.__module__ == spec.name or name not in {own.name for own in registry.installed})
+        and (member.__module__ == spec.name or name not in {entry.name for entry in registry.installed})
     ]
     if not added:
         raise InputError(f'{path} registers no model or other class; decorate one with @register("name") or the like')

@@ -21,7 +21,7 @@ from cost_models.weight_files import Training, read_training
 
 SHIPPED = "shipped"
 NONE = "none"
-_OWN_KEYS = ("name", "label", "weights", "settings")
+_MODEL_KEYS = ("name", "label", "weights", "settings")
 Result = TypeVar("Result")
 
 
@@ -39,7 +39,7 @@ def model_label(name: str, settings: Mapping[str, Any]) -> str:
 class ResolvedModel:
     entry: Entry
     settings: dict[str, Any]
-    """Those that were given, over those that the weights were trained with."""
+    """The settings that were given, over those that the weights were trained with."""
     weights: Path | None
     weights_name: str | None
     views: tuple[str, ...]
@@ -105,7 +105,8 @@ class Resolver:
 
     def resolve(self, name: str, settings: Mapping[str, Any], weights: str | None = None) -> ResolvedModel:
         found = self.look_up(name, settings, weights)
-        kind, given = MODELS.load(found.entry), split_view(name)[1] | dict(settings)
+        kind = MODELS.load(found.entry)
+        given = split_view(name)[1] | dict(settings)
         training = read_training(found.weights, found.entry.name) if found.weights else None
         usual = _usual_settings(kind, training, self.for_gpu)
         found = replace(found, settings=usual | given)
@@ -114,30 +115,28 @@ class Resolver:
             require_as_trained(kind, chosen, given, training.settings, str(found.weights_name))
         if self.job:
             trains = self.job == "evaluation" and not found.weights
-            require_effect(
-                kind, chosen, given, usual, Use(bool(found.weights), trains, self.job == "search", self.for_gpu)
-            )
+            use = Use(bool(found.weights), trains, searches=self.job == "search", on_gpu=self.for_gpu)
+            require_effect(kind, chosen, given, usual, use)
         # Parts start cold only in a model that can then train them.
         is_fixed = self.unnamed_weights == NONE and kind.fit is CostModel.fit
         inner = replace(self, unnamed_weights="usual") if is_fixed else self
         parts = {key: inner.resolve_part(key, getattr(chosen, key)) for key in kind.parts}
-        views = [view for part in parts.values() for view in part.views] if parts else kind.views
-        values = {key: own.values | {"name": own.entry.name, "weights": own.weights_name} for key, own in parts.items()}
-        return replace(
-            found,
-            views=(view,) if (view := chosen_view(chosen)) else tuple(dict.fromkeys(views)),
-            values=as_json(chosen) | values,
-            parts=parts,
-        )
+        values, views = as_json(chosen), [] if parts else list(kind.views)
+        for key, part in parts.items():
+            values[key] = part.values | {"name": part.entry.name, "weights": part.weights_name}
+            views += part.views
+        if view := chosen_view(chosen):
+            views = [view]
+        return replace(found, views=tuple(dict.fromkeys(views)), values=values, parts=parts)
 
     def resolve_part(self, key: str, named: str | Mapping[str, Any]) -> ResolvedModel:
         """A model that another names in its setting `key`, as a suite would."""
         given: dict[str, Any] = {"name": named} if isinstance(named, str) else dict(named)
-        own = {canonical(word): given.pop(word) for word in list(given) if canonical(word) in _OWN_KEYS}
+        spec = {canonical(word): given.pop(word) for word in list(given) if canonical(word) in _MODEL_KEYS}
         try:
-            if not isinstance(own.get("name"), str):
+            if not isinstance(spec.get("name"), str):
                 raise InputError("a model needs a name, as in {name: xgboost}")
-            return self.resolve(own["name"], (own.get("settings") or {}) | given, own.get("weights"))
+            return self.resolve(spec["name"], (spec.get("settings") or {}) | given, spec.get("weights"))
         except SettingError as error:
             raise SettingError((key, *error.place), error.problem) from None
         except InputError as error:

@@ -14,7 +14,7 @@ class NoSettings(BaseModel):
 
 
 def setting_keys(kind: type[BaseModel]) -> list[str]:
-    return [own.alias or name for name, own in kind.model_fields.items()]
+    return [field.alias or name for name, field in kind.model_fields.items()]
 
 
 def checked_settings(kind: type[BaseModel], given: Mapping[str, Any], owner: str, *other_keys: str) -> Any:
@@ -38,7 +38,7 @@ def as_json(values: Any) -> Any:
 
 
 def default_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """As JSON. A default may be made from the other settings, which are `stored`."""
+    """The defaults, as JSON. A default may be made from the other settings, which are `stored`."""
     return {
         field.alias or name: as_json(field.get_default(call_default_factory=True, validated_data=dict(stored)))
         for name, field in kind.model_fields.items()
@@ -48,5 +48,6 @@ def default_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[s
 
 def changed_settings(kind: type[BaseModel], stored: Mapping[str, Any]) -> dict[str, Any]:
     """Of settings that were stored as JSON, those that the model still has and that are not its defaults."""
-    defaults, has_any = default_settings(kind, stored), kind.model_config.get("extra") == "allow"
-    return {k: v for k, v in stored.items() if (has_any or k in setting_keys(kind)) and defaults.get(k, ()) != v}
+    defaults = default_settings(kind, stored)
+    known = stored if kind.model_config.get("extra") == "allow" else setting_keys(kind)
+    return {key: value for key, value in stored.items() if key in known and defaults.get(key, ()) != value}

@@ -76,7 +76,7 @@ class Training:
 
 
 def read_training(folder: Path, name: str) -> Training | None:
-    """From the card, which weights that a model saved by itself lack."""
+    """How weights were trained, from the card, which weights that a model saved by itself lack."""
     if not (folder / CARD).exists():
         return None
     try:

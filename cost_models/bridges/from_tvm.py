@@ -16,7 +16,7 @@ _FILE = "model"
 
 def runner_results(seconds: np.ndarray) -> list[Any]:
     result = ms.runner.RunnerResult
-    return [result([own], None) if np.isfinite(own) else result(None, "failed") for own in seconds.tolist()]
+    return [result([time], None) if np.isfinite(time) else result(None, "failed") for time in seconds.tolist()]
 
 
 class _Wrapped(CostModel):
@@ -29,15 +29,15 @@ class _Wrapped(CostModel):
         self.inner = self.kind(**self.arguments)
 
     def predict(self, programs: Programs) -> np.ndarray:
-        scores, (accepted, *candidates) = np.full(len(programs), FEATURELESS_SCORE), _candidates(programs)
-        if accepted:
-            scores[accepted] = self.inner.predict(*candidates)
+        scores = np.full(len(programs), FEATURELESS_SCORE)
+        if candidates := _candidates(programs):
+            scores[list(candidates)] = self.inner.predict(_tune_context(programs), list(candidates.values()))
         return scores
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
-        accepted, *candidates = _candidates(programs)
-        if accepted:
-            self.inner.update(*candidates, runner_results(seconds[accepted]))
+        if candidates := _candidates(programs):
+            results = runner_results(seconds[list(candidates)])
+            self.inner.update(_tune_context(programs), list(candidates.values()), results)
 
 
 class _Stored(_Wrapped):
@@ -48,17 +48,23 @@ class _Stored(_Wrapped):
         self.inner.load(str(Path(folder) / _FILE))
 
 
-def _candidates(programs: Programs) -> tuple[list[int], Any, list[Any]]:
-    """Which programs TVM accepts, their context, and those programs."""
-    accepted = [index for index, schedule in enumerate(programs.schedules) if schedule is not None]
-    schedules = [programs.schedules[index] for index in accepted]
-    candidates = [ms.MeasureCandidate(own, ms.arg_info.ArgInfo.from_entry_func(own.mod, True)) for own in schedules]
-    return accepted, scheduler_for(programs.task, programs.device).context, candidates
+def _tune_context(programs: Programs) -> Any:
+    return scheduler_for(programs.task, programs.device).context
 
 
-def from_tvm(kind: Any, arguments: dict[str, Any]) -> type[CostModel]:
+def _candidates(programs: Programs) -> dict[int, Any]:
+    """The programs that TVM accepts, by their places in the batch."""
+    return {
+        place: ms.MeasureCandidate(schedule, ms.arg_info.ArgInfo.from_entry_func(schedule.mod, True))
+        for place, schedule in enumerate(programs.schedules)
+        if schedule is not None
+    }
+
+
+def from_tvm(model_class: Any, /, **arguments: Any) -> type[CostModel]:
+    """A MetaSchedule `PyCostModel` class as one to `register`. Each cell makes its own, with `arguments`."""
     # TVM's decorator hides the class that the user wrote.
-    written = getattr(kind, "_cls", kind)
+    written = getattr(model_class, "_cls", model_class)
     can_store = getattr(written, "save", ms.cost_model.PyCostModel.save) is not ms.cost_model.PyCostModel.save
-    members = {"kind": staticmethod(kind), "arguments": arguments, "__module__": written.__module__}
+    members = {"kind": staticmethod(model_class), "arguments": arguments, "__module__": written.__module__}
     return type(written.__name__, (_Stored if can_store else _Wrapped,), members | {"__doc__": written.__doc__})

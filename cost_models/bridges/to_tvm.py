@@ -68,7 +68,7 @@ class Bridge(ms.cost_model.PyCostModel):
 
     def update(self, context: Any, candidates: list[Any], results: list[Any]) -> None:
         model, programs = self._prepare(context, candidates)
-        seconds = np.array([np.median([float(s) for s in result.run_secs or [np.inf]]) for result in results])
+        seconds = np.array([np.median(list(map(float, result.run_secs or [np.inf]))) for result in results])
         model.update(programs, np.where((seconds > 0) & (seconds < _FAILURE_SECONDS), seconds, np.inf))
         self._scales.clear()
 
@@ -92,21 +92,19 @@ class Bridge(ms.cost_model.PyCostModel):
         device, key = self._model.context.device, module_key(context.mod)
         if key not in self._indexes:
             # TVM's context does not keep the task's name, but its blocks are named after their operators.
-            blocks = (
-                step.attrs[0] for c in candidates[:1] for step in c.sch.trace.insts if step.kind.name == "GetSBlock"
-            )
-            self._indexes[key] = SketchIndex(
-                make_task(context.mod, "_".join(dict.fromkeys(map(str, blocks))), 1, device)
-            )
+            steps = candidates[0].sch.trace.insts if candidates else []
+            blocks = dict.fromkeys(str(step.attrs[0]) for step in steps if step.kind.name == "GetSBlock")
+            self._indexes[key] = SketchIndex(make_task(context.mod, "_".join(blocks), 1, device))
         return self._model, programs_of(candidates, self._indexes[key], device)
 
 
-def for_tvm(name: str, weights: str | os.PathLike[str] | None, seed: int, settings: dict[str, Any]) -> Any:
-    folder, threads = os.fspath(weights) if weights else None, ms.utils.cpu_count(logical=False)
+def for_tvm(name: str, /, *, weights: str | os.PathLike[str] | None = None, seed: int = 0, **settings: Any) -> Any:
+    """A registered model as a MetaSchedule `CostModel`. `weights` and the settings are as in a suite."""
 
     def resolve(for_gpu: bool) -> ResolvedModel:
-        return Resolver(for_gpu=for_gpu, job="search").resolve(name, settings, folder)
+        return Resolver(for_gpu=for_gpu, job="search").resolve(name, settings, os.fspath(weights) if weights else None)
 
-    return Bridge(
-        on_either_device(resolve).label, lambda device: resolve(device.is_gpu).create(Context(seed, device, threads))
-    )
+    def create(device: Device) -> CostModel:
+        return resolve(device.is_gpu).create(Context(seed, device, ms.utils.cpu_count(logical=False)))
+
+    return Bridge(on_either_device(resolve).label, create)

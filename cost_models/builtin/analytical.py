@@ -1,7 +1,5 @@
 """The hand-written baseline of Kaufman et al. (2021): the larger of compute time and memory time."""
 
-import math
-
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -22,5 +20,5 @@ class Analytical(CostModel):
     def predict_seconds(self, programs: Programs) -> np.ndarray:
         if not len(programs):
             return np.empty(0)
-        cycles = roofline_cycles(programs.tiles, programs.device) * math.prod(programs.task.nest.extents)
+        cycles = roofline_cycles(programs.tiles, programs.device) * programs.task.nest.steps
         return cycles / (self.settings.gigahertz * 1e9)

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from cost_models import Programs, Use, register
 from cost_models.features.relations import context_and_relations
+from cost_models.history import Examples
 from cost_models.programs.rows import Rows
-from cost_models.trees.boosting import Examples, TreeSettings
-from cost_models.trees.xgboost_files import XGBoostBase, XGBoostTrees
+from cost_models.trees.boosting import TreeSettings
+from cost_models.trees.xgboost_base import XGBoostBase
 
 _HALF_LIFE = 64
 _LEAST_TRUST = 0.05
@@ -19,15 +20,6 @@ _LEAST_TRUST = 0.05
 @register("autotvm")
 class AutoTVM(XGBoostBase):
     views = ("loops",)
-    adjustable = tree_settings = (
-        "max_depth",
-        "eta",
-        "gamma",
-        "min_child_weight",
-        "rounds",
-        "patience",
-        "global_rounds",
-    )
 
     class Settings(TreeSettings):
         loss: Literal["rank", "regression"] = "rank"
@@ -38,6 +30,8 @@ class AutoTVM(XGBoostBase):
         rounds: int = Field(8000, ge=1)
         patience: int = Field(20, ge=1)
         global_rounds: int = Field(400, ge=1)
+
+    adjustable = tree_settings = Settings.tree_keys()
 
     @classmethod
     def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
@@ -53,7 +47,7 @@ class AutoTVM(XGBoostBase):
         weight = 2 ** (-examples / _HALF_LIFE)
         return weight if weight >= _LEAST_TRUST else 0.0
 
-    def train(self, examples: Examples, validation: Examples | None) -> XGBoostTrees:
+    def train(self, examples: Examples, validation: Examples | None) -> xgboost.Booster:
         order = np.argsort(examples.tasks, kind="stable")
         data = xgboost.DMatrix(
             examples.rows.values[order],
@@ -79,6 +73,6 @@ class AutoTVM(XGBoostBase):
                 "lambdarank_score_normalization": False,
             }
         if validation:
-            return XGBoostTrees(xgboost.train(parameters, data, self.settings.global_rounds))
+            return xgboost.train(parameters, data, self.settings.global_rounds)
         stopping = {"evals": [(data, "train")], "early_stopping_rounds": self.settings.patience}
-        return XGBoostTrees(xgboost.train(parameters, data, self.settings.rounds, verbose_eval=False, **stopping))
+        return xgboost.train(parameters, data, self.settings.rounds, verbose_eval=False, **stopping)

@@ -11,9 +11,10 @@ from cost_models import Programs, register
 from cost_models.features import footprints, placements
 from cost_models.features.device_fit import device_fit_features
 from cost_models.features.gpu_footprints import FITTED, ROUND, GpuConstants
+from cost_models.history import Examples
 from cost_models.programs.rows import Rows
-from cost_models.trees.boosting import Examples, TreeSettings
-from cost_models.trees.lightgbm_files import LightGBMBase, LightGBMTrees, repeatable
+from cost_models.trees.boosting import TreeSettings
+from cost_models.trees.lightgbm_base import LightGBMBase
 from cost_models.weight_files import reading
 
 _GPU_FILE = "gpu.json"
@@ -33,7 +34,6 @@ class Footprint(LightGBMBase):
     views = ("tiles", "knobs")
     features_version = 2
     retrain_growth = 0.02
-    adjustable = tree_settings = ("rounds", "num_leaves", "learning_rate")
     _gpu = FITTED
     _reads_device_fit = True
 
@@ -41,6 +41,8 @@ class Footprint(LightGBMBase):
         rounds: int | None = Field(None, ge=1)
         num_leaves: int | None = Field(None, ge=2)
         learning_rate: float = Field(0.1, gt=0)
+
+    adjustable = tree_settings = Settings.tree_keys()
 
     def is_guessing(self) -> bool:
         return False
@@ -55,10 +57,10 @@ class Footprint(LightGBMBase):
         with reading(path := Path(folder) / _GPU_FILE):
             self._gpu = TypeAdapter(GpuConstants).validate_json(path.read_bytes()) if path.exists() else ROUND
 
-    def read_trees(self, path: Path) -> LightGBMTrees:
+    def read_trees(self, path: Path) -> lightgbm.Booster:
         """Older trees lack the last columns, and trees that are added to them do too."""
         trees = super().read_trees(path)
-        self._reads_device_fit = trees.booster.num_feature() > footprints.WIDTH + placements.WIDTH + _RAW_KNOBS
+        self._reads_device_fit = trees.num_feature() > footprints.WIDTH + placements.WIDTH + _RAW_KNOBS
         return trees
 
     def features_and_prior(self, programs: Programs) -> tuple[Rows, np.ndarray]:
@@ -71,11 +73,11 @@ class Footprint(LightGBMBase):
             knobs[:, 0] = programs.sketches
         fit = [device_fit_features(programs.tiles, programs.device)] if self._reads_device_fit else []
         values = np.hstack([values, placements.placement_features(programs), knobs, *fit])
-        return Rows(values, np.ones(len(programs), dtype=np.int64)), -np.log(cycles)
+        return Rows.of(values), -np.log(cycles)
 
-    def train(self, examples: Examples, validation: Examples | None) -> LightGBMTrees:
-        given = {key: value for key, value in self.settings.library_parameters().items() if value is not None}
-        parameters = (_OFFLINE if validation else _IN_A_SEARCH) | given | repeatable(self.context)
+    def train(self, examples: Examples, validation: Examples | None) -> lightgbm.Booster:
+        given = self.settings.library_parameters()
+        parameters = (_OFFLINE if validation else _IN_A_SEARCH) | given | self.repeatable_parameters()
         parameters |= {"lambda_l2": 1, "feature_fraction": 0.4, "max_bin": 63}
         data, errors = lightgbm.Dataset(examples.rows.values), _Errors(examples)
         parameters["objective"] = lambda scores, _: (errors.weights * errors.of(scores), errors.weights)
@@ -84,7 +86,7 @@ class Footprint(LightGBMBase):
             parameters["objective"] = "regression"
             data.set_label(np.zeros(len(examples.rows)))
         rounds = parameters.pop("rounds")
-        return LightGBMTrees(lightgbm.train(parameters, data, rounds), self.context.threads)
+        return lightgbm.train(parameters, data, rounds)
 
 
 class _Errors:

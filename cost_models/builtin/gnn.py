@@ -27,10 +27,9 @@ class SageLayer(nn.Module):
         self.combine = perceptron(3 * width, width)
 
     def forward(self, nodes: torch.Tensor, operands: torch.Tensor, consumers: torch.Tensor) -> torch.Tensor:
-        upstream = torch.zeros_like(nodes).index_add(0, consumers, self.from_operands(nodes).index_select(0, operands))
-        downstream = torch.zeros_like(nodes).index_add(
-            0, operands, self.from_consumers(nodes).index_select(0, consumers)
-        )
+        zeros = torch.zeros_like(nodes)
+        upstream = zeros.index_add(0, consumers, self.from_operands(nodes).index_select(0, operands))
+        downstream = zeros.index_add(0, operands, self.from_consumers(nodes).index_select(0, consumers))
         return functional.normalize(self.combine(torch.cat([nodes, upstream, downstream], dim=1)))
 
 

@@ -24,8 +24,9 @@ def _setting(task: Task, device: Device) -> np.ndarray:
     extents, reduces = np.array(task.nest.extents, dtype=np.float64), np.array(task.nest.reduces, dtype=bool)
     work = [task.flops, extents[~reduces].prod(), extents[reduces].prod()]
     cpu = [device.threads, device.vector_bytes, device.vector_registers, *(*device.cache_bytes, 0, 0)[:2]]
+    gpu = [device.target.get(limit, 0) for limit in _GPU_LIMITS]
     # Devices differ by small factors, which logarithms would all but erase.
-    return np.array([*signed_log(np.array(work)), *cpu, *(device.target.get(n, 0) for n in _GPU_LIMITS)], np.float32)
+    return np.array([*signed_log(np.array(work)), *cpu, *gpu], np.float32)
 
 
 class JointNetwork(nn.Module):

@@ -15,7 +15,7 @@ from cost_models.interface import Measured, Use, why_not_learning
 from cost_models.neural.adaptation import Adapter
 from cost_models.neural.layers import ColumnScale, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
-from cost_models.neural.training import Trainer, TrainingSet, scores_of
+from cost_models.neural.training import TrainingSet, scores_of
 from cost_models.programs.rows import Rows
 
 _SOURCE_ROWS = 512
@@ -145,6 +145,5 @@ class Moses(NeuralModel):
         return Adapter(self.network, self.network.source, self.settings, self.context.seed)
 
     def _adapt_offline(self, examples: TrainingSet, checks: TrainingSet | None) -> None:
-        settings, adapter = self.settings, self._new_adapter()
-        judge = Trainer(self.network, settings.loss, settings.learning_rate, settings.batch_size, self.context.seed)
-        judge.keep_best_epoch(lambda: adapter.phase(examples, _STEPS_A_PHASE), checks, settings.epochs, "adapting")
+        adapter, judge = self._new_adapter(), self.trainer(1, self.settings.batch_size)
+        judge.keep_best_epoch(lambda: adapter.phase(examples, _STEPS_A_PHASE), checks, self.settings.epochs, "adapting")

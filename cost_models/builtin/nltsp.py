@@ -26,7 +26,7 @@ class PathNetwork(nn.Module):
     def forward(self, values: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
         loops = values.unflatten(1, (LOOPS, -1))
         classes = loops[..., Column.ANNOTATION :].long().unbind(dim=2)
-        flags = [nn.functional.one_hot(own, size) for own, size in zip(classes, _CLASSES, strict=True)]
+        flags = [nn.functional.one_hot(codes, size) for codes, size in zip(classes, _CLASSES, strict=True)]
         # As published, padding is all zeros, and the LSTM runs over it too.
         loops = torch.cat([loops[..., : Column.ANNOTATION], *flags], dim=2) * (loops[..., Column.EXTENT, None] > 0)
         return self.head(segment_sum(self.lstm(self.encoder(loops))[1][0][0], counts))[:, 0]
@@ -46,6 +46,6 @@ class NLTSP(NeuralModel):
 
     def features(self, programs: Programs) -> Rows:
         loops = programs.paths.values.reshape(-1, LOOPS, len(Column)).copy()
-        scaled = [Column.UNROLL_LIMIT, *[Column.EXTENT] * (self.settings.extents == "log")]
+        scaled = [Column.UNROLL_LIMIT, Column.EXTENT] if self.settings.extents == "log" else [Column.UNROLL_LIMIT]
         loops[..., scaled] = signed_log(loops[..., scaled])
         return Rows(np.reshape(loops, programs.paths.values.shape), programs.paths.counts)

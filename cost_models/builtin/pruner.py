@@ -16,7 +16,7 @@ from cost_models.features.shortlists import verified_first
 from cost_models.interface import Use, why_not_learning
 from cost_models.neural.layers import ColumnScale, Residual, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
-from cost_models.neural.training import Trainer, TrainingSet
+from cost_models.neural.training import TrainingSet
 from cost_models.programs.gpu_blocks import LEVELS
 from cost_models.programs.rows import Rows
 
@@ -39,9 +39,8 @@ class PatternNetwork(nn.Module):
         flows = values[counts.cumsum(0) - counts, FLAGGED_WIDTH:].reshape(-1, ACCESS_WIDTH)
         flows = self.accesses(flows).unflatten(0, (-1, ACCESSES))
         flows = flows + self.attention(flows, flows, flows, need_weights=False)[0]
-        joined = self.join(
-            torch.cat([segment_sum(self.statements(values[:, :FLAGGED_WIDTH]), counts), flows.sum(1)], 1)
-        )
+        statements = segment_sum(self.statements(values[:, :FLAGGED_WIDTH]), counts)
+        joined = self.join(torch.cat([statements, flows.sum(1)], 1))
         # One program has no variance.
         norm, is_batch = self.norm, self.training and len(counts) > 1
         joined = functional.batch_norm(joined, norm.running_mean, norm.running_var, norm.weight, norm.bias, is_batch)
@@ -69,7 +68,8 @@ class Pruner(NeuralModel):
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
-        self._rounds, self._slow = 0, dict[str, torch.Tensor]()
+        self._rounds = 0
+        self._slow: dict[str, torch.Tensor] = {}
 
     @classmethod
     def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
@@ -96,23 +96,24 @@ class Pruner(NeuralModel):
         return Rows(np.hstack([rows.values, flows]), rows.counts)
 
     def predict(self, programs: Programs) -> np.ndarray:
-        task, own, verify = programs.task, self.settings, super().predict
+        task, settings = programs.task, self.settings
+        verify = super().predict
         is_drafted = task.nest.levels == LEVELS and all(sketch.axis_columns for sketch in task.sketches)
-        if not (is_drafted and len(programs)) or own.share == 1:
+        if not (is_drafted and len(programs)) or settings.share == 1:
             return verify(programs)
-        seconds = draft_seconds(programs.tiles, own.multiprocessors, 1e9 * own.gigaflops, 1e9 * own.gigabytes_a_second)
-        return verified_first(-np.log(seconds), own.share, lambda shortlist: verify(programs[shortlist]))
+        operations, bandwidth = 1e9 * settings.gigaflops, 1e9 * settings.gigabytes_a_second
+        seconds = draft_seconds(programs.tiles, settings.multiprocessors, operations, bandwidth)
+        return verified_first(-np.log(seconds), settings.share, lambda shortlist: verify(programs[shortlist]))
 
     def learn_online(self, examples: TrainingSet) -> None:
         """With momentum, each refit starts from slow weights, which then move a little towards its result."""
-        own, self._rounds = self.settings, self._rounds + 1
-        if own.momentum is None or not self.is_pretrained:
+        self._rounds += 1
+        if self.settings.momentum is None or not self.is_pretrained:
             super().learn_online(examples)
         elif self._rounds % _ROUNDS_A_REFIT == 0:
             self._slow = self._slow or copy.deepcopy(self.network.state_dict())
             self.network.load_state_dict(self._slow)
-            trainer = Trainer(self.network, own.loss, own.learning_rate, own.batch_size, self.context.seed)
-            trainer.refine(examples, _ROUNDS_A_REFIT * own.steps_per_round)
+            self.trainer(1, self.settings.batch_size).refine(examples, _ROUNDS_A_REFIT * self.settings.steps_per_round)
             for name, fast in self.network.state_dict().items():
                 if fast.is_floating_point():
-                    self._slow[name].lerp_(fast, 1 - own.momentum)
+                    self._slow[name].lerp_(fast, 1 - self.settings.momentum)

@@ -1,4 +1,4 @@
-"""Random scores."""
+"""The floor that every model must beat."""
 
 from typing import Any
 

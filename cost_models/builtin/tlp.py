@@ -70,12 +70,9 @@ class TLP(NeuralModel):
 
     @classmethod
     def caveat(cls, settings: Any, task: Task) -> str | None:
-        longest = longest_trace(task)
-        return (
-            f"it reads only {settings.rows} steps of traces with up to {longest}; raise rows"
-            if longest > settings.rows
-            else None
-        )
+        if (longest := longest_trace(task)) <= settings.rows:
+            return None
+        return f"it reads only {settings.rows} steps of traces with up to {longest}; raise rows"
 
     def saved_facts(self) -> dict[str, Any]:
         return {"rows": self.network.padded_rows}

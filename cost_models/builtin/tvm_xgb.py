@@ -30,14 +30,15 @@ class TvmXGB(CostModel):
         super().__init__(settings, context)
         self._handle = ms.cost_model.XGBModel(num_tuning_cores=context.threads)
         self._model, self._is_loaded = self._handle._inst, False
-        self._model.extractor = SimpleNamespace(extract_from=lambda _, rows: [tvm.runtime.tensor(own) for own in rows])
+        self._model.extractor = SimpleNamespace(extract_from=lambda _, batch: list(map(tvm.runtime.tensor, batch)))
 
     def predict(self, programs: Programs) -> np.ndarray:
         if self.is_guessing():
             return self._model.predict(None, [None] * len(programs))
-        rows, scores = programs.statements, np.full(len(programs), FEATURELESS_SCORE)
+        rows = programs.statements
+        scores = np.full(len(programs), FEATURELESS_SCORE)
         if rows.counts.any():
-            scores[rows.counts > 0] = self._model.predict(None, [own for own in rows if len(own)])
+            scores[rows.counts > 0] = self._model.predict(None, [matrix for matrix in rows if len(matrix)])
         return scores
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:

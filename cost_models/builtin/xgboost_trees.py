@@ -6,20 +6,14 @@ import xgboost
 from pydantic import Field
 
 from cost_models import Use, register
-from cost_models.trees.boosting import (
-    Examples,
-    TreeSettings,
-    on_scale_of_base,
-    pack_sum_errors,
-    pack_sum_rmse,
-)
-from cost_models.trees.xgboost_files import XGBoostBase, XGBoostTrees
+from cost_models.history import Examples
+from cost_models.trees.boosting import TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
+from cost_models.trees.xgboost_base import XGBoostBase
 
 
 @register("xgboost")
 class XGBoostModel(XGBoostBase):
     views = ("statements",)
-    adjustable = tree_settings = ("max_depth", "gamma", "min_child_weight", "eta", "rounds", "patience", "warmup")
 
     class Settings(TreeSettings):
         max_depth: int = Field(10, ge=1)
@@ -29,6 +23,8 @@ class XGBoostModel(XGBoostBase):
         rounds: int = Field(10_000, ge=1)
         patience: int = Field(50, ge=1)
         warmup: int = Field(100, ge=0)
+
+    adjustable = tree_settings = Settings.tree_keys()
 
     @classmethod
     def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
@@ -40,7 +36,7 @@ class XGBoostModel(XGBoostBase):
     def is_guessing(self) -> bool:
         return super().is_guessing() or (not self.loaded and len(self.history) < self.settings.warmup)
 
-    def train(self, examples: Examples, validation: Examples | None) -> XGBoostTrees:
+    def train(self, examples: Examples, validation: Examples | None) -> xgboost.Booster:
         examples = on_scale_of_base(examples)
         # Weighting by throughput spends the trees on telling fast programs apart.
         weights = examples.throughput[examples.rows.owners]
@@ -62,4 +58,4 @@ class XGBoostModel(XGBoostBase):
             early_stopping_rounds=self.settings.patience,
             verbose_eval=False,
         )
-        return XGBoostTrees(booster[: booster.best_iteration + 1] if validation else booster)
+        return booster[: booster.best_iteration + 1] if validation else booster

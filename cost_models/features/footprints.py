@@ -6,7 +6,7 @@ import numpy as np
 
 from cost_models.features.gpu_footprints import FITTED, GpuConstants, gpu_features
 from cost_models.programs.task import INLINE, Access, Device
-from cost_models.programs.tiles import NO_PRODUCER, Tiles, loop_extents
+from cost_models.programs.tiles import NO_PRODUCER, Tiles
 
 # Stand-ins for a system that does not tell its cache sizes.
 _USUAL_CACHES = (32 << 10, 512 << 10)
@@ -74,14 +74,14 @@ def _kernel(tiles: Tiles, lanes: int) -> _Kernel:
     return _Kernel(vector, operations, rows, rows * operations, depth, loads, penalty)
 
 
-def _unrolled_steps(tiles: Tiles, loops: np.ndarray) -> np.ndarray:
-    steps = np.cumprod(loops[:, -2::-1], axis=1)
+def _unrolled_steps(tiles: Tiles) -> np.ndarray:
+    steps = np.cumprod(tiles.loops[:, -2::-1], axis=1)
     return np.where(steps <= tiles.unroll[:, None], steps, 1).max(axis=1)
 
 
-def _parallel_extent(tiles: Tiles, loops: np.ndarray) -> np.ndarray:
+def _parallel_extent(tiles: Tiles) -> np.ndarray:
     """TVM fuses outer spatial loops until they pass the limit, or until a loop holds a second block."""
-    nest = tiles.nest
+    nest, loops = tiles.nest, tiles.loops
     levels = np.array([level for level, _ in nest.loops])
     fused = np.cumprod(loops, axis=1)
     places = np.arange(loops.shape[1])
@@ -95,9 +95,9 @@ def _parallel_extent(tiles: Tiles, loops: np.ndarray) -> np.ndarray:
     return np.where(fusible, fused, 1).max(axis=1)
 
 
-def _producer_work(tiles: Tiles, loops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _producer_work(tiles: Tiles) -> tuple[np.ndarray, np.ndarray]:
     """Elements that the producer computes each time it runs, and in all."""
-    nest = tiles.nest
+    nest, loops = tiles.nest, tiles.loops
     if not nest.reads:
         return np.zeros(len(loops)), np.zeros(len(loops))
     outside = np.where(np.arange(loops.shape[1]) <= tiles.placement[:, None], loops, 1)
@@ -107,19 +107,19 @@ def _producer_work(tiles: Tiles, loops: np.ndarray) -> tuple[np.ndarray, np.ndar
     return once, once * outside.prod(axis=1)
 
 
-def _traffic(tiles: Tiles, loops: np.ndarray, buffers: list[Access], caches: tuple[int, ...]) -> np.ndarray:
+def _traffic(tiles: Tiles, device: Device) -> np.ndarray:
     """(programs, caches): bytes brought into each cache, if it keeps the largest sub-nest that fits."""
-    nest = tiles.nest
+    nest, loops = tiles.nest, tiles.loops
     # Programs run along the last dimension here, which makes every step below contiguous.
     sizes = np.ones((len(nest.extents), loops.shape[1], len(loops)), dtype=np.float32)
     for place, (_, axis) in enumerate(nest.loops):
         sizes[axis, : place + 1] *= loops[:, place].astype(np.float32)
     by_loop = np.moveaxis(sizes, 0, -1)
-    held = np.sum([tiles.touched(buffer, by_loop) * buffer.item_bytes for buffer in buffers], axis=0).T
+    held = np.sum([tiles.touched(buffer, by_loop) * buffer.item_bytes for buffer in three_buffers(tiles)], axis=0).T
     trips = np.cumprod(loops, axis=1) / loops
     rows = np.arange(len(loops))
     # The loop around the largest fitting sub-nest streams through the cache without loss.
-    streaming = [np.maximum((held > size).sum(axis=1) - 1, 0) for size in caches]
+    streaming = [np.maximum((held > size).sum(axis=1) - 1, 0) for size in cache_sizes(device)]
     return np.stack([(held * trips)[rows, loop] for loop in streaming], axis=1)
 
 
@@ -141,16 +141,16 @@ def roofline_cycles(tiles: Tiles, device: Device) -> np.ndarray:
     """Cycles for each step of the main block: the larger of its compute time and its memory time."""
     if device.is_gpu:
         return gpu_features(tiles)[1]
-    loops, kernel = loop_extents(tiles.nest, tiles.factors), _kernel(tiles, lanes_of(tiles, device))
-    work = float(np.prod(tiles.nest.extents, dtype=np.float64))
+    lanes = lanes_of(tiles, device)
+    kernel = _kernel(tiles, lanes)
     spilled = np.maximum(kernel.accumulators + 2 - device.vector_registers, 0)
     issued = np.maximum(kernel.accumulators, kernel.loads + 2 * spilled) / _ISSUE_PER_CYCLE
     step = kernel.penalty * np.maximum(issued, _FMA_LATENCY) + kernel.accumulators / kernel.depth
-    compute = step / (kernel.rows * kernel.vector) + _producer_work(tiles, loops)[1] / work / lanes_of(tiles, device)
+    compute = step / (kernel.rows * kernel.vector) + _producer_work(tiles)[1] / tiles.nest.steps / lanes
     # Inlined padding tests the bounds at every step.
     compute *= 1 + (tiles.placement == INLINE)
-    memory = (_traffic(tiles, loops, three_buffers(tiles), cache_sizes(device)) / _BYTES_PER_CYCLE).max(axis=1) / work
-    parallel = _parallel_extent(tiles, loops)
+    memory = (_traffic(tiles, device) / _BYTES_PER_CYCLE).max(axis=1) / tiles.nest.steps
+    parallel = _parallel_extent(tiles)
     return np.maximum(compute, memory) * np.ceil(parallel / device.threads) / parallel
 
 
@@ -161,16 +161,14 @@ def footprint_features(tiles: Tiles, device: Device, gpu: GpuConstants = FITTED)
         return np.pad(values, ((0, 0), (0, WIDTH - values.shape[1]))), cycles
     nest = tiles.nest
     lanes = lanes_of(tiles, device)
-    work = float(np.prod(nest.extents, dtype=np.float64))
-    loops = loop_extents(nest, tiles.factors)
     kernel = _kernel(tiles, lanes)
-    unrolled = _unrolled_steps(tiles, loops)
-    parallel = _parallel_extent(tiles, loops)
+    unrolled = _unrolled_steps(tiles)
+    parallel = _parallel_extent(tiles)
     imbalance = np.ceil(parallel / device.threads) * device.threads / parallel
-    produced_once, produced = _producer_work(tiles, loops)
-    buffers, sizes = three_buffers(tiles), tiles.sizes
-    touched = np.stack([tiles.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=2)
-    traffic = _traffic(tiles, loops, buffers, cache_sizes(device)) / work
+    produced_once, produced = _producer_work(tiles)
+    sizes = tiles.sizes
+    touched = tiles.bytes_touched(three_buffers(tiles), sizes)
+    traffic = _traffic(tiles, device) / nest.steps
 
     in_registers = (kernel.rows <= np.maximum(unrolled, _LLVM_UNROLLS)) & (kernel.depth > 1)
     registers = kernel.accumulators + np.minimum(kernel.rows, kernel.vector_operations) + 1
@@ -181,7 +179,7 @@ def footprint_features(tiles: Tiles, device: Device, gpu: GpuConstants = FITTED)
     bloat = 1 + 0.25 * np.log2(np.maximum(code_size / _USEFUL_UNROLLING, 1))
     compute = kernel.penalty * bloat * step / (kernel.rows * kernel.vector)
     guarded = (tiles.placement == INLINE) * compute
-    cycles = compute + guarded + 0.5 * (traffic / _BYTES_PER_CYCLE).sum(axis=1) + 0.3 * produced / work
+    cycles = compute + guarded + 0.5 * (traffic / _BYTES_PER_CYCLE).sum(axis=1) + 0.3 * produced / nest.steps
     cycles = np.where(tiles.tiled, cycles * imbalance, 1.0)
 
     epilogue = sizes[np.arange(len(sizes)), tiles.epilogue_level + 1] * ~np.array(nest.reduces)
@@ -209,19 +207,19 @@ def footprint_features(tiles: Tiles, device: Device, gpu: GpuConstants = FITTED)
         np.maximum(epilogue, 1).prod(axis=1),
         np.where(tiles.placement == NO_PRODUCER, np.nan, np.minimum(tiles.placement, 0)),
         produced_once,
-        produced / work,
+        produced / nest.steps,
         traffic,
         tiles.factors.prod(axis=2),
         touched[:, 1:].reshape(len(sizes), -1),
         touched[:, 1:].sum(axis=2),
         sizes[:, 1:].prod(axis=2) / touched[:, 1:].sum(axis=2),
         *(_last_axes(tiles, level) for level in range(1, len(nest.levels))),
-        np.tile([work, *touched[:1, 0].ravel()], (len(sizes), 1)),
+        np.tile([nest.steps, *touched[:1, 0].ravel()], (len(sizes), 1)),
     ]
     return np.column_stack(columns).astype(np.float32), cycles
 
 
 def _last_axes(tiles: Tiles, level: int) -> np.ndarray:
     """A level's factors for its three innermost axes, padded on the left with ones."""
-    own = np.array(tiles.nest.reduces) == (tiles.nest.levels[level] == "R")
-    return np.pad(tiles.factors[:, level, own], ((0, 0), (3, 0)), constant_values=1)[:, -3:]
+    axes = np.array(tiles.nest.reduces) == (tiles.nest.levels[level] == "R")
+    return np.pad(tiles.factors[:, level, axes], ((0, 0), (3, 0)), constant_values=1)[:, -3:]

@@ -30,13 +30,13 @@ def knob_rows(programs: Programs) -> Rows:
         # A log's sketches are numbered as they first appear, which tells nothing.
         values[:, 0] = programs.sketches
     for number in np.unique(programs.sketches):
-        own, knobs = programs.sketches == number, programs.task.sketches[number].knobs
+        rows, knobs = programs.sketches == number, programs.task.sketches[number].knobs
         is_tile = np.array([knob.width > 2 or knob.kind == "tile" for knob in knobs for _ in range(knob.width)], bool)
-        decisions = signed_log(programs.decisions[own, : len(is_tile)])
+        decisions = signed_log(programs.decisions[rows, : len(is_tile)])
         tiles, others = decisions[:, is_tile][:, :_TILE_COLUMNS], decisions[:, ~is_tile][:, -_OTHER_COLUMNS:]
-        values[own, 1 : 1 + tiles.shape[1]] = tiles
-        values[own, values.shape[1] - others.shape[1] :] = others
-    return flagged(Rows(values, np.ones(len(programs), dtype=np.int64)), programs.task)
+        values[rows, 1 : 1 + tiles.shape[1]] = tiles
+        values[rows, values.shape[1] - others.shape[1] :] = others
+    return flagged(Rows.of(values), programs.task)
 
 
 def perceptron_width(settings: ViewChoice) -> int:

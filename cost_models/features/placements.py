@@ -48,6 +48,6 @@ def placement_features(programs: Programs) -> np.ndarray:
     """A row a program, in which a column means the same for every sketch. A tiled program's is NaN."""
     values, task = np.full((len(programs), WIDTH), np.nan, dtype=np.float32), programs.task
     for number, sketch in enumerate(task.sketches):
-        if not sketch.axis_columns and (own := programs.sketches == number).any():
-            values[own] = _sketch_features(sketch, programs.decisions[own], task.nest.reduces.count(False))
+        if not sketch.axis_columns and (rows := programs.sketches == number).any():
+            values[rows] = _sketch_features(sketch, programs.decisions[rows], task.nest.reduces.count(False))
     return values

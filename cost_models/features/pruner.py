@@ -22,10 +22,11 @@ ACCESSES, ACCESS_WIDTH = len(_SCOPES), 1 + 3 + _BUFFER_WIDTH + 1
 def draft_seconds(tiles: Tiles, multiprocessors: int, operations_a_second: float, bandwidth: float) -> np.ndarray:
     """As in the authors' code, the bandwidth is applied to values, not bytes."""
     nest, blocks = tiles.nest, blocks_of(tiles)
-    spatial, work = ~np.array(nest.reduces), 2.0 * math.prod(nest.extents)
-    own_loops = np.array(nest.extents) / (tiles.factors[:, 0] * tiles.factors[:, 2])
+    spatial, work = ~np.array(nest.reduces), 2 * nest.steps
+    thread_loops = np.array(nest.extents) / (tiles.factors[:, 0] * tiles.factors[:, 2])
     indexing = [np.any(access.slopes, axis=0) for access in (*nest.reads, nest.write) if access.slopes]
-    accessed, registers = (sum(own_loops[:, axes & kept].prod(axis=1) for axes in indexing) for kept in (True, spatial))
+    accessed = sum(thread_loops[:, axes].prod(axis=1) for axes in indexing)
+    registers = sum(thread_loops[:, axes & spatial].prod(axis=1) for axes in indexing)
     warps = np.ceil(blocks.threads / _WARP)
     is_full = blocks.count >= multiprocessors
     used = np.where(is_full, blocks.count, blocks.count * np.minimum(warps, _SCHEDULERS))
@@ -41,7 +42,7 @@ def dataflow(statements: Rows) -> np.ndarray:
     """(programs, accesses, values), from the first two copies that a product follows. Without those, zeros."""
     values, owners = statements.values, statements.owners
     buffers = values[:, _BUFFERS].reshape(len(values), 5, _BUFFER_WIDTH)
-    is_copy, is_product = ((buffers[..., :3].sum(axis=1) == own).all(axis=1) for own in (_COPY, _PRODUCT))
+    is_copy, is_product = ((buffers[..., :3].sum(axis=1) == flags).all(axis=1) for flags in (_COPY, _PRODUCT))
     starts = np.flatnonzero(is_copy[:-2] & is_copy[1:-1] & is_product[2:] & (owners[:-2] == owners[2:]))
     programs, firsts = np.unique(owners[starts], return_index=True)
     rows = starts[firsts, None] + _STATEMENTS

@@ -33,4 +33,5 @@ def _features(loops: np.ndarray) -> np.ndarray:
 
 def context_and_relations(loops: Rows) -> Rows:
     """One row a program, or none if it has no loops."""
-    return Rows.pack([_features(own) if len(own) else np.empty((0, RELATION_WIDTH)) for own in loops], RELATION_WIDTH)
+    matrices = [_features(program) if len(program) else np.empty((0, RELATION_WIDTH)) for program in loops]
+    return Rows.pack(matrices, RELATION_WIDTH)

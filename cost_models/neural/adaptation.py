@@ -20,10 +20,12 @@ _DISCRIMINATOR_WIDTH = 64
 def winning_ticket(parameters: list[torch.Tensor], loss: torch.Tensor, share: float) -> list[torch.Tensor]:
     """Masks of the `share` of all parameters with the largest |weight x gradient|."""
     gradients = torch.autograd.grad(loss, parameters)
-    merits = torch.cat([(p * g).abs().flatten() for p, g in zip(parameters, gradients, strict=True)]).detach()
+    products = [weights * gradient for weights, gradient in zip(parameters, gradients, strict=True)]
+    merits = torch.cat([product.detach().abs().flatten() for product in products])
     chosen = torch.zeros_like(merits, dtype=torch.bool)
     chosen[merits.topk(round(share * len(merits)), sorted=False).indices] = True
-    return [mask.view_as(p) for mask, p in zip(chosen.split([p.numel() for p in parameters]), parameters, strict=True)]
+    masks = chosen.split([weights.numel() for weights in parameters])
+    return [mask.view_as(weights) for mask, weights in zip(masks, parameters, strict=True)]
 
 
 def reversed_gradient(values: torch.Tensor, weight: float) -> torch.Tensor:
@@ -73,7 +75,7 @@ class Adapter:
             loss = loss + functional.binary_cross_entropy_with_logits(guesses, is_source.float())
         loss.backward()
         nn.utils.clip_grad_norm_(self._parameters, GRADIENT_NORM)
-        decayed = [p.detach() * (1 - settings.adaptation_rate * settings.decay) for p in self._parameters]
+        decayed = [weights.detach() * (1 - settings.adaptation_rate * settings.decay) for weights in self._parameters]
         self._optimizer.step()
         with torch.no_grad():
             for parameter, transferable, rest in zip(self._parameters, ticket, decayed, strict=True):

@@ -12,7 +12,7 @@ class Labels:
     throughput: torch.Tensor
     """The task's least time over the program's: 1 for the best, 0 for a failure."""
     log_seconds: torch.Tensor
-    """Infinite for a failure."""
+    """A failure's is infinite."""
     tasks: torch.Tensor
     devices: torch.Tensor
 
@@ -38,7 +38,7 @@ def lambda_rank(scores: torch.Tensor, labels: Labels) -> torch.Tensor:
 
 
 def squared_error(scores: torch.Tensor, labels: Labels) -> torch.Tensor:
-    """On throughput, through a sigmoid."""
+    """The sigmoid of a score stands for its throughput."""
     return functional.mse_loss(scores.sigmoid(), labels.throughput)
 
 

@@ -70,7 +70,8 @@ class NeuralModel(CostModel):
             self.network = self.build()
         self._rng = np.random.default_rng(context.seed)
         self.is_pretrained = self._has_learnt = False
-        self._history, self._online = History(), self._trainer(1, _ONLINE_BATCH)
+        self._history = History()
+        self._online = self.trainer(1, _ONLINE_BATCH)
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -111,10 +112,12 @@ class NeuralModel(CostModel):
             return
         rows = Rows.of(self.features(programs))
         self._history.add(programs, rows, seconds)
-        if rows.counts.any() and not self.is_pretrained:
+        if not rows.counts.any():
+            return
+        if not self.is_pretrained:
             observe_columns(self.network, rows.take(np.flatnonzero(rows.counts)))
-        if rows.counts.any() and self._history.can_teach:
-            self.learn_online(TrainingSet.of(self._history))
+        if examples := self._history.examples():
+            self.learn_online(TrainingSet.of(examples))
             self._has_learnt = True
 
     def learn_online(self, examples: TrainingSet) -> None:
@@ -123,10 +126,8 @@ class NeuralModel(CostModel):
 
     def learn_offline(self, train: Measured, validation: Measured) -> None:
         if examples := self.training_set(train):
-            share = _FINE_TUNING_RATE if self.is_pretrained else 1
-            self._trainer(share, self.settings.batch_size).fit(
-                examples, self.training_set(validation), self.settings.epochs
-            )
+            trainer = self.trainer(_FINE_TUNING_RATE if self.is_pretrained else 1, self.settings.batch_size)
+            trainer.fit(examples, self.training_set(validation), self.settings.epochs)
 
     def fit(self, train: Measured, validation: Measured) -> None:
         if (examples := self.training_set(train)) is None:
@@ -141,21 +142,21 @@ class NeuralModel(CostModel):
         self._start_pretrained()
 
     def save(self, folder: Path) -> None:
-        header = describe(self, self.features_version) | {"learnt": self._has_learnt} | self._binding_settings
-        header |= self.saved_facts()
+        header = describe(self, self.features_version) | {"learnt": self._has_learnt} | self.saved_facts()
+        header |= {key: getattr(self.settings, key) for key in ("loss", *self.input_settings)}
         # The library's own `save_file` writes for the owner alone, whatever the umask.
-        (Path(folder) / _FILE).write_bytes(
-            safetensors.torch.save(self.network.state_dict(), {"tunebench": json.dumps(header)})
-        )
+        content = safetensors.torch.save(self.network.state_dict(), {"tunebench": json.dumps(header)})
+        (Path(folder) / _FILE).write_bytes(content)
 
     def load(self, folder: Path) -> None:
         path = Path(folder) / _FILE
         with reading(path), safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["tunebench"])
+            # Older headers hold only these settings.
+            header.setdefault("settings", {key: header.get(key) for key in ("loss", *self.input_settings)})
             verify(header, self, self.features_version)
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            shapes = [{name: tensor.shape for name, tensor in s.items()} for s in (state, self.network.state_dict())]
-            if shapes[0] != shapes[1] or any(header[key] != own for key, own in self._binding_settings.items()):
+            if _shapes(state) != _shapes(self.network.state_dict()):
                 raise WrongWeights("they were trained with other settings; use the same ones")
             if not all(tensor.isfinite().all() for tensor in state.values()):
                 raise ValueError("they hold NaN or infinity")
@@ -172,15 +173,12 @@ class NeuralModel(CostModel):
     def restore_facts(self, header: dict[str, Any]) -> None:
         pass
 
-    @property
-    def _binding_settings(self) -> dict[str, Any]:
-        return {key: getattr(self.settings, key) for key in ("loss", *self.input_settings)}
-
     def _start_pretrained(self) -> None:
         self.is_pretrained = self._has_learnt = True
-        self._history, self._online = History(), self._trainer(_FINE_TUNING_RATE, _ONLINE_BATCH)
+        self._history = History()
+        self._online = self.trainer(_FINE_TUNING_RATE, _ONLINE_BATCH)
 
-    def _trainer(self, rate_share: float, batch_size: int) -> Trainer:
+    def trainer(self, rate_share: float, batch_size: int) -> Trainer:
         rate = rate_share * self.settings.learning_rate
         return Trainer(self.network, self.settings.loss, rate, batch_size, self.context.seed, self.loss_by_device)
 
@@ -188,4 +186,8 @@ class NeuralModel(CostModel):
         history = History()
         for programs, seconds in measured:
             history.add(programs, Rows.of(self.features(programs)), seconds)
-        return TrainingSet.of(history) if history.can_teach else None
+        return TrainingSet.of(examples) if (examples := history.examples()) else None
+
+
+def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in state.items()}

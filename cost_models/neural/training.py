@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from cost_models import progress
-from cost_models.history import History
+from cost_models.history import Examples
 from cost_models.neural.layers import ColumnScale
 from cost_models.neural.losses import LOSSES, WITHIN_TASK, Labels
 from cost_models.programs.rows import Rows
@@ -29,12 +29,11 @@ class TrainingSet:
     labels: Labels
 
     @classmethod
-    def of(cls, history: History) -> "TrainingSet":
-        labels = (history.throughput, np.log(history.seconds))
-        tensors = [torch.tensor(column, dtype=torch.float32) for column in labels]
-        return cls(
-            history.rows, Labels(tensors[0], tensors[1], torch.tensor(history.tasks), torch.tensor(history.devices))
-        )
+    def of(cls, examples: Examples) -> "TrainingSet":
+        throughput = torch.tensor(examples.throughput, dtype=torch.float32)
+        log_seconds = torch.tensor(np.log(examples.seconds), dtype=torch.float32)
+        labels = Labels(throughput, log_seconds, torch.tensor(examples.tasks), torch.tensor(examples.devices))
+        return cls(examples.rows, labels)
 
 
 def tensors_for(network: nn.Module, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
@@ -126,11 +125,12 @@ class Trainer:
 
     def _batch_loss(self, examples: TrainingSet, batch: np.ndarray) -> torch.Tensor:
         scores = forward(self._network, examples.rows.take(batch))
-        labels, loss = examples.labels.take(torch.tensor(batch)).to(scores.device), LOSSES[self._loss]
+        labels = examples.labels.take(torch.tensor(batch)).to(scores.device)
+        loss = LOSSES[self._loss]
         if not self._by_device:
             return loss(scores, labels)
         lists = [labels.devices == device for device in labels.devices.unique()]
-        return torch.stack([loss(scores[own], labels.take(own)) for own in lists]).sum()
+        return torch.stack([loss(scores[chosen], labels.take(chosen)) for chosen in lists]).sum()
 
     def _step(self, examples: TrainingSet, batch: np.ndarray) -> None:
         self._network.train()
@@ -143,4 +143,5 @@ class Trainer:
     def _validation_loss(self, examples: TrainingSet) -> float:
         self._network.eval()
         # The same batches every epoch, since a ranking loss depends on which programs meet.
-        return sum(float(self._batch_loss(examples, b)) for b in self._batches(examples, np.random.default_rng(0)))
+        batches = self._batches(examples, np.random.default_rng(0))
+        return sum(float(self._batch_loss(examples, batch)) for batch in batches)

@@ -9,7 +9,6 @@ import numpy as np
 
 from cost_models.programs.rows import Rows
 from cost_models.programs.task import Device, Task
-from cost_models.registry import canonical
 from cost_models.views import VIEWS
 from cost_models.views.base import ScheduleView, View
 
@@ -36,7 +35,7 @@ class Executor:
         return view.extract(programs)
 
     def cached_for_task(self, view: View, task: Task, compute: Callable[[Task], Arrays]) -> Arrays:
-        """The same, for the part of a view that all programs of a task share."""
+        """Like `cached_rows`, for the part of a view that all programs of a task share."""
         return compute(task)
 
 
@@ -70,7 +69,7 @@ class Programs:
         return f"<{len(self)} programs of {self.task.name}>"
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not (name in self._views or any(e.name == canonical(name) for e in VIEWS.entries())):
+        if name.startswith("_") or not (name in self._views or VIEWS.has(name)):
             raise AttributeError(f"programs have no attribute or view {name!r}; a model names its views in `views`")
         return self.view(name)
 

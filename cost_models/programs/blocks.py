@@ -19,7 +19,7 @@ def shape(region: Any) -> list[int]:
 
 
 def extent(span: Any) -> int:
-    """Of a loop or a range. One that depends on the data counts as one step."""
+    """The extent of a loop or a range. One that depends on the data counts as one step."""
     return int(getattr(span.extent, "value", 1))
 
 

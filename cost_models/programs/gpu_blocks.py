@@ -48,6 +48,7 @@ def fits(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> np.ndarray:
     if (limits := task.limits) is None or task.nest.levels != LEVELS:
         return np.ones(len(sketches), dtype=bool)
     tiles = make_tiles(task, sketches, decisions)
-    blocks, copies = blocks_of(tiles), np.array([_pipeline_copies(sketch) for sketch in task.sketches])[sketches]
+    blocks = blocks_of(tiles)
+    copies = np.array([_pipeline_copies(sketch) for sketch in task.sketches])[sketches]
     has_threads = (blocks.threads >= limits.least_threads) & (blocks.threads <= limits.most_threads)
     return ~tiles.tiled | (has_threads & (copies * blocks.shared_bytes <= limits.shared_bytes))

@@ -13,7 +13,7 @@ REDUCTION_AXIS = 2
 
 
 def top_blocks(module: tvm.IRModule) -> list[Any]:
-    """In program order."""
+    """The blocks directly under the root, in program order."""
     body = module["main"].body
     if not isinstance(body, tvm.s_tir.SBlockRealize) or body.block.name_hint != "root":
         return []
@@ -36,11 +36,7 @@ def main_block(module: tvm.IRModule, name: str | None) -> Any:
     if name is not None:
         schedule = Schedule(module)
         return schedule.get(schedule.get_sblock(name))
-    return max(
-        top_blocks(module),
-        key=lambda block: (block.init is not None, math.prod(_extents(block))),
-        default=None,
-    )
+    return max(top_blocks(module), key=lambda block: (block.init is not None, math.prod(_extents(block))), default=None)
 
 
 def _access(region: Any, block: Any) -> Access:

@@ -8,7 +8,7 @@ import numpy as np
 
 STATEMENT_WIDTH = 164
 FEATURELESS_SCORE = -1e9
-"""For a program without rows, which TVM rejects."""
+"""The score of a program without rows, which TVM rejects."""
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -36,7 +36,8 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        return cls(np.concatenate([p.values for p in parts]), np.concatenate([p.counts for p in parts]))
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.concatenate([part.counts for part in parts]))
 
     @property
     def owners(self) -> np.ndarray:

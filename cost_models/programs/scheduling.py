@@ -11,6 +11,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.meta_schedule.postproc import VerifyGPUCode
 from tvm.s_tir.schedule import Trace
 
+from cost_models.errors import InputError
 from cost_models.programs.context import tune_context
 from cost_models.programs.postprocessors import POSTPROCESSORS
 from cost_models.programs.task import Device, Sketch, Task
@@ -53,18 +54,20 @@ class ProgramScheduler:
         self._postprocessors = list(self.context.space_generator.postprocs)
         if task.origin != "tvm":
             # Whether a logged program fits its GPU is on record, and today's rules are stricter.
-            self._postprocessors = [own for own in self._postprocessors if not isinstance(own, VerifyGPUCode)]
+            self._postprocessors = [step for step in self._postprocessors if not isinstance(step, VerifyGPUCode)]
 
-    def schedule(self, sketch: int, decisions: np.ndarray) -> Schedule | None:
-        """The postprocessed schedule, or None if TVM rejects the program."""
+    def schedule(self, number: int, decisions: np.ndarray) -> Schedule | None:
+        """The postprocessed schedule of a sketch with these decisions, or None if TVM rejects the program."""
         schedule = Schedule(self.module, seed=1, error_render_level="none")
-        if not (own := self.task.sketches[sketch]).instructions:
+        if not (sketch := self.task.sketches[number]).instructions:
             return schedule
+        if sketch.form not in ("tvm", *POSTPROCESSORS):
+            raise InputError(f"{self.task.name} has a sketch of the form {sketch.form!r}, which no known space offers")
         try:
-            Trace.apply_json_to_schedule(trace_json(own, decisions), schedule)
+            Trace.apply_json_to_schedule(trace_json(sketch, decisions), schedule)
             schedule.enter_postproc()
-            if own.form != "tvm":
-                resolve_name(POSTPROCESSORS[own.form])(schedule, own, self.task.nest, self._lanes)
+            if sketch.form != "tvm":
+                resolve_name(POSTPROCESSORS[sketch.form])(schedule, sketch, self.task.nest, self._lanes)
             accepted = all(step.apply(schedule) for step in self._postprocessors)
         except (RuntimeError, ValueError):
             return None

@@ -38,12 +38,12 @@ def _design_space(module: tvm.IRModule, device: Device) -> list[Schedule]:
 
 
 def make_task(module: tvm.IRModule, name: str, weight: int, device: Device) -> Task:
-    """With TVM's sketches. `module` holds one function, `main`, as `extract_tasks` gives it."""
+    """A task with TVM's sketches. `module` holds one function, `main`, as `extract_tasks` gives it."""
     return task_of(module, name, weight, device, _design_space(module, device))
 
 
 def task_of(module: tvm.IRModule, name: str, weight: int, device: Device, spaces: list[Schedule]) -> Task:
-    """With a sketch for each schedule."""
+    """A task with a sketch for each schedule."""
     traces = [space.trace for space in spaces]
     plain = [plain_trace(trace) for trace in traces]
     tiled = next(filter(None, (tiled_block(instructions) for instructions, _ in plain)), None)

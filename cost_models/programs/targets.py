@@ -42,8 +42,8 @@ def describe_target(name: str, options: dict[str, Any], cache_bytes: tuple[int, 
         limited = _CUDA_LIMITS | options
         return Device(name=name, target=limited, threads=1, vector_bytes=16, vector_registers=_CUDA_REGISTERS)
     # TVM's own answer, llvm_get_vector_width, is 512 bits for CPUs that have only AVX2.
-    own = extensions(options)
-    vector_bytes = 64 if "avx512f" in own else 32 if "avx" in own else 16
+    offered = extensions(options)
+    vector_bytes = 64 if "avx512f" in offered else 32 if "avx" in offered else 16
     wide_file = vector_bytes == 64 or architecture(options.get("mtriple") or platform.machine()) == "aarch64"
     return Device(
         name=name,

@@ -1,5 +1,6 @@
 """Plain descriptions of a device, a task and its sketches. Reading them needs no TVM."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -9,9 +10,10 @@ INLINE = -2
 ROOT = -1
 
 TaskKind = Literal["conv", "grouped_conv", "depthwise", "dense", "batch_matmul", "pool", "softmax", "norm", "other"]
-Form = Literal["tvm", "own", "winograd"]
+Form = str
+"""Whose sketch it is: `tvm`, or a name under which a space offers a postprocessor."""
 FORM_MARK = "tunebench.form"
-"""The annotation in which our own postprocessor leaves a program's form."""
+"""The annotation in which such a postprocessor leaves a program's form."""
 
 
 class _Frozen(BaseModel):
@@ -35,7 +37,7 @@ class Device(_Frozen):
 
     @property
     def lanes(self) -> int:
-        """Of float32."""
+        """How many float32 values a vector holds."""
         return self.vector_bytes // 4
 
 
@@ -82,6 +84,11 @@ class Nest(_Frozen):
     write: Access
 
     @property
+    def steps(self) -> float:
+        """How often the block runs."""
+        return float(math.prod(self.extents))
+
+    @property
     def loops(self) -> list[tuple[int, int]]:
         """The (level, axis) of each tiled loop, outermost first."""
         return [
@@ -110,7 +117,6 @@ class Sketch(_Frozen):
     placement: int | None = None
     """Where the producer is computed, if no knob decides that."""
     form: Form = "tvm"
-    """Other than tvm, it gets its vectors, unrolling and threads from our own postprocessor."""
 
     @property
     def width(self) -> int:

@@ -1,6 +1,7 @@
 """Decisions joined with the loops and buffers of a task's main block."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Tiles:
         """(programs, levels, axes): the tile that one level and those inside it cover."""
         return np.cumprod(self.factors[:, ::-1], axis=1)[:, ::-1]
 
+    @cached_property
+    def loops(self) -> np.ndarray:
+        """(programs, loops): the extents of `nest.loops`."""
+        return loop_extents(self.nest, self.factors)
+
     def touched(self, access: Access, sizes: np.ndarray) -> np.ndarray:
         """Elements of a buffer that a tile touches. The last dimension of `sizes` runs over the axes."""
         elements = np.ones(sizes.shape[:-1], dtype=np.float32)
@@ -40,6 +46,10 @@ class Tiles:
             if steps := [slope * (sizes[..., axis] - 1) for axis, slope in enumerate(slopes) if slope]:
                 elements *= np.minimum(1 + sum(steps), length)
         return elements
+
+    def bytes_touched(self, buffers: list[Access], sizes: np.ndarray) -> np.ndarray:
+        """As `touched`, with one more dimension, the last, for the buffers."""
+        return np.stack([self.touched(buffer, sizes) * buffer.item_bytes for buffer in buffers], axis=-1)
 
 
 def tile_factors(nest: Nest, sketch: Sketch, decisions: np.ndarray) -> np.ndarray:
@@ -77,17 +87,16 @@ def make_tiles(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> Tiles
     for number, sketch in enumerate(task.sketches):
         if not (rows := sketches == number).any():
             continue
-        own = decisions[rows]
         tiles.tiled[rows] = bool(sketch.axis_columns)
-        tiles.factors[rows] = tile_factors(nest, sketch, own)
+        tiles.factors[rows] = tile_factors(nest, sketch, decisions[rows])
         tiles.epilogue_level[rows] = sketch.epilogue_level
         for knob in sketch.knobs:
             if knob.kind == "parallel":
-                tiles.parallel_limit[rows] = own[:, knob.column]
+                tiles.parallel_limit[rows] = decisions[rows, knob.column]
             elif knob.column == sketch.unroll_column:
-                tiles.unroll[rows] = np.array(knob.values)[own[:, knob.column]]
+                tiles.unroll[rows] = np.array(knob.values)[decisions[rows, knob.column]]
             elif knob.column == sketch.placement_column:
-                tiles.placement[rows] = own[:, knob.column]
+                tiles.placement[rows] = decisions[rows, knob.column]
         if sketch.placement is not None:
             tiles.placement[rows] = sketch.placement
         if sketch.form != "tvm" and sketch.axis_columns:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable
 from itertools import repeat
-from typing import Any, get_args
+from typing import Any
 
+from cost_models.programs.postprocessors import POSTPROCESSORS
 from cost_models.programs.task import FORM_MARK, INLINE, Form, Knob, Nest, Sketch, Task
 
 SAMPLING = {"SamplePerfectTile": "tile", "SampleCategorical": "choice", "SampleComputeLocation": "placement"}
@@ -21,9 +22,9 @@ def before_postprocessing(trace: list[Any]) -> tuple[list[Any], Decisions]:
 
 
 def form_of(trace: list[Any]) -> Form:
-    """Of a whole trace, with the steps of its postprocessors."""
+    """The form that a postprocessor has marked in a whole trace."""
     marks = [inputs[1] for step, inputs, attributes, _ in trace[0] if step == "Annotate" and attributes == [FORM_MARK]]
-    return next((own for own in get_args(Form) if f'"{own}"' in marks), "tvm")
+    return next((form for form in POSTPROCESSORS if f'"{form}"' in marks), "tvm")
 
 
 def _is_parallel_limit(instruction: list[Any]) -> bool:
@@ -60,7 +61,7 @@ def find_knobs(instructions: list[Any], decisions: Decisions, depths: Iterable[i
                 fields = {"kind": "logged", "width": len(outputs)}
             case _ if _is_parallel_limit(instructions[index]):
                 lower = (threads * 2**power for power in range(int(inputs[1]).bit_length()))
-                fields = {"kind": "parallel", "values": (*(v for v in lower if v < inputs[1]), inputs[1])}
+                fields = {"kind": "parallel", "values": (*(jobs for jobs in lower if jobs < inputs[1]), inputs[1])}
             case _:
                 continue
         knobs.append(Knob(instruction=index, column=sum(knob.width for knob in knobs), **fields))
@@ -77,7 +78,7 @@ def tiled_block(instructions: list[Any]) -> tuple[str, str, str] | None:
 
 
 def make_sketch(instructions: list[Any], knobs: list[Knob], nest: Nest) -> Sketch:
-    sampled = {instructions[k.instruction][3][0]: k.column for k in knobs if k.kind == "choice"}
+    sampled = {instructions[knob.instruction][3][0]: knob.column for knob in knobs if knob.kind == "choice"}
     unrolls = [
         sampled.get(inputs[1], -1)
         for step, inputs, attributes, _ in instructions
@@ -98,13 +99,14 @@ def _tiling(instructions: list[Any], knobs: list[Knob], nest: Nest) -> dict[str,
         return {}
     looked_up = [out for step, inputs, _, out in instructions if step == "GetLoops" and inputs == [tiled[0]]]
     loops = looked_up[0] if looked_up else []
-    by_loop = {instructions[k.instruction][1][0]: k for k in knobs if k.kind == "tile"}
-    extents = [by_loop[loop].extent if loop in by_loop else own for loop, own in zip(loops, nest.extents, strict=False)]
-    if by_loop.keys().isdisjoint(loops) or len(loops) != len(extents) or tuple(extents) != nest.extents:
+    by_loop = {instructions[knob.instruction][1][0]: knob for knob in knobs if knob.kind == "tile"}
+    if by_loop.keys().isdisjoint(loops) or len(loops) != len(nest.extents):
+        return {}
+    if any(by_loop[loop].extent != extent for loop, extent in zip(loops, nest.extents, strict=True) if loop in by_loop):
         return {}
     order = _loop_order(instructions)
     fused_at = [ins[1] for step, ins, _, _ in instructions if step == "ReverseComputeAt" and ins[1] in order]
-    placements = [k.column for k in knobs if k.kind == "placement" and len(k.values) + INLINE == len(order)]
+    placements = [knob.column for knob in knobs if knob.kind == "placement" and len(knob.values) + INLINE == len(order)]
     return {
         "axis_columns": tuple(by_loop[loop].column if loop in by_loop else -1 for loop in loops),
         "epilogue_level": nest.loops[order.index(fused_at[0])][0] if fused_at else -1,
@@ -133,7 +135,8 @@ class SketchIndex:
 
     def __init__(self, task: Task) -> None:
         self.task, self._last = task, 0
-        self._numbers = {(own.form, _signature(own.instructions)): number for number, own in enumerate(task.sketches)}
+        keys = [(sketch.form, _signature(sketch.instructions)) for sketch in task.sketches]
+        self._numbers = {key: number for number, key in enumerate(keys)}
 
     def place(self, instructions: list[Any], decisions: Decisions, form: Form = "tvm") -> tuple[int, list[int]]:
         """The sketch's number and the decisions, not padded."""

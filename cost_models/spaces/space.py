@@ -2,9 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache
-from itertools import permutations
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,83 +10,13 @@ from cost_models.programs.batch import Programs
 from cost_models.programs.gpu_blocks import fits
 from cost_models.programs.task import INLINE, Device, Knob, Sketch, Task
 from cost_models.programs.tiles import loop_extents, make_tiles, tile_factors
+from cost_models.spaces.knob_values import count_options, draw_values, least_steps, mutate_values, pick_allowed
 
 _SWITCH_SKETCH = 0.1
-_RESAMPLE_TILE = 0.2
 _REDRAWS = 32
 _SPARES = 32
 Batch = tuple[np.ndarray, np.ndarray]
 """Sketch numbers, and a row of decisions for each."""
-
-
-@cache
-def _divisors(number: int) -> np.ndarray:
-    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
-    return np.unique([*small, *(number // d for d in small)])
-
-
-@cache
-def _factorings(number: int, parts: int) -> np.ndarray:
-    if parts == 1:
-        return np.array([[number]])
-    tails = [(d, _factorings(number // d, parts - 1)) for d in _divisors(number).tolist()]
-    return np.concatenate([np.insert(tail, 0, first, axis=1) for first, tail in tails])
-
-
-@cache
-def _tile_table(extent: int, parts: int, max_innermost: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every tiling, and its chance. As in TVM, each innermost factor is equally likely."""
-    table = _factorings(extent, parts)
-    table = table[table[:, -1] <= max_innermost]
-    _, group, sizes = np.unique(table[:, -1], return_inverse=True, return_counts=True)
-    return table, 1 / (sizes[group] * len(sizes))
-
-
-def _pick(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One allowed column a row, at random; column 0 where none is allowed."""
-    return np.argmax((1 + rng.random(allowed.shape)) * allowed, axis=1)
-
-
-def _draw(knob: Knob, count: int, rng: np.random.Generator) -> np.ndarray:
-    if knob.kind == "tile":
-        table, chances = _tile_table(knob.extent, knob.width, knob.max_innermost)
-        return table[rng.choice(len(table), count, p=chances)]
-    index = rng.integers(len(knob.values), size=(count, 1))
-    return index if knob.kind == "choice" else np.array(knob.values)[index]
-
-
-def _move_factor(knob: Knob, factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Move a divisor from one tile level to another."""
-    rows = np.arange(len(factors))
-    source = _pick(factors > 1, rng)
-    sink = (source + rng.integers(1, knob.width, size=len(rows))) % knob.width
-    divisors = _divisors(knob.extent)
-    room = np.where(sink == knob.width - 1, knob.max_innermost // factors[rows, sink], knob.extent)
-    movable = (factors[rows, source, None] % divisors == 0) & (divisors > 1) & (divisors <= room[:, None])
-    moved = divisors[_pick(movable, rng)]
-    factors[rows, source] //= moved
-    factors[rows, sink] *= moved
-    return factors
-
-
-def _steps(knob: Knob, values: np.ndarray) -> Iterator[np.ndarray]:
-    """A tile moves one prime factor between two levels. Any other knob takes its next value up or down."""
-    if knob.kind != "tile":
-        ordered = np.arange(len(knob.values)) if knob.kind == "choice" else np.sort(knob.values)
-        yield from (own[:1] for own in (ordered[ordered < values[0]][::-1], ordered[ordered > values[0]]) if len(own))
-        return
-    for source, sink in permutations(range(knob.width), 2):
-        for prime in (own for own in _divisors(int(values[source])).tolist() if len(_divisors(own)) == 2):
-            moved = values.copy()
-            moved[source], moved[sink] = moved[source] // prime, moved[sink] * prime
-            if moved[-1] <= knob.max_innermost:
-                yield moved
-
-
-def _options(knob: Knob) -> int:
-    if knob.kind == "tile":
-        return len(_tile_table(knob.extent, knob.width, knob.max_innermost)[0])
-    return len(knob.values)
 
 
 def _by_role(sketch: Sketch) -> dict[tuple[object, ...], Knob]:
@@ -140,7 +68,7 @@ class Space:
         return np.ones(len(programs), dtype=bool)
 
     def contains(self, programs: Programs) -> np.ndarray:
-        """For programs that may have been made elsewhere."""
+        """For each program, which may have been made elsewhere, whether the space holds it."""
         unrolling = make_tiles(self.task, programs.sketches, programs.decisions).unroll
         is_offered = np.isin(programs.sketches, self.numbers) & (unrolling <= self.most_unrolling())
         return is_offered & self._passes(programs.sketches, programs.decisions)
@@ -155,23 +83,22 @@ class Space:
     def mutate(self, programs: Programs, rng: np.random.Generator) -> Programs:
         """A neighbour of each program: one knob changed, or the same decisions in another sketch."""
         sketches, decisions = programs.sketches, programs.decisions
-        return self._drawn(lambda rows: self._neighbours(sketches[rows], decisions[rows], rng), len(programs))
+        return self._drawn(lambda rows: self._mutated(sketches[rows], decisions[rows], rng), len(programs))
 
     def neighbours(self, vector: np.ndarray, rng: np.random.Generator) -> Programs:
         """Every allowed program that is one least step from this one, which is a sketch's number and its decisions."""
-        number, start, sketch = int(vector[0]), vector[1:], self._sketches[vector[0]]
+        number, start = int(vector[0]), vector[1:]
         rows = [start]
-        for knob in sketch.knobs:
-            for values in _steps(knob, start[knob.columns]):
+        for knob in self._sketches[number].knobs:
+            for values in least_steps(knob, start[knob.columns]):
                 rows.append(start.copy())
                 rows[-1][knob.columns] = values
-        decisions = self._settle_placement(sketch, np.array(rows))
-        vectors = np.insert(decisions, 0, number, axis=1)
-        if (others := len(self.numbers) - 1) > 0:
-            sketches, carried = self._switch(np.full(2 * others, number), np.tile(start, (2 * others, 1)), rng)
-            for other in np.unique(sketches):
-                carried[sketches == other] = self._settle_placement(self._sketches[other], carried[sketches == other])
-            vectors = np.concatenate([vectors, np.insert(carried, 0, sketches, axis=1)])
+        sketches, decisions = np.full(len(rows), number), np.array(rows)
+        if tries := 2 * max(len(self.numbers) - 1, 0):
+            others, carried = self._switch(np.full(tries, number), np.tile(start, (tries, 1)), rng)
+            sketches, decisions = np.concatenate([sketches, others]), np.concatenate([decisions, carried])
+        self._settle_placements(sketches, decisions)
+        vectors = np.column_stack([sketches, decisions])
         vectors = np.unique(vectors[(vectors != vector).any(axis=1)], axis=0)
         return Programs.of(self.task, self.device, vectors[self._passes(vectors[:, 0], vectors[:, 1:])])
 
@@ -193,17 +120,15 @@ class Space:
             waiting = np.setdiff1d(waiting, rows[good])
         return Programs(self.task, self.device, sketches, decisions)
 
-    def _neighbours(self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator) -> Batch:
+    def _mutated(self, sketches: np.ndarray, decisions: np.ndarray, rng: np.random.Generator) -> Batch:
         switching = rng.random(len(sketches)) < (_SWITCH_SKETCH if len(self.numbers) > 1 else 0)
         if switching.any():
             switched = self._switch(sketches[switching], decisions[switching], rng)
             sketches[switching], decisions[switching] = switched
-        for number in np.union1d(self.numbers, sketches):
-            sketch = self._sketches[number]
+        for number in np.unique(sketches):
             rows = np.flatnonzero((sketches == number) & ~switching)
-            decisions[rows] = self._change_a_knob(sketch, decisions[rows], rng)
-            rows = np.flatnonzero(sketches == number)
-            decisions[rows] = self._settle_placement(sketch, decisions[rows])
+            decisions[rows] = self._change_a_knob(self._sketches[number], decisions[rows], rng)
+        self._settle_placements(sketches, decisions)
         return sketches, decisions
 
     def _sample_decisions(self, sketches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -212,30 +137,24 @@ class Space:
             sketch, rows = self._sketches[number], np.flatnonzero(sketches == number)
             for knob in sketch.knobs:
                 # As in TVM, only mutation lowers the parallel limit.
-                drawn = knob.values[-1] if knob.kind == "parallel" else _draw(knob, len(rows), rng)
+                drawn = knob.values[-1] if knob.kind == "parallel" else draw_values(knob, len(rows), rng)
                 decisions[rows, knob.columns] = drawn
             if sketch.placement_column >= 0:
-                allowed = self._allowed_placements(sketch, decisions[rows])
-                decisions[rows, sketch.placement_column] = _pick(allowed, rng) + INLINE
+                decisions[rows, sketch.placement_column] = self._draw_placements(sketch, decisions[rows], rng)
         return decisions
 
     def _change_a_knob(self, sketch: Sketch, decisions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         # A knob is chosen in proportion to the information in it, so never one with a single option.
-        bits = np.log2([_options(knob) for knob in sketch.knobs])
+        bits = np.log2([count_options(knob) for knob in sketch.knobs])
         if not len(decisions) or not bits.sum():
             return decisions
         chosen = rng.choice(len(bits), len(decisions), p=bits / bits.sum())
         for number in np.unique(chosen):
             knob, rows = sketch.knobs[number], np.flatnonzero(chosen == number)
             if knob.column == sketch.placement_column:
-                allowed = self._allowed_placements(sketch, decisions[rows])
-                decisions[rows, knob.column] = _pick(allowed, rng) + INLINE
-                continue
-            changed = _draw(knob, len(rows), rng)
-            if knob.kind == "tile":
-                nudged = rng.random(len(rows)) >= _RESAMPLE_TILE
-                changed[nudged] = _move_factor(knob, decisions[rows[nudged], knob.columns], rng)
-            decisions[rows, knob.columns] = changed
+                decisions[rows, knob.column] = self._draw_placements(sketch, decisions[rows], rng)
+            else:
+                decisions[rows, knob.columns] = mutate_values(knob, decisions[rows, knob.columns], rng)
         return decisions
 
     def _switch(
@@ -260,11 +179,15 @@ class Space:
         too_deep = np.cumsum(real & ~reduces & inside_reduction, axis=1) > 0
         return np.pad(real & ~too_deep, ((0, 0), (-INLINE, 0)), constant_values=True)
 
-    def _settle_placement(self, sketch: Sketch, decisions: np.ndarray) -> np.ndarray:
-        """Move a placement outwards to an allowed loop, as TVM would, so that models see the truth."""
-        if sketch.placement_column >= 0:
-            allowed = self._allowed_placements(sketch, decisions)
-            places = np.arange(allowed.shape[1]) + INLINE
-            allowed &= places <= decisions[:, sketch.placement_column, None]
-            decisions[:, sketch.placement_column] = np.where(allowed, places, INLINE).max(axis=1)
-        return decisions
+    def _draw_placements(self, sketch: Sketch, decisions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return pick_allowed(self._allowed_placements(sketch, decisions), rng) + INLINE
+
+    def _settle_placements(self, sketches: np.ndarray, decisions: np.ndarray) -> None:
+        """Move each placement outwards to an allowed loop, as TVM would, so that models see the truth."""
+        for number in np.unique(sketches):
+            sketch, rows = self._sketches[number], np.flatnonzero(sketches == number)
+            if sketch.placement_column >= 0:
+                allowed = self._allowed_placements(sketch, decisions[rows])
+                places = np.arange(allowed.shape[1]) + INLINE
+                allowed &= places <= decisions[rows, sketch.placement_column, None]
+                decisions[rows, sketch.placement_column] = np.where(allowed, places, INLINE).max(axis=1)

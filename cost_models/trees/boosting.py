@@ -2,46 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cost_models.features.knobs import ViewChoice, knob_rows
-from cost_models.history import History, task_name
+from cost_models.history import Examples, History, task_name
 from cost_models.interface import Context, CostModel, Measured, Use, why_not_learning
 from cost_models.programs.batch import Programs
 from cost_models.programs.rows import FEATURELESS_SCORE, Rows
 from cost_models.weight_files import reading, tree_files, write_tree_index
 
 _LEAST_SCALE = 0.1
-
-
-class Trees(Protocol):
-    def predict(self, values: np.ndarray) -> np.ndarray: ...
-
-    def save(self, path: Path) -> None: ...
+Trees = Any
+"""A booster of the tree library."""
 
 
 class TreeSettings(ViewChoice):
     frozen: bool = False
 
-    def library_parameters(self, *own: str) -> dict[str, Any]:
-        """The settings that go straight to the tree library: all but `own`."""
-        return self.model_dump(exclude={"frozen", "view", *own})
+    @classmethod
+    def tree_keys(cls) -> tuple[str, ...]:
+        """The settings that shape only the trees still to be grown, and not what loaded ones mean."""
+        return tuple(key for key in cls.model_fields if key not in ("frozen", "view", "loss"))
 
-
-@dataclass(frozen=True)
-class Examples:
-    """Everything measured so far, with one entry a program in each array."""
-
-    rows: Rows
-    tasks: np.ndarray
-    throughput: np.ndarray
-    """The task's least time over the program's: 1 for the best, 0 for a failure."""
-    base: np.ndarray
-    """The score before the trees being trained; they learn the rest."""
+    def library_parameters(self, *others: str) -> dict[str, Any]:
+        """The settings that go straight to the tree library: all that have a value, but `others`."""
+        return self.model_dump(exclude={"frozen", "view", *others}, exclude_none=True)
 
 
 class BoostedModel(CostModel):
@@ -53,7 +42,7 @@ class BoostedModel(CostModel):
     retrain_growth: ClassVar[float] = 0.2
     """Retrain once the history has grown by this share, as TVM does, so that training stays linear."""
     tree_settings: ClassVar[Sequence[str]] = ()
-    """Those that only shape the trees that it grows."""
+    """The settings that only shape the trees that it grows."""
 
     @classmethod
     def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
@@ -70,12 +59,18 @@ class BoostedModel(CostModel):
         return programs.view(self.views[0])
 
     def features_and_prior(self, programs: Programs) -> tuple[Rows, np.ndarray]:
-        """With each program's score before any tree."""
+        """The features, and each program's score before any tree."""
         return Rows.of(self.features(programs)), np.zeros(len(programs))
 
     @abstractmethod
     def train(self, examples: Examples, validation: Examples | None) -> Trees:
         """Only `fit` has `validation`, which then chooses the number of trees."""
+
+    @abstractmethod
+    def score_rows(self, trees: Trees, values: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def write_trees(self, trees: Trees, path: Path) -> None: ...
 
     @abstractmethod
     def read_trees(self, path: Path) -> Trees: ...
@@ -94,8 +89,8 @@ class BoostedModel(CostModel):
         if self.is_guessing() or not len(programs):
             return self.rng.random(len(programs))
         rows, prior = self._read(programs)
-        scores = prior + self._trusted.get(task_name(programs), 1) * _total(self.loaded, rows)
-        return np.where(rows.counts > 0, scores + _total(self.learnt, rows), FEATURELESS_SCORE)
+        scores = prior + self._trusted.get(task_name(programs), 1) * self._total(self.loaded, rows)
+        return np.where(rows.counts > 0, scores + self._total(self.learnt, rows), FEATURELESS_SCORE)
 
     def update(self, programs: Programs, seconds: np.ndarray) -> None:
         if self.settings.frozen:
@@ -108,14 +103,13 @@ class BoostedModel(CostModel):
         checks = History()
         self._remember(self.history, train)
         self._remember(checks, validation)
-        base = checks.prior + checks.loaded
-        self._retrain(Examples(checks.rows, checks.tasks, checks.throughput, base) if checks.can_teach else None)
+        self._retrain(checks.examples())
         self._start_from(self.loaded + self.learnt)
 
     def save(self, folder: Path) -> None:
         stack = [] if self.is_guessing() else self.loaded + self.learnt
         for number, trees in enumerate(stack):
-            trees.save(Path(folder) / f"trees-{number}{self.suffix}")
+            self.write_trees(trees, Path(folder) / f"trees-{number}{self.suffix}")
         write_tree_index(folder, self, self.features_version, len(stack))
 
     def load(self, folder: Path) -> None:
@@ -139,23 +133,19 @@ class BoostedModel(CostModel):
         for programs, seconds in measured:
             if len(programs):
                 rows, prior = self._read(programs)
-                history.add(programs, rows, seconds, prior, _total(self.loaded, rows))
+                history.add(programs, rows, seconds, prior, self._total(self.loaded, rows))
 
     def _retrain(self, validation: Examples | None) -> None:
-        history = self.history
-        if not history.can_teach:
-            return
-        trust = np.array([self.trust(n) for n in np.bincount(history.tasks, minlength=len(history.task_numbers))])
-        base = history.prior + trust[history.tasks] * history.loaded
-        self.learnt = [self.train(Examples(history.rows, history.tasks, history.throughput, base), validation)]
-        self._trusted, self._trained_on = dict(zip(history.task_numbers, trust.tolist(), strict=True)), len(history)
+        trust = {task: self.trust(size) for task, size in self.history.sizes.items()}
+        if examples := self.history.examples(trust):
+            self.learnt = [self.train(examples, validation)]
+            self._trusted, self._trained_on = trust, len(self.history)
 
-
-def _total(stack: list[Trees], rows: Rows) -> np.ndarray:
-    scores = np.zeros(len(rows))
-    for trees in stack if len(rows.values) else ():
-        scores += rows.sum(trees.predict(rows.values))
-    return scores
+    def _total(self, stack: list[Trees], rows: Rows) -> np.ndarray:
+        scores = np.zeros(len(rows))
+        for trees in stack if len(rows.values) else ():
+            scores += rows.sum(self.score_rows(trees, rows.values))
+        return scores
 
 
 def on_scale_of_base(examples: Examples) -> Examples:

@@ -6,24 +6,13 @@ import lightgbm
 import numpy as np
 from pydantic import Field
 
-from cost_models.trees.boosting import Examples, TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
-from cost_models.trees.lightgbm_files import LightGBMBase, LightGBMTrees, repeatable
-
-# A subclass may add settings of its own, which LightGBM must not see.
-_LIBRARY_KEYS = {
-    "num_leaves",
-    "learning_rate",
-    "feature_fraction",
-    "bagging_fraction",
-    "bagging_freq",
-    "min_sum_hessian_in_leaf",
-}
+from cost_models.history import Examples
+from cost_models.trees.boosting import TreeSettings, on_scale_of_base, pack_sum_errors, pack_sum_rmse
+from cost_models.trees.lightgbm_base import LightGBMBase
 
 
 class TreeModel(LightGBMBase):
     """Name a view in `views`, or write `features`. Training, online updates, saving and loading are done here."""
-
-    adjustable = tree_settings = (*_LIBRARY_KEYS, "rounds", "patience")
 
     class Settings(TreeSettings):
         num_leaves: int = Field(72, ge=2)
@@ -35,10 +24,14 @@ class TreeModel(LightGBMBase):
         rounds: int = Field(2000, ge=1)
         patience: int = Field(100, ge=1)
 
-    def train(self, examples: Examples, validation: Examples | None) -> LightGBMTrees:
+    adjustable = tree_settings = Settings.tree_keys()
+
+    def train(self, examples: Examples, validation: Examples | None) -> lightgbm.Booster:
         examples = on_scale_of_base(examples)
         values = examples.rows.values
-        parameters = self.settings.model_dump(include=_LIBRARY_KEYS) | repeatable(self.context)
+        # A subclass may add settings of its own, which LightGBM must not see.
+        keys = set(TreeModel.tree_settings) - {"rounds", "patience"}
+        parameters = self.settings.model_dump(include=keys) | self.repeatable_parameters()
         parameters |= {"min_data_in_leaf": 1, "objective": "none"}
         if len(values) * self.settings.bagging_fraction < 1:
             parameters["bagging_freq"] = 0
@@ -48,7 +41,8 @@ class TreeModel(LightGBMBase):
 
         def objective(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
             # A search has no records to spare for validation, so there patience applies to the training error.
-            errors.append(round(pack_sum_rmse(*((validation, checked) if validation else (examples, scores))), 4))
+            error = pack_sum_rmse(validation, checked) if validation else pack_sum_rmse(examples, scores)
+            errors.append(round(error, 4))
             return pack_sum_errors(examples, scores), np.ones(len(scores))
 
         for done in range(self.settings.rounds if np.ptp(values, axis=0).any() else 0):
@@ -58,4 +52,4 @@ class TreeModel(LightGBMBase):
                 checked += booster.predict(validation.rows.values, done, 1, num_threads=self.context.threads)
         if validation and errors:
             booster = lightgbm.Booster(model_str=booster.model_to_string(max(int(np.argmin(errors)), 1)))
-        return LightGBMTrees(booster, self.context.threads)
+        return booster

@@ -47,4 +47,4 @@ class ScheduleView(View):
     def extract(self, programs: "Programs") -> Rows:
         """A program that TVM rejects has no rows."""
         found = programs.map_with_context(self.rows) if len(programs) else []
-        return Rows.pack([np.reshape(() if own is None else own, (-1, self.width)) for own in found], self.width)
+        return Rows.pack([np.reshape(() if rows is None else rows, (-1, self.width)) for rows in found], self.width)

@@ -1,4 +1,4 @@
-"""The `knobs` view."""
+"""The `knobs` view: each program's sketch and decisions, which every log has."""
 
 import numpy as np
 

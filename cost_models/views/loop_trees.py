@@ -1,16 +1,16 @@
-"""Reads the `loops` view out of TVM's IR."""
+"""Reads a program's loop tree out of TVM's IR, for the `loops` and `paths` views."""
 
-import math
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import tvm
 
 from cost_models.programs import blocks
 from cost_models.programs.nests import REDUCTION_AXIS
-from cost_models.views.loops import ACCESS_WIDTH, BUFFERS, WIDTH, Column
 
 _INDEX_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add,
@@ -33,78 +33,82 @@ def _evaluate(index: Any, values: dict[int, Any]) -> Any:
     return _evaluate(index.value, values) if kind == "Cast" else values.get(blocks.identity(index), 0)
 
 
-@dataclass
-class _Tree:
-    rows: list[np.ndarray] = field(default_factory=list)
-    variables: list[int] = field(default_factory=list)
-    stores: list[tuple[Any, list[int]]] = field(default_factory=list)
-    """Each innermost block, with the rows of the loops around it."""
-
-    def walk(self, statement: Any, around: list[int], unroll_limit: int) -> None:
-        match type(statement).__name__:
-            case "SeqStmt":
-                for part in statement.seq:
-                    self.walk(part, around, unroll_limit)
-            case "For":
-                limit = int(statement.annotations.get("pragma_auto_unroll_max_step", unroll_limit))
-                is_real, rows, stores = blocks.extent(statement) > 1, len(self.rows), len(self.stores)
-                self.walk(statement.body, [*around, self._add(statement, around, limit)] if is_real else around, limit)
-                if len(self.stores) == stores:
-                    del self.rows[rows:], self.variables[rows:]
-            case "SBlockRealize":
-                known = len(self.stores)
-                self.walk(statement.block.body, around, unroll_limit)
-                if len(self.stores) == known and around and statement.block.writes:
-                    self.stores.append((statement, around))
-
-    def _add(self, loop: Any, around: list[int], unroll_limit: int) -> int:
-        row = np.zeros(WIDTH, dtype=np.float32)
-        row[[Column.PARENT, Column.STORE]] = around[-1] if around else -1, -1
-        row[[Column.EXTENT, Column.DEPTH, Column.UNROLL_LIMIT]] = blocks.extent(loop), len(around), unroll_limit
-        row[Column.TOP_DOWN] = row[Column.EXTENT] * (self.rows[around[-1]][Column.TOP_DOWN] if around else 1)
-        row[Column.ANNOTATION + int(loop.kind)] = 1
-        self.rows.append(row)
-        self.variables.append(blocks.identity(loop.loop_var))
-        return len(self.rows) - 1
+@dataclass(frozen=True, eq=False)
+class Loop:
+    node: Any
+    extent: int
+    unroll_limit: int
 
 
-def _accesses(realize: Any, variables: list[int], extents: np.ndarray) -> np.ndarray:
-    """(loops, buffers, 4), from each address at the origin, and at every loop's second and last step."""
-    depth, block = len(extents), realize.block
-    points = np.hstack([np.zeros((depth, 1), np.int64), np.eye(depth, dtype=np.int64), np.diag(extents - 1)])
-    loops = dict(zip(variables, points, strict=True))
-    axes = zip(block.iter_vars, realize.iter_values, strict=True)
-    values = {blocks.identity(axis.var): _evaluate(value, loops) for axis, value in axes}
-    written = block.writes[0]
-    regions = [written, *(read for read in block.reads if not read.source.same_as(written.source))]
-    found = np.zeros((depth, BUFFERS, ACCESS_WIDTH))
-    for slot, region in enumerate(regions[:BUFFERS]):
-        address = np.zeros(points.shape[1], dtype=np.int64)
-        for size, span in zip(blocks.shape(region), region.region, strict=True):
-            address = address * size + _evaluate(span.min, values)
-        first, last = (address[1:] - address[0]).reshape(2, depth)
-        # A fused loop may move a buffer only now and then.
-        stride = np.where(first != 0, first, last / (extents - 1))
-        count, reuse = (np.cumprod(np.where(own, extents, 1)[::-1])[::-1] for own in (stride != 0, stride == 0))
-        found[:, slot] = np.column_stack([stride, first * (extents - 1) != last, count, reuse])
-    return found
+@dataclass(frozen=True)
+class Store:
+    """An innermost block, with the loops of more than one step around it, outermost first."""
+
+    realize: Any
+    loops: tuple[Loop, ...]
+
+    @property
+    def reduces(self) -> bool:
+        return any(axis.iter_type == REDUCTION_AXIS for axis in self.realize.block.iter_vars)
+
+    @property
+    def extents(self) -> np.ndarray:
+        return np.array([loop.extent for loop in self.loops])
+
+    def operations(self) -> list[int]:
+        return blocks.operation_counts(self.realize.block)
+
+    def loop_kinds(self) -> list[int]:
+        """For each loop: 1 if it moves a spatial axis of the block, plus 2 if it moves a reduction axis."""
+        kinds: defaultdict[int, int] = defaultdict(int)
+        for axis, value in self._bindings():
+            for variable in tvm.tirx.analysis.undefined_vars(value):
+                kinds[blocks.identity(variable)] |= 2 if axis.iter_type == REDUCTION_AXIS else 1
+        return [kinds[blocks.identity(loop.node.loop_var)] for loop in self.loops]
+
+    def accesses(self, most_buffers: int) -> np.ndarray:
+        """A row a loop: stride, wrapping, count and reuse for the buffer that is written, then for those read."""
+        extents, depth, block = self.extents, len(self.loops), self.realize.block
+        # Each address is evaluated at the origin, and at every loop's second and last step.
+        points = np.hstack([np.zeros((depth, 1), np.int64), np.eye(depth, dtype=np.int64), np.diag(extents - 1)])
+        steps = {blocks.identity(loop.node.loop_var): row for loop, row in zip(self.loops, points, strict=True)}
+        values = {blocks.identity(axis.var): _evaluate(value, steps) for axis, value in self._bindings()}
+        written = block.writes[0]
+        regions = [written, *(read for read in block.reads if not read.source.same_as(written.source))]
+        columns = []
+        for region in regions[:most_buffers]:
+            address = np.zeros(points.shape[1], dtype=np.int64)
+            for size, span in zip(blocks.shape(region), region.region, strict=True):
+                address = address * size + _evaluate(span.min, values)
+            first, last = (address[1:] - address[0]).reshape(2, depth)
+            # A fused loop may move a buffer only now and then.
+            stride = np.where(first != 0, first, last / (extents - 1))
+            count = np.cumprod(np.where(stride != 0, extents, 1)[::-1])[::-1]
+            reuse = np.cumprod(np.where(stride == 0, extents, 1)[::-1])[::-1]
+            columns += [stride, first * (extents - 1) != last, count, reuse]
+        return np.column_stack(columns)
+
+    def _bindings(self) -> Iterator[tuple[Any, Any]]:
+        """Each axis of the block, with its value in terms of the loops."""
+        return zip(self.realize.block.iter_vars, self.realize.iter_values, strict=True)
 
 
-def loop_rows(schedule: Any) -> np.ndarray:
-    tree = _Tree()
-    tree.walk(blocks.timed_body(schedule), [], 0)
-    rows = np.array(tree.rows).reshape(-1, WIDTH)
+def _stores(statement: Any, around: tuple[Loop, ...], unroll_limit: int) -> Iterator[Store]:
+    match type(statement).__name__:
+        case "SeqStmt":
+            for part in statement.seq:
+                yield from _stores(part, around, unroll_limit)
+        case "For":
+            limit = int(statement.annotations.get("pragma_auto_unroll_max_step", unroll_limit))
+            loop = Loop(statement, blocks.extent(statement), limit)
+            yield from _stores(statement.body, (*around, loop) if loop.extent > 1 else around, limit)
+        case "SBlockRealize":
+            if inner := list(_stores(statement.block.body, around, unroll_limit)):
+                yield from inner
+            elif around and statement.block.writes:
+                yield Store(statement, around)
 
-    def weight(store: tuple[Any, list[int]]) -> tuple[bool, float]:
-        reduces = any(axis.iter_type == REDUCTION_AXIS for axis in store[0].block.iter_vars)
-        return reduces, rows[store[1][-1], Column.TOP_DOWN]
 
-    for rank, (realize, around) in enumerate(sorted(tree.stores, key=weight, reverse=True)):
-        extents = rows[around, Column.EXTENT].astype(np.int64)
-        accesses = _accesses(realize, [tree.variables[row] for row in around], extents).reshape(len(around), -1)
-        operations = blocks.operation_counts(realize.block)
-        for place, row in enumerate(around):
-            if rows[row, Column.STORE] < 0:
-                rows[row, [Column.STORE, Column.BOTTOM_UP]] = rank, math.prod(extents[place:])
-                rows[row, Column.OPERATIONS :] = [*operations, *accesses[place]]
-    return rows
+def read_stores(schedule: Any) -> list[Store]:
+    """The stores in program order. Those that lie in one loop share its `Loop`."""
+    return list(_stores(blocks.timed_body(schedule), (), 0))

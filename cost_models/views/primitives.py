@@ -75,6 +75,19 @@ def _template(sketch: Sketch) -> list[list[float | Slot]]:
     return rows
 
 
+def _decided(slot: Slot, decisions: np.ndarray) -> np.ndarray:
+    knob, column = slot
+    return np.take(knob.values, decisions[:, column], mode="clip") if knob.kind == "choice" else decisions[:, column]
+
+
+def _filled(template: list[list[float | Slot]], decisions: np.ndarray) -> np.ndarray:
+    filled = np.zeros((len(decisions), len(template), WIDTH), dtype=np.float32)
+    for row, arguments in enumerate(template):
+        for place, argument in enumerate(arguments):
+            filled[:, row, place] = _decided(argument, decisions) if isinstance(argument, tuple) else argument
+    return filled
+
+
 class PrimitivesView(View):
     width = WIDTH
 
@@ -84,34 +97,22 @@ class PrimitivesView(View):
         return f"{task.origin} logs lack the schedule's steps" if steps == {LOGGED} else None
 
     def compute(self, programs: Programs) -> Rows:
-        return _rows(programs.task, programs.sketches, programs.decisions)
+        sketches = programs.sketches
+        templates = {number: _template(programs.task.sketches[number]) for number in np.unique(sketches).tolist()}
+        counts = np.array([len(templates[number]) for number in sketches.tolist()], dtype=np.int64)
+        rows = Rows(np.zeros((counts.sum(), WIDTH), dtype=np.float32), counts)
+        for number, template in templates.items():
+            starts, decisions = rows.starts[sketches == number], programs.decisions[sketches == number]
+            rows.values[starts[:, None] + np.arange(len(template))] = _filled(template, decisions)
+        return rows
 
 
 def longest_trace(task: Task) -> int:
-    """In rows."""
+    """The most rows that a program of the task has."""
     return max((len(_template(sketch)) for sketch in task.sketches), default=0)
-
-
-def _rows(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> Rows:
-    templates = {number: _template(task.sketches[number]) for number in np.unique(sketches).tolist()}
-    counts = np.array([len(templates[number]) for number in sketches.tolist()], dtype=np.int64)
-    values, starts = np.zeros((counts.sum(), WIDTH), dtype=np.float32), np.cumsum(counts) - counts
-    for number, template in templates.items():
-        own = decisions[sketches == number]
-        filled = np.zeros((len(own), len(template), WIDTH), dtype=np.float32)
-        for row, arguments in enumerate(template):
-            for place, argument in enumerate(arguments):
-                filled[:, row, place] = _decided(argument, own) if isinstance(argument, tuple) else argument
-        values[starts[sketches == number, None] + np.arange(len(template))] = filled
-    return Rows(values, counts)
 
 
 def one_hot_steps(rows: Rows, logarithms: bool) -> Rows:
     """The view as a network reads it."""
     kinds, arguments = rows.values[:, :1] == np.arange(len(KINDS)), rows.values[:, 1:]
     return Rows(np.hstack([kinds, signed_log(arguments) if logarithms else arguments]), rows.counts)
-
-
-def _decided(slot: Slot, decisions: np.ndarray) -> np.ndarray:
-    knob, column = slot
-    return np.take(knob.values, decisions[:, column], mode="clip") if knob.kind == "choice" else decisions[:, column]

@@ -1,4 +1,4 @@
-"""The `tiles` view."""
+"""The `tiles` view: the decisions, joined with the loops and buffers of the main block."""
 
 from cost_models import Programs, View
 from cost_models.programs.tiles import Tiles, make_tiles

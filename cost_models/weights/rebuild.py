@@ -46,13 +46,13 @@ SETTINGS = {
 
 def gpu_settings(name: str, epochs: int = 12) -> list[str]:
     """`mtl-tlp` reads three times the records, so it takes as many steps in a third of the epochs."""
-    own = epochs // 3 if name == "mtl-tlp" else epochs
-    return [f"epochs={own}"] * (name in _NETWORKS) + ["rows=40"] * name.endswith("tlp")
+    settings = [f"epochs={epochs // 3 if name == 'mtl-tlp' else epochs}"] if name in _NETWORKS else []
+    return [*settings, "rows=40"] if name.endswith("tlp") else settings
 
 
 def _bytes_in_use(process: psutil.Process) -> int:
     with suppress(psutil.Error):
-        return sum(own.memory_full_info().pss for own in (process, *process.children(recursive=True)))
+        return sum(member.memory_full_info().pss for member in (process, *process.children(recursive=True)))
     return 0
 
 
@@ -71,7 +71,7 @@ def _train(label: str, arguments: Sequence[str], cores: SimpleQueue[int]) -> boo
 
 
 def train_side_by_side(jobs: Mapping[str, Sequence[str]]) -> bool:
-    """Each is a label and the arguments of `tunebench train`, and gets one core."""
+    """Each job is a label and the arguments of `tunebench train`, and gets one core."""
     cores: SimpleQueue[int] = SimpleQueue()
     for core in os.sched_getaffinity(0):
         cores.put(core)
@@ -85,7 +85,8 @@ def set_options(settings: Iterable[str]) -> list[str]:
 
 def shipped_arguments(model: str, seed: int, out: Path) -> list[str]:
     name = model.removeprefix("gpu/")
-    effort = gpu_settings(name) if name != model else [f"epochs={_EPOCHS}"] * (name not in _TREES)
+    cpu_effort = [] if name in _TREES else [f"epochs={_EPOCHS}"]
+    effort = cpu_effort if name == model else gpu_settings(name)
     settings = set_options([*effort, *SETTINGS.get(model, ())])
     return [name, *_DATA[model], *settings, "--seed", str(seed), "--out", str(out)]
 

@@ -70,7 +70,7 @@ class InProcessBuilder(ms.builder.PyBuilder):
 
     def build(self, inputs):
         remove_layout = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)
-        libraries = [tvm.tirx.build(remove_layout(own.mod), own.target) for own in inputs]
+        libraries = [tvm.tirx.build(remove_layout(job.mod), job.target) for job in inputs]
         paths = [write_library(library, Path(tempfile.mkdtemp()) / "kernel", None) for library in libraries]
         return [ms.builder.BuilderResult(str(path), None) for path in paths]
 
@@ -79,9 +79,9 @@ class InProcessBuilder(ms.builder.PyBuilder):
 class InProcessRunner(ms.runner.PyRunner):
     def run(self, inputs):
         futures = []
-        for own in inputs:
-            tensors = [tvm.runtime.tensor(np.ones(tuple(info.shape), "float32")) for info in own.args_info]
-            timer = tvm.runtime.load_module(own.artifact_path).time_evaluator("main", tvm.cpu(), number=1)
+        for job in inputs:
+            tensors = [tvm.runtime.tensor(np.ones(tuple(info.shape), "float32")) for info in job.args_info]
+            timer = tvm.runtime.load_module(job.artifact_path).time_evaluator("main", tvm.cpu(), number=1)
             futures.append(LocalRunnerFuture(res=list(timer(*tensors).results)))
         return futures
 
@@ -123,6 +123,7 @@ class CountsSteps(ms.cost_model.PyCostModel):
 def test_a_users_tvm_model_registers_in_a_line(decorate, tasks):
     kind, task = cost_models.from_tvm(decorate(CountsSteps), sign=-1), tasks["dense"]
     programs = Space(task, GENERIC_CPU).sample(4, np.random.default_rng(0))
-    assert kind(None, None).predict(programs).tolist() == [-len(own.trace.insts) for own in programs.schedules]
+    steps = [len(schedule.trace.insts) for schedule in programs.schedules]
+    assert (-kind(None, None).predict(programs)).tolist() == steps
     if decorate is derived_object:
         assert set(run_checks(model_checks("mine", kind)).values()) == {None}

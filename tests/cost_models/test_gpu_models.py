@@ -1,8 +1,5 @@
-import copy
-
 import numpy as np
 import pytest
-import torch
 
 import cost_models
 import harness
@@ -46,15 +43,20 @@ def test_pruner_verifies_only_what_its_analyser_drafts(records):
 
 
 def test_momentum_refits_every_fourth_round_from_weights_that_follow_slowly(records):
-    model = cost_models.create("pruner", weights="none", momentum=0.9, epochs=1, steps_per_round=1)
-    model.fit(records[1:], [])
-    start = copy.deepcopy(model.network.state_dict())["join.0.weight"]
-    for _ in range(4):
-        assert torch.equal(model.network.join[0].weight, start)
-        model.update(*records[1])
-    step = model.network.join[0].weight.detach() - start
-    assert step.abs().max() > 1e-4
-    torch.testing.assert_close(model._slow["join.0.weight"], start + 0.1 * step, atol=1e-7, rtol=1e-5)
+    def moves(momentum):
+        """How far some weights lie from their start after each round."""
+        model = cost_models.create("pruner", weights="none", momentum=momentum, epochs=1, steps_per_round=1)
+        model.fit(records[1:], [])
+        weights, found = model.network.join[0].weight.detach(), []
+        start = weights.clone()
+        for _ in range(8):
+            model.update(*records[1])
+            found.append(float((weights - start).norm()))
+        return found
+
+    held, slow, free = moves(1), moves(0.9), moves(0)
+    assert slow[:3] == [0, 0, 0] and 0 < slow[3] == slow[6] == free[3]
+    assert held[7] < slow[7] < (held[7] + free[7]) / 2
 
 
 def test_paths_follow_the_loops_to_each_block(records):
@@ -62,8 +64,8 @@ def test_paths_follow_the_loops_to_each_block(records):
     assert [ROLES[role] for role in paths[:, 0, Column.ROLE]] == ["_init", "_shared", "_shared", "", "_local"]
     main = paths[3, :8]
     assert main[:, Column.EXTENT].tolist() == [2, 2, 24, 2, 3, 2, 2, 2] and not paths[3, 8:].any()
-    assert [ANNOTATIONS[own] for own in main[:4, Column.ANNOTATION]] == ["blockIdx", "vthread", "threadIdx", "serial"]
-    assert "".join(KINDS[own][0] for own in main[:, Column.KIND]) == "sssrrsrs"
+    assert [ANNOTATIONS[code] for code in main[:4, Column.ANNOTATION]] == ["blockIdx", "vthread", "threadIdx", "serial"]
+    assert "".join(KINDS[code][0] for code in main[:, Column.KIND]) == "sssrrsrs"
     assert main[:, Column.SPLIT_LEVEL].tolist() == [1, 2, 3, 1, 2, 4, 3, 5]
     assert main[:, Column.FUSED].tolist() == [1] * 3 + [0] * 5 and set(main[:, Column.UNROLL_LIMIT]) == {64}
 

@@ -3,11 +3,12 @@ import pytest
 from scipy import stats
 
 import cost_models
-from cost_models import Context, CostModel
+from cost_models import Context, CostModel, Programs
 from cost_models.contract import model_checks, run_checks
 from cost_models.errors import ModelError
 from cost_models.interface import checked_scores
 from cost_models.models import MODELS, listed_views
+from cost_models.programs.batch import Executor
 from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces.space import Space
 from cost_models.weight_files import WrongWeights
@@ -123,7 +124,7 @@ def test_a_cascade_shows_its_second_model_only_the_shortlist_and_teaches_both(me
     programs, seconds = measured[1]
     model, shown = create("cascade", draft="analytical", verify={"name": "footprint", "rounds": 5}, share=0.2), []
     predict = model.verify.predict
-    monkeypatch.setattr(model.verify, "predict", lambda own: shown.append(len(own)) or predict(own))
+    monkeypatch.setattr(model.verify, "predict", lambda batch: shown.append(len(batch)) or predict(batch))
     order, drafted = np.argsort(-model.predict(programs), kind="stable"), create("analytical").predict(programs)
     assert shown == [12] and drafted[order[:12]].min() >= drafted[order[12:]].max()
     assert (np.diff(predict(programs[order[:12]])) <= 0).all() and (np.diff(drafted[order[12:]]) <= 0).all()
@@ -137,14 +138,22 @@ def test_weights_of_another_model_are_refused(tmp_path):
         create("lightgbm").load(tmp_path)
 
 
+class CountingExecutor(Executor):
+    views = 0
+
+    def computing_view(self):
+        self.views += 1
+        return super().computing_view()
+
+
 def test_xgboost_guesses_through_its_warm_up_without_reading_features(measured):
     (train, seconds), (test, _) = measured
-    model, unread = create("xgboost"), test[:]
+    model, unread = create("xgboost"), Programs.of(test.task, test.device, test.vectors, CountingExecutor())
     model.update(train[:99], seconds[:99])
     assert (model.predict(unread) != model.predict(unread)).all()
-    assert "statements" not in unread._views
+    assert unread.executor.views == 0
     model.update(train[99], seconds[99:100])
-    assert (model.predict(test) == model.predict(test)).all()
+    assert (model.predict(unread) == model.predict(unread)).all() and unread.executor.views > 0
 
 
 def answering(answer):
@@ -223,7 +232,7 @@ def test_each_check_catches_its_own_fault(model, broken):
 def test_footprint_grows_the_trees_that_it_is_asked_for_offline(settings, trees, leaves, measured):
     model = create("footprint", **settings)
     model.fit(measured[:1] * 4, measured[1:])
-    grown = model.loaded[0].booster.dump_model()["tree_info"]
+    grown = model.loaded[0].dump_model()["tree_info"]
     assert (len(grown), max(tree["num_leaves"] for tree in grown)) == (trees, leaves)
 
 

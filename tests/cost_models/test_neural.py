@@ -28,9 +28,9 @@ def test_lambda_rank_worked_on_paper():
 
 
 def test_pairwise_losses_compare_only_within_a_task():
-    scores, own = torch.tensor([0.0, 2.0, 9.0]), labels([1.0, 0.5, 0.1], [0, 0, 1])
-    assert float(LOSSES["hinge"](scores, own)) == 3
-    assert float(LOSSES["logistic"](scores, own)) == pytest.approx(math.log(1 + math.exp(2)))
+    scores, truth = torch.tensor([0.0, 2.0, 9.0]), labels([1.0, 0.5, 0.1], [0, 0, 1])
+    assert float(LOSSES["hinge"](scores, truth)) == 3
+    assert float(LOSSES["logistic"](scores, truth)) == pytest.approx(math.log(1 + math.exp(2)))
 
 
 def test_log_latency_ignores_failures():

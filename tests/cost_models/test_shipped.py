@@ -1,5 +1,6 @@
 """The weights that ship, against the records that ship."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,10 @@ def data():
 @pytest.fixture(scope="module")
 def probes(data):
     """A few programs of the held-out matrix products, which are quick to lower. All models share their views."""
-    dense = [own for own in data if own.held_out and own.task.kind == "dense" and "icelake" in own.device.name]
-    valid = [own.take(np.flatnonzero(np.isfinite(own.seconds))[:24]) for own in dense[:6]]
-    return [(own.programs(), own.seconds) for own in valid]
+    held_out = [table for table in data if table.held_out and "icelake" in table.device.name]
+    dense = [table for table in held_out if table.task.kind == "dense"]
+    valid = [table.take(np.flatnonzero(np.isfinite(table.seconds))[:24]) for table in dense[:6]]
+    return [(table.programs(), table.seconds) for table in valid]
 
 
 def is_trainable(kind):
@@ -41,29 +43,36 @@ def is_trainable(kind):
 def test_every_model_that_can_be_trained_ships_weights_and_they_stay_small():
     assert [entry for entry in BUILT_IN if is_trainable(MODELS.load(entry))] == SHIPPED
     for for_gpu in (False, True):
-        assert sum(path.stat().st_size for own in SHIPPED for path in shipped_weights(own, for_gpu).iterdir()) < 31e6
+        files = [path for entry in SHIPPED for path in shipped_weights(entry, for_gpu).iterdir()]
+        assert sum(path.stat().st_size for path in files) < 31e6
 
 
 @pytest.mark.parametrize("weights", ["none", "shipped"])
 @pytest.mark.parametrize("name", ["tlp", "mtl-tlp"])
 def test_the_models_of_traces_read_every_shipped_task_whole(name, weights, data):
     model = cost_models.create(name, weights=weights)
-    assert {model.caveat(model.settings, own.task) for own in data} == {None}
+    assert {model.caveat(model.settings, table.task) for table in data} == {None}
+
+
+def test_released_weights_without_a_card_name_the_setting_that_they_need(tmp_path):
+    shutil.copy(RELEASED_GNN / "network.safetensors", tmp_path)
+    with pytest.raises(cost_models.InputError, match='set loss to "logistic"'):
+        cost_models.create("gnn", weights=tmp_path, loss="hinge")
 
 
 def test_loaded_weights_are_never_so_tiny_that_they_slow_the_scoring():
     stored = load_file(RELEASED_GNN / "network.safetensors")
     network = cost_models.create("gnn", weights=RELEASED_GNN).network
-    sizes = [torch.cat([own.abs().flatten() for own in side]) for side in (stored.values(), network.parameters())]
-    assert [bool(own[own > 0].min() < 1e-19) for own in sizes] == [True, False]
+    sizes = [torch.cat([tensor.abs().flatten() for tensor in side]) for side in (stored.values(), network.parameters())]
+    assert [bool(size[size > 0].min() < 1e-19) for size in sizes] == [True, False]
 
 
 @pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)
 def test_shipped_weights_come_from_the_shipped_training_records_alone(entry, data):
-    card, held_out = read_card(shipped_weights(entry)), [own for own in data if own.held_out]
-    assert card.data_digest == data_digest(own for own in data if not own.held_out)
-    assert not {own.name for own in held_out} & set(card.tasks)
-    assert not {operator_shapes(own.task) for own in held_out} & set(card.operators)
+    card, held_out = read_card(shipped_weights(entry)), [table for table in data if table.held_out]
+    assert card.data_digest == data_digest(table for table in data if not table.held_out)
+    assert not {table.name for table in held_out} & set(card.tasks)
+    assert not {operator_shapes(table.task) for table in held_out} & set(card.operators)
 
 
 @pytest.mark.parametrize("entry", SHIPPED, ids=lambda entry: entry.name)

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cost_models import Programs, Task
-from cost_models.programs.scheduling import read_decisions, scheduler_for
+from cost_models import InputError, Programs, Task
+from cost_models.programs.scheduling import ProgramScheduler, read_decisions, scheduler_for
 from cost_models.programs.sketching import module_key
 from cost_models.programs.task import GENERIC_CPU
 from cost_models.spaces import SPACES
-from cost_models.spaces.space import Space, _tile_table
+from cost_models.spaces.knob_values import tile_table
+from cost_models.spaces.space import Space
 
 
 def walk(task, seed, count, steps):
@@ -66,7 +67,7 @@ def test_every_tiling_is_listed_once(extent, parts, limit):
             else sum(count(number // d, left - 1) for d in range(1, number + 1) if number % d == 0)
         )
 
-    table, chances = _tile_table(extent, parts, limit)
+    table, chances = tile_table(extent, parts, limit)
     assert len(np.unique(table, axis=0)) == len(table) == count(extent, parts)
     assert chances.sum() == pytest.approx(1)
 
@@ -83,13 +84,18 @@ def test_mutation_reaches_other_sketches_and_parallel_limits(tasks):
 
 
 def test_a_stored_task_is_scheduled_to_the_same_module(tasks):
-    from cost_models.programs.scheduling import ProgramScheduler
-
     task = tasks["conv"]
     (number,), (decisions,) = walk(task, 3, 1, 1)
     stored = Task.model_validate(json.loads(task.model_dump_json()))
     keys = {module_key(ProgramScheduler(t, GENERIC_CPU).schedule(number, decisions).mod) for t in (task, stored)}
     assert len(keys) == 1
+
+
+def test_a_sketch_whose_postprocessor_no_space_offers_is_refused_by_name(tasks):
+    task = tasks["dense"]
+    foreign = task.model_copy(update={"sketches": (task.sketches[0].model_copy(update={"form": "foreign"}),)})
+    with pytest.raises(InputError, match="the form 'foreign'"):
+        ProgramScheduler(foreign, GENERIC_CPU).schedule(0, np.zeros(task.width, int))
 
 
 def test_the_intrinsics_are_skipped_and_left_importable():
@@ -107,9 +113,9 @@ def test_neighbours_are_one_least_step_away_and_stay_programs(tasks):
     space = SPACES["default"](task, GENERIC_CPU)
     for vector in space.sample(20, rng).vectors:
         near = space.neighbours(vector, rng)
-        assert space.contains(near).all() and len({own.tobytes() for own in (vector, *near.vectors)}) == len(near) + 1
-        own = near.decisions[near.sketches == vector[0]]
+        assert space.contains(near).all() and len({row.tobytes() for row in (vector, *near.vectors)}) == len(near) + 1
+        decisions = near.decisions[near.sketches == vector[0]]
         tiles = [knob for knob in task.sketches[vector[0]].knobs if knob.kind == "tile"]
-        assert all((own[:, knob.columns].prod(axis=1) == knob.extent).all() for knob in tiles)
-        moved = sum((own[:, knob.columns] != vector[1:][knob.columns]).sum(axis=1) for knob in tiles)
+        assert all((decisions[:, knob.columns].prod(axis=1) == knob.extent).all() for knob in tiles)
+        moved = sum((decisions[:, knob.columns] != vector[1:][knob.columns]).sum(axis=1) for knob in tiles)
         assert set(moved) == {0, 2}

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -58,6 +61,17 @@ def test_features_have_one_width_and_do_not_depend_on_the_batch(tasks):
     assert len(widths) == 1
 
 
+def test_loading_the_views_imports_neither_tvm_nor_torch():
+    script = """
+import sys
+from cost_models.views import VIEWS
+for entry in VIEWS.installed:
+    VIEWS.load(entry)
+assert not {"tvm", "tvm_ffi", "torch"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_indexing(tasks):
     programs = sampled(tasks["dense"])
     assert programs[-1].knobs.tolist() == programs.knobs[-1:].tolist()
@@ -112,13 +126,8 @@ def test_the_loop_context_of_a_matrix_product_worked_on_paper(tasks):
     assert main[:, Column.TOP_DOWN].tolist() == [6, 96, 384, 4608]
     assert main[:, Column.BOTTOM_UP].tolist() == [4608, 768, 48, 12]
     assert main[:, Column.ANNOTATION : Column.OPERATIONS].argmax(axis=1).tolist() == [1, 0, 0, 2]
-    assert main[-1, Column.UNROLL_LIMIT] == 16 and main[-1, Column.OPERATIONS : Column.ACCESSES].tolist() == [
-        1,
-        1,
-        0,
-        0,
-        0,
-    ]
+    assert main[-1, Column.UNROLL_LIMIT] == 16
+    assert main[-1, Column.OPERATIONS : Column.ACCESSES].tolist() == [1, 1, 0, 0, 0]
     # The reduction loop: stride, wrapping, count and reuse for C, A and B, whose tiles are laid out anew.
     assert main[1, Column.ACCESSES :].tolist() == [0, 0, 48, 16, 1, 0, 64, 12, 12, 0, 192, 4]
     assert loops[loops[:, Column.STORE] == 1, Column.PARENT][0] == 0
@@ -133,4 +142,4 @@ def test_a_relation_worked_on_paper():
 def test_taking_rows_keeps_each_programs_own(counts, data):
     rows = Rows.pack([np.full((count, 2), number) for number, count in enumerate(counts)], 2)
     chosen = data.draw(st.lists(st.integers(0, len(counts) - 1)))
-    assert [own.tolist() for own in rows.take(np.array(chosen, dtype=int))] == [rows[n].tolist() for n in chosen]
+    assert [taken.tolist() for taken in rows.take(np.array(chosen, dtype=int))] == [rows[n].tolist() for n in chosen]
