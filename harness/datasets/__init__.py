@@ -1,1 +1,1 @@
-"""Data sets of measured programs. `docs/data.md` describes them."""
+"""Data sets of measured programs. `docs/formats.md` describes them."""

@@ -16,7 +16,7 @@ _RETRY_SECONDS = 0.5
 _PROMPT_SECONDS = 2
 _FAILURES = 2
 _ATTEMPTS = 5
-_ADVICE = ". TVM's rpc_server hangs after a kernel crashes; start it by the loop in docs/targets.md"
+_ADVICE = ". TVM's rpc_server hangs after a kernel crashes; start it by the loop in docs/guides/targets.md"
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 

@@ -1,1 +1,1 @@
-"""Run folders: raw facts, in versioned files. `docs/runs.md` describes them."""
+"""Run folders: raw facts, in versioned files. `docs/formats.md` describes them."""

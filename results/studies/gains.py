@@ -10,7 +10,7 @@ from harness.analysis.boards import NetworkResults, make_boards
 from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.verdicts import Costs, Measure, costs
-from harness.jobs.export.exporting import best_programs
+from harness.jobs.export.cells import best_programs
 from harness.store.outcomes import Trial
 from harness.store.reading import StoredGroup, StoredRun, read_run
 from harness.suite import LatencyTarget

@@ -13,7 +13,7 @@ import typer
 
 from cost_models import Task
 from harness.analysis.cells import cell_results
-from harness.jobs.export.exporting import import_again
+from harness.jobs.export.cells import import_again
 from harness.runtimes.base import Deployment, Runtime
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.folder import RunFolder
@@ -23,7 +23,7 @@ from harness.system.workers import fork_server
 from results.studies import RESULTS, stock_tuner
 from results.studies.gains import best_trials, stored_run
 from results.studies.markdown import Rows
-from results.turns import time_in_turns
+from results.studies.turns import time_in_turns
 
 FIGURES = RESULTS / "stock/figures.json"
 _RUNS = {"Like for like": "papers/stock-like-for-like", "Our defaults": "papers/stock-defaults"}

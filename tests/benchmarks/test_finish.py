@@ -7,11 +7,12 @@ from contextlib import nullcontext
 from functools import partial
 
 import pytest
+from results.papers.figures import best_trials
 
 from harness import run_suite
 from harness.analysis.latency import noise_floor
 from harness.analysis.notes import WIDE_ERROR
-from harness.jobs.export.exporting import import_again
+from harness.jobs.export.cells import import_again
 from harness.jobs.run.finish.turns import Timed, TurnTimer
 from harness.measure.networks import LocalNetworks
 from harness.runtimes.base import Deployment
@@ -22,7 +23,6 @@ from harness.store.reading import read_run
 from harness.system.load import LoadMeter
 from harness.system.machine import BUSY_LOAD
 from harness.system.workers import fork_server
-from results.papers.figures import best_trials
 from tests.support.commands import write
 from tests.support.other_work import other_work
 

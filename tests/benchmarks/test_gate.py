@@ -1,4 +1,4 @@
-"""The nightly gate, on real replays of ResNet-50. `docs/nightly.md` holds the results."""
+"""The nightly gate, on real replays of ResNet-50. `docs/performance.md` holds the results."""
 
 import json
 import shutil

@@ -17,7 +17,7 @@ import pytest
 
 from harness.analysis.cells import cell_results
 from harness.analysis.latency import ratio_interval
-from harness.jobs.export.exporting import best_programs, import_again
+from harness.jobs.export.cells import best_programs, import_again
 from harness.measure import timing
 from harness.runtimes.base import Deployment
 from harness.runtimes.tvm_library import TvmLibrary
@@ -26,7 +26,7 @@ from harness.store.reading import read_run
 from harness.store.trials import fastest, leading_trials
 from harness.system.machine import cpu_info
 from harness.system.workers import fork_server
-from results.turns import time_in_turns
+from results.studies.turns import time_in_turns
 from tests.support.commands import report_of, tunebench, write
 
 RELEASE = "9dce3ce28be8fbf1e59d6c2de7334c004bd4ecea"

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import subprocess
 import sys
 import time
@@ -24,6 +23,7 @@ from harness.measure.local import LocalMeasurer
 from harness.suite import Timeouts
 from harness.system.machine import this_machine
 from tests.support.commands import report_of, tunebench, write
+from tests.support.manual import blocks
 
 ROOT = Path(__file__).parents[2]
 BUILT_IN = [entry for entry in MODELS.installed if entry.origin == "built-in"]
@@ -66,7 +66,7 @@ def test_every_model_completes_a_live_cell_from_a_wheel(from_wheel, tmp_path):
 
 
 def test_the_recipe_for_a_new_machine(benchmark, record, tmp_path):
-    (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/transfer.md").read_text(), re.DOTALL)
+    (script,) = [block for block in blocks("guides/training.md", "sh") if "collect/adapt" in block]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": environment, "check": True}
     benchmark.pedantic(subprocess.run, (["sh", "-ec", script],), options, rounds=1)

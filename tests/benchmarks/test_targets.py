@@ -12,9 +12,7 @@ from cost_models import Context
 from cost_models.interface import checked_scores
 from cost_models.models import MODELS
 from cost_models.spaces.space import Space
-from harness.measure.building import Job
 from harness.measure.clock import Clock
-from harness.measure.interface import Measurement
 from harness.measure.remote import live_measurer
 from harness.measure.worker import compiling, devices
 from harness.networks import importing
@@ -48,13 +46,11 @@ def test_rpc_agrees_with_local(workers, tmp_path):
         ):
             built, times = [], []
             for measurer in (local, remote):
-                firsts = [trial for trial in trials if trial.task == 0]
-                jobs = [Job(task, t.sketch, Measurement(i, np.array(t.decisions), "")) for i, t in enumerate(firsts)]
-                built.append((measurer, measurer.build(jobs, len(jobs), set(), lambda: False)[0]))
+                built.append((measurer, measurer.build_again([(task, trial) for trial in trials if trial.task == 0])))
             for measurer, jobs in built * 5:
                 for job in jobs:
                     measurer.time_one(job)
-                times.append([job.result.seconds for job in jobs])
+                times.append([job.seconds for job in jobs])
     ratios = np.median(times[1::2], axis=0) / np.median(times[::2], axis=0)
     report = report_of(tmp_path / "run")
     print(f"\n{len(ratios)} kernels, remote over local: {np.quantile(ratios, [0, 0.5, 1]).round(2)}")

@@ -1,4 +1,4 @@
-"""How often a verdict is false, and how often a true difference is found. `docs/reports.md` holds the results."""
+"""How often a verdict is false, and how often a true difference is found. `docs/performance.md` holds the results."""
 
 from collections import Counter
 from functools import cache

@@ -24,7 +24,7 @@ DATA = SAMPLES / "data-format-1"
     ("name", "settings"), [("gru", {"loss": "logistic", "width": 16, "epochs": 3}), ("tile-trees", {"rounds": 30})]
 )
 def test_the_manuals_models_train_load_and_go_on_learning(name, settings, tmp_path):
-    plugin = example_files("plugins.md", tmp_path)[name.replace("-", "_")]
+    plugin = example_files("guides/plugins.md", tmp_path)[name.replace("-", "_")]
     assert len(plugin.read_text().splitlines()) <= 25
     assert "FAILED" not in tunebench("models", "check", name, "--plugin", plugin).stdout
     trained = harness.train(name, "shipped/second/train", tmp_path / "w", plugin=plugin, set=settings)
@@ -44,7 +44,7 @@ def test_the_manuals_models_train_load_and_go_on_learning(name, settings, tmp_pa
 
 
 def test_the_manuals_script_runs(tmp_path):
-    (script,) = blocks("python.md", "python")
+    (script,) = blocks("guides/python.md", "python")
     command = [sys.executable, write(tmp_path / "script.py", script)]
     done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
     assert done.returncode == 0 and "Its first choice takes" in done.stdout, done.stderr

@@ -22,13 +22,13 @@ EXAMPLES = {
     "runtime": ("torch-script", "torch_script:TorchScript", "runtimes"),
     "log-format": ("tile-log", "tile_log:TileLog", "log_formats"),
 }
-(SUITE,) = blocks("architecture.md", "yaml")
+(SUITE,) = blocks("guides/extending.md", "yaml")
 LOG = "TILE a 8x4 1.5\nTILE a 2x4 failed\nTILE a 2xx 1\nTILE a 4x4 0.5\n"
 
 
 @pytest.fixture
 def files(tmp_path):
-    return example_files("architecture.md", tmp_path / "mine")
+    return example_files("guides/extending.md", tmp_path / "mine")
 
 
 @pytest.mark.parametrize("route", ["plugin files", "entry points"])

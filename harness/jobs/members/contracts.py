@@ -94,7 +94,8 @@ def runtime_checks(name: str, kind: type[Runtime]) -> Checks:
 
 
 def log_format_checks(name: str, kind: type[LogFormat]) -> Checks:
-    from harness.datasets.logs.importing import LineReader, import_logs
+    from harness.datasets.logs.detection import LineReader
+    from harness.datasets.logs.importing import import_logs
     from harness.datasets.reading import read_data
 
     def imports_its_example() -> None:

@@ -133,7 +133,9 @@ def test_the_documented_server_comes_back_after_a_kernel_crashes(workers, tmp_pa
         library = tirx.build(te.create_prim_func([result]), "llvm")
         return KernelFile(write_library(library, tmp_path / "crash", "cc"), [((1,), "int32")])
 
-    (loop,) = re.findall(r"^while .*?^done$", (Path(__file__).parents[3] / "docs/targets.md").read_text(), re.S | re.M)
+    (loop,) = re.findall(
+        r"^while .*?^done$", (Path(__file__).parents[3] / "docs/guides/targets.md").read_text(), re.S | re.M
+    )
     with Rig() as rig:
         rig.kill_server()
         loop = loop.replace("9090, 9091", f"{(port := free_port())}, {port + 1}").replace("9190", str(rig.tracker[1]))

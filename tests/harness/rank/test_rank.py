@@ -3,6 +3,7 @@ import re
 import shutil
 
 import pytest
+from results.leaderboard.rebuild import standings
 
 from cost_models.models import BUILT_IN, MODELS, shipped_weights
 from harness.datasets.catalogue import operator_shapes
@@ -10,7 +11,6 @@ from harness.datasets.seen import marks_of
 from harness.jobs.rank.replaying import read_tables
 from harness.jobs.rank.stored import Leaderboard
 from harness.store.weights import packed, read_card, write_card
-from results.leaderboard.rebuild import standings
 from tests.support.commands import tunebench, write
 from tests.support.manual import example_files
 
@@ -36,7 +36,13 @@ def test_noise_is_placed_with_random(tmp_path):
 
 
 def test_a_model_is_trained_first_if_asked_and_its_weights_are_kept(tmp_path):
-    model = ("tile-trees", "--plugin", example_files("plugins.md", tmp_path)["tile_trees"], "--set", "frozen=true")
+    model = (
+        "tile-trees",
+        "--plugin",
+        example_files("guides/plugins.md", tmp_path)["tile_trees"],
+        "--set",
+        "frozen=true",
+    )
     done = tunebench("rank", *model, "--train", "--set", "rounds=20", "--out", tmp_path / "out")
     assert re.search(r"tile-trees  <-- +\d+ +[\d.]+ +[\d.]+ to", done.stdout) and "replay" in done.stdout
     card = read_card(weights := tmp_path / "out/weights")

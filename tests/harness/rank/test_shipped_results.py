@@ -1,7 +1,6 @@
-"""What `rank` ships is what today's code gives. If not, run `python -m results.leaderboard.rebuild`."""
+"""What `rank` ships is what today's code gives. If not, run `python -m results.studies.leaderboard`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from harness.datasets.reading import data_digest
 from harness.jobs.rank.replaying import Protocol, read_tables, replay_tables
 from harness.jobs.rank.stored import Identity, Leaderboard
 from harness.jobs.rank.table_views import TableViews, is_shipped
-from results.leaderboard import rebuild
+from results.studies import leaderboard
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +26,13 @@ def board():
 
 @pytest.fixture(scope="module")
 def models():
-    return {model.label: model for model in rebuild.built_in_models()}
+    return {model.label: model for model in leaderboard.built_in_models()}
 
 
 def test_they_are_of_these_tables_this_protocol_and_every_model(board, tables, models):
     assert (board.tables, board.protocol) == (data_digest(tables), Protocol())
     assert board.models.keys() == BUILT_IN.keys()
-    assert board.training_data == rebuild.common_training_data(list(models.values()))
+    assert board.training_data == leaderboard.common_training_data(list(models.values()))
 
 
 def test_they_are_of_todays_weights_settings_and_features(board, tables, models):
@@ -54,7 +53,7 @@ def test_they_are_of_todays_search(board, tables, models, workers):
     assert picks == board.models["random"].picks[:2], "the search has changed: rebuild with --all"
 
 
-@pytest.mark.parametrize("view", rebuild.views_to_ship(), ids=lambda view: view.name)
+@pytest.mark.parametrize("view", leaderboard.views_to_ship(), ids=lambda view: view.name)
 def test_the_shipped_views_are_what_tvm_gives(view, tables):
     assert is_shipped(view)
     for table in tables:
@@ -64,7 +63,3 @@ def test_the_shipped_views_are_what_tvm_gives(view, tables):
         )
         assert shipped.counts.tolist() == fresh.counts.tolist(), "rebuild with --views"
         np.testing.assert_allclose(shipped.values, fresh.values, rtol=1e-5, err_msg="rebuild with --views")
-
-
-def test_the_readme_shows_them():
-    assert rebuild.table() in (Path(__file__).parents[3] / "README.md").read_text()

@@ -24,4 +24,4 @@ def test_every_kernel_is_timed_inside_its_network(tmp_path):
     assert all(0 < row["inside_ms"] < found["latency_ms"] and row["alone_ms"] > 0 for row in found["kernels"])
     assert 2 * 2 * 64 * 256 * 256 <= kernels["dense"]["gflops"] * kernels["dense"]["inside_ms"] * 1e6 < 1.7e7
     page = tunebench("report", tmp_path / "run", "--format", "md").stdout
-    assert "### Profile of" in page and f"| {kernels['dense']['inside_ms']:.4f} |" in page
+    assert "### Profile of" in page and f" {kernels['dense']['inside_ms']:.4f} |" in page

@@ -10,7 +10,7 @@ from harness.errors import InputError, ModelFailure
 from harness.jobs.run.backends import dask_jobs
 from harness.jobs.run.backends.dask_workers import DaskWorkers, Job
 from harness.jobs.run.backends.packed_files import Packed, cell_files, network_files, written_paths
-from harness.jobs.run.finish.stage import FinishJob
+from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.plan.cells import PlannedCell
 from harness.jobs.run.queue import CellQueue
 from harness.measure.survey import Site

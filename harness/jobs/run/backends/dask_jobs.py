@@ -14,7 +14,8 @@ from filelock import FileLock
 from harness.errors import InputError
 from harness.jobs.run.backends.packed_files import Packed
 from harness.jobs.run.cell import run_cell
-from harness.jobs.run.finish.stage import FinishJob, run_finish
+from harness.jobs.run.finish.job import FinishJob
+from harness.jobs.run.finish.stage import run_finish
 from harness.jobs.run.plan.cells import PlannedCell
 from harness.jobs.run.plan.groups import site_here
 from harness.measure.supervisor import DeadlineReached

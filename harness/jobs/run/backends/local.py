@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import groupby
 
 from harness.jobs.run.cell import run_cell
-from harness.jobs.run.finish.stage import FinishJob, run_finish
+from harness.jobs.run.finish.job import FinishJob
+from harness.jobs.run.finish.stage import run_finish
 from harness.jobs.run.plan.groups import site_here
 from harness.jobs.run.queue import CellQueue
 from harness.measure.supervisor import DeadlineReached

@@ -11,7 +11,7 @@ from cost_models import Device, Task
 from cost_models.programs.batch import Executor
 from harness.datasets.seen import TrainingData
 from harness.digests import digest
-from harness.jobs.run.finish.stage import FinishJob
+from harness.jobs.run.finish.job import FinishJob
 from harness.measure.clock import Clock
 from harness.measure.interface import Measurer
 from harness.measure.survey import Site, survey

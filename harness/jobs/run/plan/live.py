@@ -13,7 +13,7 @@ from harness import compiler
 from harness.datasets import catalogue
 from harness.digests import digest
 from harness.errors import InputError
-from harness.jobs.run.finish.stage import FinishJob
+from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.plan.groups import CellParts, PlannedGroup, group_record
 from harness.measure.clock import Clock
 from harness.measure.survey import Site
