@@ -18,6 +18,7 @@ from typing import Any, Generic, Literal, TypeVar, cast
 import cloudpickle
 
 from cost_models.errors import InputError
+from cost_models.offers import OFFERED
 
 Member = TypeVar("Member")
 Kind = TypeVar("Kind", bound=type[Any])
@@ -53,13 +54,14 @@ class Registry(Generic[Member]):
     def __init__(self, kind: str, base: type[Any], group: str, built_in: Mapping[str, tuple[str, str]]) -> None:
         """`built_in` has each name's location and description."""
         self.kind, self._base, self._group = kind, base, group
-        self._built_in = {name: Entry(kind, name, *about) for name, about in built_in.items()}
+        self._listed = built_in
         self._members: dict[str, type[Member]] = {}
         _registries.append(self)
 
-    def offer(self, name: str, location: str, description: str) -> None:
-        """Adds a built-in member that lies in another package, without importing it."""
-        self._built_in[name] = Entry(self.kind, name, location, description)
+    @property
+    def _built_in(self) -> dict[str, Entry]:
+        listed = {**OFFERED.get(self.kind, {}), **self._listed}
+        return {name: Entry(self.kind, name, *about) for name, about in listed.items()}
 
     def register(self, name: str) -> Callable[[Kind], Kind]:
         """A decorator that makes a class available under `name`."""

@@ -31,5 +31,5 @@ def _set_path(path: list[str]) -> None:
 def preload_scheduling(tasks: Iterable[Task], workers: ForkServer) -> None:
     """Logs need no TVM, and nor do cached views, so a machine that only trains may lack it."""
     if any(task.definition for task in tasks):
-        views = (f"cost_models.views.{name}" for name in ("loop_trees", "loop_paths", "dataflow"))
+        views = (f"cost_models.views.{name}" for name in ("loop_trees", "dataflow"))
         workers.preload(*views, "cost_models.programs.scheduling")
