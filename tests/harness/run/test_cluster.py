@@ -61,14 +61,16 @@ def test_a_lost_workers_cell_runs_again_and_everything_travels(cluster, tmp_path
     nowhere = write(home / "nowhere.yaml", suite.replace("name: gpu", "name: tpu"))
     assert "no worker declares 'tpu'" in tunebench("run", nowhere, "--scheduler", address, status=2, cwd=home).stderr
 
+    # A replay takes only the networks that its records name, and those of a log are all called "logged".
     live = (
         suite.replace("data}]", "data}, host]")
-        + "networks: {python: 'net:make'}\n    baselines: torch\n    final_timings: 1"
+        + "networks: {python: 'net:make', label: logged}\n    baselines: torch\n    final_timings: 1"
     )
     command = [*COMMAND, "run", write(home / "both.yaml", live), "--out", tmp_path / "spread", "--scheduler", address]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
         wait_until(lambda: process.poll() is not None or (tmp_path / "spread/run.json").exists(), 300)
+        assert process.poll() is None, process.stderr.read()
         busy = wait_until(lambda: [worker for worker in workers if psutil.Process(worker.pid).children()])
         assert len(busy) == 1
         kill(busy[0])
