@@ -73,13 +73,12 @@ def operator_rows(package, suite, found):
 
 def test_nine_in_ten_cases_are_accepted_and_none_is_wrong(host, cache):
     kept, totals, operators = cache.mkdir(f"operators-{source_digest()}"), [], []
-    for package in SUITES:
-        suite = importlib.import_module(f"tests.support.{package}_suite")
-        found = outcomes(suite, host, kept)
+    suites = {package: importlib.import_module(f"tests.support.{package}_suite") for package in SUITES}
+    for package, found in {package: outcomes(suite, host, kept) for package, suite in suites.items()}.items():
         assert {case: message for case, (end, message) in found.items() if end == "wrong"} == {}
         assert sum(end == "accepted" for end, _ in found.values()) >= 0.9 * len(found)
         totals.append(totals_row(package, found))
-        operators += operator_rows(package, suite, found)
+        operators += operator_rows(package, suites[package], found)
     lines = [
         OPENING,
         *("| Suite | Version | Cases | Accepted | Refused | Unusable |", "|---|---|--:|--:|--:|--:|", *totals, ""),

@@ -5,7 +5,7 @@ A result that is seldom used is a function, which is called if it is.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -282,6 +282,9 @@ CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "Expm1": lambda node: arithmetic.expm1(*node.inputs),
     "Log1p": lambda node: arithmetic.log1p(*node.inputs),
     "Equal": lambda node: op.equal(*(as_type(x, "int32") if dtype_of(x) == "bool" else x for x in node.inputs)),
+    # TVM's own start from the largest float, so they lose an infinity.
+    "Max": lambda node: reduce(op.maximum, node.inputs),
+    "Min": lambda node: reduce(op.minimum, node.inputs),
     "IsInf": _is_infinite,
     "Cast": _cast,
     "CastLike": _cast,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 # TVM resizes images in float32, whatever their type.
@@ -53,7 +54,10 @@ def error_of(got: np.ndarray, want: np.ndarray, scale: float) -> float:
         return math.inf
     if not is_float(want.dtype):
         return int(np.count_nonzero(got != want)) / max(want.size, 1)
+    largest = float(ml_dtypes.finfo(want.dtype).max)
     got, want = got.astype(np.float64), want.astype(np.float64)
+    # The largest float stands in for infinity, as in the masks of ONNX Runtime's attention.
+    got = np.where(np.abs(want) == largest, got.clip(-largest, largest), got)
     finite = np.isfinite(want)
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
         return math.inf

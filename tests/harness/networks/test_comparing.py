@@ -43,3 +43,9 @@ def test_huge_entries_hide_no_error_in_the_rest_and_rounding_is_none(seed, share
 def test_without_huge_entries_the_scale_is_about_the_largest(seed, scale):
     values = scale * np.random.default_rng(seed).standard_normal(1000)
     assert 0.8 * largest_size(values) < usual_size(values) <= largest_size(values)
+
+
+def test_the_largest_float_stands_in_for_infinity_and_no_smaller_one_does():
+    lowest, got = np.finfo(np.float32).min, np.float32([-np.inf, 1])
+    assert error_of(got, np.float32([lowest, 1]), 1) == 0
+    assert error_of(got, np.float32([lowest / 2, 1]), 1) == np.inf and error_of(-got, np.float32([lowest, -1]), 1) == 2

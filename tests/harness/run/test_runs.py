@@ -45,9 +45,14 @@ def lying():
 
 def lying_unnoticed():
     # It is right on its example, and nothing is wrong until it is tuned.
-    from harness.networks.importing import Importer, Verdict
+    from harness.networks.importing import Judge, Verdict
 
-    Importer.verdict = lambda importer: importer._all_probes() and Verdict(0)
+    judge = Judge.on_all
+    def pass_once(*_):
+        Judge.on_all = judge
+        return Verdict(0)
+
+    Judge.on_all = pass_once
     return Net(torch.abs), (torch.rand(4, 16),)
 """
 
