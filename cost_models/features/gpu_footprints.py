@@ -26,7 +26,7 @@ class GpuConstants:
 ROUND = GpuConstants(100, 128, 512, 32, 32, 200, 300)
 """Round figures for a recent GPU. Weights that store no constants were trained with these."""
 FITTED = GpuConstants(310, 128, 390, 27, 2.8, 20, 69)
-"""Fitted by `python -m results.gpu_constants.fit`. They order programs well, and describe no real GPU."""
+"""Fitted by `python -m results.studies.gpu_constants`. They order programs well, and describe no real GPU."""
 
 
 def gpu_features(tiles: Tiles, gpu: GpuConstants = FITTED) -> tuple[np.ndarray, np.ndarray]:

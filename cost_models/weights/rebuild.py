@@ -33,7 +33,7 @@ _DATA = {
     "gpu/mtl-tlp": ("--data", "public/k80/train", "public/v100/train"),
     "gpu/moses": ("--data", "public/k80/train", "--target-share", "0.15"),
 }
-# Better than the published setting on validation tasks; see docs/results.md.
+# Better than the published setting on validation tasks; see docs/results/settings.md.
 SETTINGS = {
     "tlp": ("loss=logistic",),
     "tenset-mlp": ("loss=mse",),

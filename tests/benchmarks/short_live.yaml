@@ -1,4 +1,4 @@
-# The models of papers/tlp in a short search. `random` runs twice, and should get no verdict against itself.
+# The models of the TLP paper in a short search. `random` runs twice, and should get no verdict against itself.
 name: short-live
 networks: [bert_tiny, mobilenet_v2]
 models:

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 
 import pytest
-from results.papers.figures import best_trials
+from results.studies.gains import best_trials
 
 from harness import run_suite
 from harness.analysis.latency import noise_floor

@@ -3,7 +3,7 @@ import re
 import shutil
 
 import pytest
-from results.leaderboard.rebuild import standings
+from results.studies.leaderboard import standings
 
 from cost_models.models import BUILT_IN, MODELS, shipped_weights
 from harness.datasets.catalogue import operator_shapes
