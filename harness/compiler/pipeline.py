@@ -14,6 +14,7 @@ from harness.compiler.passes import (
     arithmetic,
     attention,
     channels,
+    fusion,
     images,
     products,
     reshapes,
@@ -72,8 +73,11 @@ def _steps(version: int, omitted: Collection[str]) -> Iterator[tuple[str | None,
     yield "reshapes", reshapes.bar_from_fusion
     if not is_first:
         yield "slices", reshapes.bar_slices_from_products
-    yield "fusion", transform.FuseOps()
-    yield "fusion", transform.FuseTIR()
+    if version > 3:
+        yield "fusion", fusion.fuse_operators
+    else:
+        yield "fusion", transform.FuseOps()
+        yield "fusion", transform.FuseTIR()
     # A reshape compiles to a view, so it must not be tuned or counted as a kernel.
     yield "reshapes", transform.RewriteDataflowReshape()
     yield "weight layouts", transform.AttachAttrLayoutFreeBuffers() if is_first else weights.free_layouts
@@ -89,7 +93,7 @@ def optional_passes() -> list[str]:
 def fuse(
     module: tvm.IRModule, depth: int | None = None, omitted: Collection[str] = (), version: int = GRAPH_PIPELINE
 ) -> tvm.IRModule:
-    limit = {"relax.FuseOps.max_depth": depth} if depth else {}
+    limit = {fusion.DEPTH_OPTION: depth} if depth else {}
     with tvm.target.Target("llvm"), tvm.transform.PassContext(config=limit):
         for name, step in _steps(version, omitted):
             try:

@@ -5,6 +5,7 @@ from scipy import special
 from tvm import relax
 
 from harness.compiler import graph, pipeline
+from tests.support.graphs import relax_network
 
 
 def fused(function, *arrays):
@@ -70,3 +71,18 @@ def test_a_reshape_is_moved_only_where_broadcasting_allows(other):
     left, right = rng.random((6, 4), np.float32), 1 + np.array(rng.random(other), np.float32)
     result = fused(lambda x, y: relax.op.divide(relax.op.reshape(x, (2, 3, 4)), y), left, np.array(right))[1]
     np.testing.assert_allclose(result, left.reshape(2, 3, 4) / right, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("step", "steps", "is_cut"),
+    [(relax.op.tanh, 2, False), (relax.op.tanh, 8, True), (lambda x: x * x, 40, True), (relax.op.nn.relu, 40, False)],
+)
+def test_a_chain_that_would_multiply_when_inlined_is_cut_into_kernels(step, steps, is_cut, host):
+    def chain(x, _):
+        for _ in range(steps):
+            x = relax.BlockBuilder.current().emit(step(x))
+        return x
+
+    module = pipeline.fuse(relax_network(chain))
+    assert (module["main"].script().count("call_tir") > 1) == is_cut
+    assert all(task.sketches[0].instructions for task in graph.extract_tasks(module, host))
