@@ -27,6 +27,8 @@ class MyModel(CostModel):
         return np.zeros(len(programs))
 '''
 NETWORK = """
+from pathlib import Path
+
 import torch
 
 class Net(torch.nn.Module):
@@ -52,7 +54,10 @@ def lying_unnoticed():
         Judge.on_all = judge
         return Verdict(0)
 
-    Judge.on_all = pass_once
+    # Later checks call this function again, to ask how sensitive the source is.
+    if not (imported := Path(__file__).with_name("imported")).exists():
+        imported.touch()
+        Judge.on_all = pass_once
     return Net(torch.abs), (torch.rand(4, 16),)
 """
 
@@ -142,7 +147,7 @@ def test_a_faulty_model_fails_only_its_own_cell(tmp_path):
 
 def test_a_wrong_output_is_incorrect_and_unranked(tmp_path):
     write(tmp_path / "nets.py", NETWORK)
-    suite = "{networks: {python: 'nets:lying'}, models: [random, footprint], budget: 2, baselines: []}"
+    suite = "{networks: {python: 'nets:lying'}, models: [random, footprint], budget: 3, baselines: []}"
     assert (
         "before any tuning, the output is off"
         in tunebench("run", write(tmp_path / "s.yaml", suite), cwd=tmp_path, status=2).stderr
