@@ -12,10 +12,10 @@ from tests.support.warm import run_command
 COMMAND = [sys.executable, "-m", "harness"]
 
 
-def tunebench(*arguments, status=0, cwd=None, env=None):
+def tunebench(*arguments, status=0, cwd=None, env=None, warm=None):
     words = list(map(str, arguments))
     if env is None:
-        done = subprocess.CompletedProcess(words, *run_command(words, cwd))
+        done = subprocess.CompletedProcess(words, *run_command(words, cwd, warm=warm))
     else:
         done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, check=False, cwd=cwd, env=env)
     assert done.returncode == status, done.stdout + done.stderr

@@ -13,7 +13,9 @@ import traceback
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
+from harness.system.environment import STATED, worker_environment
 from harness.system.workers import Worker, WorkerCrash, client, fork_server, server
 from harness.system.workers.scratch import socket_address
 
@@ -38,7 +40,9 @@ _start_cold = client._serving
 def warm_server():
     atexit.register((stack := ExitStack()).close)
     client._serving = _start_cold
-    warm = stack.enter_context(fork_server())
+    # Two test processes share the cores, so idle threads must not spin.
+    with patch.dict(STATED, OMP_WAIT_POLICY="passive"):
+        warm = stack.enter_context(fork_server())
     client._serving = partial(_start_warm, warm)
     warm.preload(*_MODULES)
     return warm
@@ -63,7 +67,7 @@ def _listen(scratch):
 @contextmanager
 def _start_warm(warm, new, log):
     with Worker(warm) as worker:
-        worker.call(_become, Path.cwd(), dict(os.environ), sys.path, log, log)
+        worker.call(_become, Path.cwd(), worker_environment(), sys.path, log, log)
         worker._send(server.main, (worker.call(_listen, new.scratch), str(new.scratch)), "call")
         try:
             Worker(new).stop()
@@ -89,11 +93,12 @@ def _command(warm, arguments):
         sys.stderr.flush()
 
 
-def run_command(arguments, cwd=None, fault=None):
+def run_command(arguments, cwd=None, fault=None, warm=None):
     """Its exit status, stdout and stderr. `fault` is called first, in the command's process."""
-    with tempfile.TemporaryDirectory() as folder, Worker(warm_server()) as worker:
+    warm = warm or warm_server()
+    with tempfile.TemporaryDirectory() as folder, Worker(warm) as worker:
         streams = [Path(folder, name) for name in ("out", "err")]
         worker.call(_become, cwd or Path.cwd(), dict(os.environ), sys.path, *streams)
         if fault:
             worker.call(fault)
-        return worker.call(_command, warm_server(), arguments), *(stream.read_text() for stream in streams)
+        return worker.call(_command, warm, arguments), *(stream.read_text() for stream in streams)

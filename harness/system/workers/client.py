@@ -16,14 +16,13 @@ from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
 import cloudpickle
 
+from harness.system.environment import worker_environment
 from harness.system.workers.scratch import scratch_folder, socket_address
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 Event = TypeVar("Event")
 Held = TypeVar("Held")
-# Compiling churns through small objects, and glibc by default keeps only seven of each size at hand.
-_ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=2048"}
 _LEAST_FREE_BYTES = 1 << 20
 _KILLS = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
@@ -75,7 +74,7 @@ def _serving(server: ForkServer, log: Path) -> Iterator[None]:
             stdout=output,
             stderr=output,
             pass_fds=[listener.fileno()],
-            env=_ALLOCATOR | os.environ | {"PYTHONPATH": path, "PYTHONFAULTHANDLER": "1"},
+            env=worker_environment() | {"PYTHONPATH": path, "PYTHONFAULTHANDLER": "1"},
             # Ctrl-C reaches only the main process, which then stops the rest in order.
             start_new_session=True,
         )

@@ -11,6 +11,7 @@ import gc
 import importlib
 import os
 import pickle
+import resource
 import selectors
 import shutil
 import signal
@@ -19,7 +20,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
@@ -30,6 +31,7 @@ import psutil
 from harness.errors import IdleSetting, InputError, SettingError, summary
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENFILE, errno.ECHILD)
 
 
@@ -111,12 +113,35 @@ def _kill(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def _gpus_hidden() -> Iterator[None]:
+    """Importing TVM asks PyTorch for a GPU. That must not start the driver, which no forked child could then use.
+
+    Even PyTorch's careful check does so for a MIG device or where there is no NVML, unless it sees no GPU at all.
+    """
+    visible = os.environ.get(_VISIBLE_GPUS)
+    os.environ.update({_VISIBLE_GPUS: "", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"})
+    yield
+    if visible is None:
+        del os.environ[_VISIBLE_GPUS]
+    else:
+        os.environ[_VISIBLE_GPUS] = visible
+
+
+def _raise_limits() -> None:
+    """The usual soft limits on files and threads are too low for a builder on each core of a large machine."""
+    for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):
+        with contextlib.suppress(ValueError, OSError):
+            _, hard = resource.getrlimit(kind)
+            resource.setrlimit(kind, (hard, hard))
+
+
 def _preload(modules: list[str]) -> None:
     # Collecting while torch and TVM are imported takes seconds, and finds nothing.
     gc.disable()
     for module in modules:
         # A worker that needs the module meets the same error, and reports it.
-        with contextlib.suppress(Exception):
+        with _gpus_hidden(), contextlib.suppress(Exception):
             importlib.import_module(module)
     # Or each worker's garbage collector would walk, and so copy, all that was imported.
     gc.freeze()
@@ -187,8 +212,7 @@ def main(descriptor: str, scratch: str) -> None:
         _tie_to_family(signal.SIGTERM)
         # So a killed worker leaves no file behind.
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
-        # Importing TVM asks PyTorch for a GPU. Its usual check starts the driver, which no forked child could then use.
-        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+        _raise_limits()
         _Server(socket.socket(fileno=int(descriptor)), children).serve()
     except Exception:
         traceback.print_exc()

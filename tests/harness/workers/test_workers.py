@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from types import SimpleNamespace
@@ -136,5 +137,40 @@ def test_the_loss_of_the_fork_server_is_not_the_works_failure():
         worker.call(lambda: os.kill(os.getppid(), signal.SIGKILL) or time.sleep(30))
 
 
-def test_workers_ask_for_a_gpu_without_starting_its_driver(light):
-    assert light.call(os.getenv, "PYTORCH_NVML_BASED_CUDA_CHECK") == "1"
+# PyTorch's own check, as a build for CUDA would run it when TVM is imported.
+ASKS_FOR_A_GPU = """
+import torch
+from tvm_ffi._optional_torch_c_dlpack import patch_torch_cuda_stream_protocol
+
+started = []
+torch.cuda._is_compiled = lambda: True
+torch.cuda._raw_device_count_nvml = lambda: -1
+torch._C._cuda_getDeviceCount = lambda: started.append("driver") or 1
+patch_torch_cuda_stream_protocol()
+"""
+
+
+@pytest.mark.parametrize("visible", ["MIG-7f3a", None], ids=["MIG", "no NVML"])
+def test_the_fork_server_leaves_the_gpus_driver_to_its_workers(workers, visible, tmp_path, monkeypatch):
+    (tmp_path / "asks.py").write_text(ASKS_FOR_A_GPU)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+    if visible is None:
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    with fork_server() as server:
+        server.preload("asks")
+        assert server.call(lambda: sys.modules["asks"].started) == []
+        assert server.call(os.getenv, "CUDA_VISIBLE_DEVICES") == visible
+
+
+def test_a_launchers_settings_do_not_reach_a_worker():
+    # The first four are those of Dask's nanny.
+    names = "MALLOC_TRIM_THRESHOLD_ OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS OMP_PROC_BIND".split()
+    script = (
+        "import os\nfrom harness.system.workers import fork_server\n"
+        "with fork_server() as server: print(server.call(lambda: open('/proc/self/environ').read()))"
+    )
+    env = os.environ | dict.fromkeys(names, "1") | {"GLIBC_TUNABLES": "glibc.malloc.trim_threshold=1", "MINE": "1"}
+    said = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    found = dict(entry.split("=", 1) for entry in said.split("\0") if "=" in entry)
+    assert not found.keys() & names and "trim" not in found["GLIBC_TUNABLES"] and found["MINE"] == "1"
