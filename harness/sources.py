@@ -21,9 +21,11 @@ _OURS = ("cost_models", "harness")
 _COUNTED = (
     *(f"cost_models.{name}." for name in ("bridges", "builtin", "features", "history", "interface", "neural")),
     *(f"cost_models.{name}." for name in ("programs", "spaces", "trees", "views")),
-    *(f"harness.{name}." for name in ("compiler", "measure", "runtimes", "search", "system.threads")),
+    *(f"harness.{name}." for name in ("compiler", "measure", "runtimes", "search", "system.cuda", "system.threads")),
 )
 _PLUMBING = {"cloudpickle", "filelock", "psutil", "pydantic", "safetensors"}
+# A library even where it is a checkout, whose version then has a digest of its files.
+_TVM = ("tvm", "tvm_ffi")
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 _packages_by_module = cache(metadata.packages_distributions)
 Wanted = frozenset[str] | None
@@ -179,9 +181,8 @@ class _Reader:
         if top in _OURS:
             # A package's own file only lists its members.
             return f"{name}.".startswith(_COUNTED) and path.stem != "__init__"
-        if top != self._own_package and (
-            "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
-        ):
+        is_installed = "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
+        if top in _TVM or (top != self._own_package and is_installed):
             self._libraries |= {top} - sys.stdlib_module_names
             return False
         return True

@@ -51,7 +51,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Tell what changed between two runs. Exits with 3 on a regression or a failure, and with 4 if it cannot tell."""
-    from harness.report.nightly import change_sentence, change_table, failure_lines
+    from harness.report.nightly import change_sentence, change_table, failure_lines, toolchain_lines
     from harness.report.tables import one_line
 
     found = harness.compare(base, new)
@@ -60,7 +60,8 @@ def compare(
     else:
         show_table(change_table(found.changes))
         unequal = [one_line(f"Differs: {difference}") for difference in found.differences]
-        print("", *unequal, *failure_lines(found.failures), change_sentence(found.changes, found.failures), sep="\n")
+        lines = [*toolchain_lines(found.base_toolchain, found.new_toolchain), *unequal, *failure_lines(found.failures)]
+        print("", *lines, change_sentence(found.changes, found.failures), sep="\n")
     _exit_for(found)
 
 

@@ -52,7 +52,7 @@ class RemoteMeasurer(BuildingMeasurer[Builder]):
         self._prepared.clear()
 
     def _ready(self, job: Job) -> None:
-        """Linking, and on a GPU compiling, happen on the device, and count as building."""
+        """Linking may happen on the device, and counts as building."""
         if job.built.path in self._prepared:
             return
         started = self._clock.busy_seconds

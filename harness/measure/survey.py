@@ -1,13 +1,16 @@
 """Finds out what a suite's live target really is, before any work."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from cost_models import Device
 from harness.errors import InputError
 from harness.measure.tracker import look_up
+from harness.measure.tvm_check import require_usable_tvm
 from harness.suite.targets import TargetSpec
+from harness.system.capacity import workers_that_fit
+from harness.system.environment import timing_variables
 from harness.system.machine import Machine, this_machine, versions
 from harness.system.topology import Topology, this_topology
 from harness.system.workers import ForkServer
@@ -25,6 +28,11 @@ class Site:
     """What programs are timed on, if that is not `machine`'s own CPU."""
     cpus: tuple[int, ...] | None = None
     """The CPUs that programs are timed on, if they are `machine`'s own."""
+    builders: int | None = None
+    toolchain: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=timing_variables)
+    can_sort: bool = True
+    """TVM sorts on a CPU by a library that a device may not have loaded."""
 
 
 def target_threads(spec: TargetSpec, topology: Topology) -> int:
@@ -37,31 +45,43 @@ def target_threads(spec: TargetSpec, topology: Topology) -> int:
     return threads
 
 
-def _find_device(spec: TargetSpec, patience: float, here: Machine, workers: ForkServer) -> tuple[Device, str | None]:
-    from harness.measure.worker.surveying import find_device
+def builders_for(device: Device, is_remote: bool) -> int:
+    """One a core, as far as the machine has room. A builder that also times its programs has the target's threads."""
+    return workers_that_fit(this_topology().cores, threads_each=1 if is_remote else device.threads)
 
-    return find_device(spec, partial(target_threads, spec), patience, here, workers)
+
+def _find_site(spec: TargetSpec, patience: float, site: Site, workers: ForkServer) -> Site:
+    from harness.measure.worker.surveying import find_device, toolchain
+
+    found = find_device(spec, partial(target_threads, spec), patience, site.machine, workers)
+    return replace(
+        site,
+        device=found.device,
+        hardware=found.hardware,
+        cpus=None if found.hardware else this_topology().order[: found.device.threads],
+        builders=builders_for(found.device, bool(spec.rpc)),
+        toolchain=toolchain(found.device),
+        can_sort=found.can_sort,
+    )
 
 
 def survey(target: TargetSpec, patience: float, workers: ForkServer) -> Site:
-    here = this_machine()
     if target.rpc:
         look_up(*target.rpc.tracker)
+    require_usable_tvm(workers)
     workers.preload("harness.measure.worker.surveying", "harness.measure.remote")
-    device, hardware = workers.call(_find_device, target, patience, here, workers)
-    return Site(here, versions(), device, hardware, None if hardware else this_topology().order[: device.threads])
+    return workers.call(_find_site, target, patience, Site(this_machine(), versions()), workers)
 
 
-def _toolkit_problem() -> str | None:
+def _toolkit_problem(spec: TargetSpec) -> str | None:
+    from harness.measure.worker.devices import resolve
     from harness.system.cuda import toolkit_problem
 
-    return toolkit_problem()
+    # Only the GPU can tell its own architecture, so any that the toolkit should know stands in.
+    return toolkit_problem(resolve(spec).get("arch", "sm_80"))
 
 
 def cuda_warnings(targets: Sequence[TargetSpec], workers: ForkServer) -> list[str]:
     """A missing toolkit is no error, because the suite may be meant for another machine."""
-    gpus = [spec for spec in targets if spec.tvm and (spec.tvm.get("kind") == "cuda" or "nvidia/" in str(spec.tvm))]
-    if not gpus or not (problem := workers.call(_toolkit_problem)):
-        return []
-    remote_problem = f"{problem}, or the device compiles them itself"
-    return [f"{gpu.name}: {remote_problem if gpu.rpc else problem}" for gpu in gpus]
+    problems = {spec.name: workers.call(_toolkit_problem, spec) for spec in targets if spec.is_cuda}
+    return [f"{name}: {problem}" for name, problem in problems.items() if problem]

@@ -10,7 +10,7 @@ from harness.analysis.boards import Board, NetworkResults
 from harness.analysis.study import Study
 from harness.report.leaderboard import ratio_text
 from harness.report.profiles import profile_tables
-from harness.report.tables import NONE, Table, decimals_for, figure, filled
+from harness.report.tables import NONE, Table, decimals_for, figure, filled, spell_versions
 from harness.runtimes import runtime_title
 from harness.store.manifest import Cell, Group, Manifest
 from harness.store.reading import StoredRun
@@ -126,6 +126,8 @@ def _place(group: Group, manifest: Manifest) -> str:
     facts += [f"replay of {group.replay.device} from {group.replay.data}"] if group.replay else []
     facts += [f"timed on {group.hardware}"] if group.hardware else []
     facts += [f"run on {group.machine}"] if group.machine not in (None, manifest.machine) else []
+    facts += [f"built by {spell_versions(group.toolchain)}"] if group.toolchain else []
+    facts += [f"with {name}={value}" for name, value in group.environment.items()]
     return "; ".join(facts)
 
 
@@ -136,7 +138,7 @@ def run_table(run: StoredRun) -> Table:
         ["Started", manifest.started.strftime("%Y-%m-%d %H:%M %Z")],
         ["Machine", str(manifest.machine)],
         *([f"Target {name}", _place(group, manifest)] for name, group in groups.items()),
-        ["Versions", ", ".join(f"{name} {version}" for name, version in manifest.versions.items())],
+        ["Versions", spell_versions(manifest.versions)],
         ["To repeat", shlex.join(["tunebench", "run", manifest.suite_source, "--fresh"])],
     ]
     return Table(f"Run {run.path.resolve().name}", ["Item", "Value"], rows, text_columns=2)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.analysis.changes import METRICS, REGRESSIONS, Change, Shift, is_undecided
 from harness.analysis.history import History, Series
-from harness.report.tables import NONE, Table, figure, one_line
+from harness.report.tables import NONE, Table, figure, one_line, spell_versions
 
 
 def _percent(ratio: float | None) -> str:
@@ -43,6 +43,11 @@ def change_table(changes: list[Change]) -> Table:
         text_columns=4,
         key_columns=2,
     )
+
+
+def toolchain_lines(base: dict[str, str], new: dict[str, str]) -> list[str]:
+    sides = {"Both runs": base} if base == new else {"Base run": base, "New run": new}
+    return [one_line(f"{side}: {spell_versions(tools)}") for side, tools in sides.items() if tools]
 
 
 def failure_lines(failures: list[str]) -> list[str]:

@@ -70,6 +70,10 @@ def with_interval(value: float | None, interval: tuple[float, float] | None) -> 
     return f"{figure(value)} [{figure(interval[0])}, {figure(interval[1])}]" if interval else figure(value)
 
 
+def spell_versions(versions: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
 def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 

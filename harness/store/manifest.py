@@ -92,6 +92,12 @@ class Group(BaseModel):
     """The remote device or the GPU that programs were timed on."""
     cpus: tuple[int, ...] | None = None
     """Without `hardware`, the CPUs of `machine` that programs were timed on."""
+    builders: int | None = None
+    """How many programs were built at once."""
+    toolchain: dict[str, str] = {}
+    """What compiled the programs: TVM's version and commit, LLVM's major version, and for a GPU the CUDA compiler."""
+    environment: dict[str, str] = {}
+    """The variables of the timed processes that bear on timings."""
     replay: Replay | None = None
     recipe: Recipe = Recipe(pipeline=1, frontend="tvm")
 

@@ -45,6 +45,11 @@ class TargetSpec(Section):
     """A data set that stands in for a device, so that measuring is a look-up: a folder, or a name such as
     `shipped/test` or `public/v100`. It excludes `tvm`, `threads` and `rpc`."""
 
+    @property
+    def is_cuda(self) -> bool:
+        options = self.tvm or {}
+        return options.get("kind") == "cuda" or str(options.get("tag")).startswith("nvidia/")
+
     @classmethod
     def from_short_form(cls, value: Any) -> Any:
         return {"tvm": value} if isinstance(value, str) else value

@@ -7,6 +7,7 @@ from importlib import metadata
 from pydantic import BaseModel
 
 from harness.system.topology import CPUS, Read, Topology, read_file, this_topology
+from harness.system.tvm_build import tvm_build
 
 BUSY_LOAD = 0.1
 """A machine is busy if other work takes more than this share of its cores."""
@@ -82,4 +83,7 @@ def versions() -> dict[str, str]:
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
+    # What is imported need not be what is installed.
+    if build := tvm_build():
+        found["apache-tvm"] = build.version
     return found

@@ -44,20 +44,23 @@ def _number(text: str) -> int:
     return int(text) if text.strip().isdigit() else 0
 
 
-def _quota(read: Read) -> float:
-    """The tightest limit, in CPUs, of the process's cgroup and of those above it, in either version."""
-    shares = [math.inf]
+def cgroup_folders(read: Read, controller: str) -> Iterator[str]:
+    """The folders of the process's cgroup and of those above it, in either version."""
     for controllers, group in re.findall(r"^\d+:([^:]*):(.*)$", read("/proc/self/cgroup"), re.MULTILINE):
-        for path in (PurePosixPath(group), *PurePosixPath(group).parents):
-            folder = str(PurePosixPath("/sys/fs/cgroup", controllers, *path.parts[1:]))
-            if not controllers:
-                limit, _, period = read(f"{folder}/cpu.max").partition(" ")
-            elif "cpu" in controllers.split(","):
-                limit, period = read(f"{folder}/cpu.cfs_quota_us"), read(f"{folder}/cpu.cfs_period_us")
-            else:
-                break
-            if _number(limit) and _number(period):
-                shares.append(_number(limit) / _number(period))
+        if not controllers or controller in controllers.split(","):
+            for path in (PurePosixPath(group), *PurePosixPath(group).parents):
+                yield str(PurePosixPath("/sys/fs/cgroup", controllers, *path.parts[1:]))
+
+
+def _quota(read: Read) -> float:
+    """The tightest limit of the process's cgroups, in CPUs."""
+    shares = [math.inf]
+    for folder in cgroup_folders(read, "cpu"):
+        limit, _, period = read(f"{folder}/cpu.max").partition(" ")
+        if not limit:
+            limit, period = read(f"{folder}/cpu.cfs_quota_us"), read(f"{folder}/cpu.cfs_period_us")
+        if _number(limit) and _number(period):
+            shares.append(_number(limit) / _number(period))
     return min(shares)
 
 

@@ -25,9 +25,13 @@ from harness.scoring.inspection import InspectedModel
 from harness.scoring.planning import SuiteModels
 from harness.search.planning import plan_search
 from harness.suite import SuiteFile, load_suite
+from harness.system.capacity import workers_that_fit
 from harness.system.machine import this_machine, versions
 from harness.system.progress import Progress, format_duration
 from harness.system.workers import ForkServer, WorkerFailure, fork_server
+
+# What importing one network is allowed.
+_IMPORT_BYTES = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def _import_networks(
             side = destination.sides[spec.label in source.suite.collect.held_out]
             if not side.knows(spec.label, identities[index]):
                 lacking.setdefault((index, side.pipeline(spec.label)), []).append(side)
-    threads = ThreadPoolExecutor(this_machine().cores)
+    threads = ThreadPoolExecutor(workers_that_fit(this_machine().cores, _IMPORT_BYTES))
     try:
         imports = [
             threads.submit(load_tasks, source, index, [side.device for side in sides], workers, version)

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.analysis.cells import CellResult, cell_results
 from harness.errors import InputError, suggest
+from harness.measure.tvm_check import require_usable_tvm
 from harness.networks.imported import ImportedNetwork
 from harness.networks.loading import load_network
 from harness.store.folder import RunFolder
@@ -50,6 +51,7 @@ def best_programs(run: StoredRun, group: StoredGroup, cell: CellResult) -> list[
 
 def import_again(run: StoredRun, group: StoredGroup, workers: ForkServer) -> ImportedNetwork:
     """A run keeps its tasks, but not the network's weights."""
+    require_usable_tvm(workers)
     suite, plan = run.manifest.suite, group.plan
     source = SuiteFile(suite, Path(run.manifest.suite_folder or "."), parse_document("{}", str(run.path)))
     index = [spec.label for spec in suite.networks].index(plan.network)

@@ -7,7 +7,7 @@ from harness.analysis.changes import REGRESSIONS, Change, compare_runs, is_undec
 from harness.analysis.nights import failures, nights_of
 from harness.jobs import options
 from harness.jobs.options import PathName
-from harness.store.reading import read_run
+from harness.store.reading import StoredRun, read_run
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,18 @@ class CompareResult:
     """What is wrong with the new run, whatever came before."""
     differences: list[str]
     """The conditions, such as the budget, that make parts of the two runs incomparable."""
+    base_toolchain: dict[str, str]
+    """TVM's version and commit, LLVM's version and any CUDA compiler. It is empty for a run that records none."""
+    new_toolchain: dict[str, str]
+
+
+def _toolchain(run: StoredRun) -> dict[str, str]:
+    """On a cluster, each target can have another."""
+    found: dict[str, dict[str, None]] = {}
+    for group in run.manifest.groups:
+        for tool, version in group.toolchain.items():
+            found.setdefault(tool, {})[version] = None
+    return {tool: " and ".join(versions) for tool, versions in found.items()}
 
 
 def compare(base: PathName, new: PathName) -> CompareResult:
@@ -41,4 +53,5 @@ def compare(base: PathName, new: PathName) -> CompareResult:
     failed = failures(str(new), nights_of(new_run))
     regression = bool(failed) or any(change.status in REGRESSIONS for change in changes)
     undecided = not regression and is_undecided(changes)
-    return CompareResult(base, new, regression, undecided, changes, failed, spell_differences(base_run, new_run))
+    differences, toolchains = spell_differences(base_run, new_run), (_toolchain(base_run), _toolchain(new_run))
+    return CompareResult(base, new, regression, undecided, changes, failed, differences, *toolchains)

@@ -11,6 +11,7 @@ from harness.jobs.run import duration
 from harness.jobs.run.backends.local import LocalBackend
 from harness.jobs.run.plan.cells import make_plan
 from harness.measure.survey import cuda_warnings, target_threads
+from harness.measure.tvm_check import require_usable_tvm
 from harness.plugin_loading import suite_plugins
 from harness.runtimes.planning import find_baselines
 from harness.scoring.planning import look_up_model, plan_suite_model
@@ -60,6 +61,7 @@ def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
         with source.errors_at(("targets", index)):
             threads[target.name] = _threads(target)
     with fork_server() as workers:
+        require_usable_tvm(workers)
         plugins = suite_plugins(source, workers)
         search = plan_search(source, plugins, workers)
         find_baselines(source, plugins)

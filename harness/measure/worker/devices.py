@@ -1,23 +1,17 @@
 """Turns a suite's target into a device, refusing one that its CPU cannot execute. Runs in a worker."""
 
-import re
 from typing import Any
 
 import tvm
 from tvm.target import codegen
 
-from cost_models.programs.targets import architecture, describe_target, extensions, plain_target
+from cost_models.programs.targets import architecture, describe_target, plain_target
 from cost_models.programs.task import Device
 from harness.errors import InputError, suggest, summary
+from harness.measure.worker.cpu_features import features_used, is_never_listed, unlisted
 from harness.suite.targets import TargetSpec
+from harness.system.cuda import runs_on
 from harness.system.machine import Machine, cpu_info
-
-
-def _missing(needed: set[str], info: dict[str, str]) -> list[str]:
-    """The kernel's list is trusted over LLVM's, because a virtual machine can hide part of its CPU."""
-    flags = (info.get("flags") or info.get("Features") or "").replace("bmi1", "bmi").split()
-    present = {re.sub(r"[-_.]", "", flag) for flag in flags}
-    return sorted(name for name in needed if flags and re.sub(r"[-_.]", "", name) not in present)
 
 
 def _host_info() -> dict[str, str]:
@@ -25,13 +19,16 @@ def _host_info() -> dict[str, str]:
     info = cpu_info()
     if info.get("flags") or info.get("Features"):
         return info
-    return {"flags": " ".join(extensions({"kind": "llvm", "mcpu": str(codegen.llvm_get_system_cpu())}))}
+    return {"flags": " ".join(features_used({"kind": "llvm", "mcpu": str(codegen.llvm_get_system_cpu())}))}
+
+
+def _without(options: dict[str, Any], features: list[str]) -> dict[str, Any]:
+    return options | {"mattr": [*options.get("mattr", ()), *(f"-{name}" for name in features)]} if features else options
 
 
 def _host_target() -> dict[str, Any]:
     target: dict[str, Any] = {"kind": "llvm", "mcpu": str(codegen.llvm_get_system_cpu())}
-    hidden = _missing(extensions(target), _host_info())
-    return target | {"mattr": [f"-{name}" for name in hidden]} if hidden else target
+    return _without(target, unlisted(target, _host_info()))
 
 
 def resolve(spec: TargetSpec) -> dict[str, Any]:
@@ -55,12 +52,8 @@ def resolve(spec: TargetSpec) -> dict[str, Any]:
     return options
 
 
-def _generation(arch: str) -> int:
-    return int("".join(filter(str.isdigit, arch)) or 0)
-
-
 def make_gpu(name: str, options: dict[str, Any], found: dict[str, Any] | None = None) -> Device:
-    """`found` is what the GPU says of itself. The target may ask for less, but not for more."""
+    """`found` is what the GPU says of itself. The target may ask for less, as long as its binaries load."""
     found = found or {}
     try:
         device = describe_target(name, plain_target(tvm.target.Target(found | options)))
@@ -68,7 +61,7 @@ def make_gpu(name: str, options: dict[str, Any], found: dict[str, Any] | None = 
         raise InputError(f"TVM refuses the target: {summary(error)}") from error
     for key, offered in found.items():
         asked = device.target[key]
-        if _generation(asked) > _generation(offered) if key == "arch" else asked > offered:
+        if not (runs_on(asked, offered) if key == "arch" else asked <= offered):
             raise InputError(f"the target asks for {key} {asked}, but the GPU has {offered}; write just cuda")
     return device
 
@@ -81,12 +74,14 @@ def make_device(spec: TargetSpec, threads: int, machine: Machine, info: dict[str
             f"this {machine.architecture} CPU cannot execute {options['mtriple']}; use the target host, or give rpc"
         )
     try:
-        needed = extensions(options)
+        doubtful = unlisted(options, _host_info() if info is None else info)
     except Exception as error:
         raise InputError(f"TVM refuses the target: {summary(error)}") from error
-    if missing := _missing(needed, _host_info() if info is None else info):
+    if missing := [name for name in doubtful if not is_never_listed(name)]:
         raise InputError(
             f"this CPU ({machine.cpu}) cannot execute the target, as it lacks {', '.join(missing)}; "
             "use the target host, or an older mcpu"
         )
+    # Nothing tells whether the CPU has the rest, so only those are used that the target names itself.
+    options = _without(options, [name for name in doubtful if f"+{name}" not in options.get("mattr", ())])
     return describe_target(spec.name, options, machine.cache_bytes)

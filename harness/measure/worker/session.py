@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.compiler.signatures import Arrays
+from harness.errors import summary
 from harness.measure import timing
 from harness.measure.tracker import look_up
 from harness.networks.example import flat_arrays
@@ -19,6 +20,11 @@ TEXT_BYTES = 8192
 _BIG_CORES = 1
 # TVM's main thread may share a core with another for some 15 ms after they wake.
 _THREADS_SETTLE_SECONDS = 0.02
+_CUDA_LIBRARIES = {
+    "libcuda.so.1": "NVIDIA's driver does not load",
+    "libcudart.so.13": "it has a driver, but CUDA 13's runtime is not on its LD_LIBRARY_PATH",
+}
+RUNTIME_ONLY = "as happens in runtime-only mode; start it with the whole of TVM, and without TVM_USE_RUNTIME_LIB"
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,26 @@ class Session:
         """The start of one of the device's files; empty if there is none."""
         return self._call_probe("read_file", path, "")
 
+    def has_function(self, name: str) -> bool:
+        try:
+            self._function(name)
+        except (AttributeError, ValueError):
+            return False
+        return True
+
+    def why_no_gpu(self) -> str:
+        """TVM keeps quiet about each of these causes."""
+        if self._function("runtime.RuntimeEnabled")("cuda"):
+            return self._failure_of("runtime.GetCudaDeviceCount") or "CUDA finds none"
+        for library, meaning in _CUDA_LIBRARIES.items():
+            if failure := self._failure_of("ffi.Module.load_from_file.so", library, "so"):
+                return f"{meaning} ({library}{failure.rpartition(library)[2]})"
+        return f"CUDA is installed, but TVM was built without it or has not loaded its back end, {RUNTIME_ONLY}"
+
+    def claim_gpu(self) -> None:
+        """Only the first allocation takes the GPU."""
+        self._tvm.runtime.empty((1,), "float32", self.device)
+
     def gpu_facts(self) -> dict[str, Any] | None:
         """The GPU, under the names of TVM's target; None if there is none."""
         device = self.device
@@ -88,10 +114,7 @@ class Session:
     def prepare(self, kernel_file: KernelFile) -> None:
         if kernel_file.path not in self._kernels:
             self._kernels[kernel_file.path] = self.load(kernel_file.path)
-            tensors = self._arguments(kernel_file)
-            if self._route.is_gpu:
-                # The device compiles the kernel's source on its first call.
-                self._kernels[kernel_file.path]["main"](*tensors)
+            self._arguments(kernel_file)
 
     def time_kernel(self, kernel_file: KernelFile, best: float, allowed: float) -> tuple[float, int]:
         self.prepare(kernel_file)
@@ -111,6 +134,16 @@ class Session:
         outputs = flat_arrays(machine.get_outputs("main"))
         self._run(machine, network.inputs())
         return outputs
+
+    def _function(self, name: str) -> Any:
+        return self._remote.get_function(name) if self._remote else self._tvm.get_global_func(name)
+
+    def _failure_of(self, function: str, *arguments: str) -> str | None:
+        try:
+            self._function(function)(*arguments)
+        except Exception as error:
+            return summary(error)
+        return None
 
     def _run(self, machine: Any, arrays: Iterable[np.ndarray]) -> None:
         machine.set_input("main", *(self._tvm.runtime.tensor(array, self.device) for array in arrays))

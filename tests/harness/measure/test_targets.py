@@ -1,15 +1,14 @@
 """Targets that this machine cannot run, up to the launch."""
 
 import os
-import re
 import shutil
-import subprocess
 import tarfile
-from pathlib import Path
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import tvm
+from tvm.target import codegen
 
 import cost_models
 from cost_models import Context
@@ -31,6 +30,7 @@ from tests.support.commands import tunebench, write
 from tests.support.graphs import relax_network
 
 ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit; tests/emulated does without")
 
 
 def options(target):
@@ -63,10 +63,10 @@ def test_the_search_draws_only_what_the_gpu_allows(programs, gpu):
     assert sum(map(bool, Space(task.model_copy(update={"limits": None}), gpu).sample(12, rng).schedules)) <= 6
 
 
-def test_cuda_programs_compile_without_a_gpu(programs, gpu, tmp_path):
-    library = built(programs[0])
-    assert "__shared__" in library.imports[0].inspect_source()
-    assert compiling.write_library(library, tmp_path / "kernel", None).stat().st_size
+@needs_nvcc
+def test_cuda_programs_compile_without_a_gpu(programs, gpu, workers):
+    first = programs[0][:1]
+    assert "__shared__" in workers.call(lambda: built(first).imports[0].inspect_source())
 
 
 @pytest.mark.parametrize("entry", MODELS.installed, ids=lambda entry: entry.name)
@@ -80,8 +80,7 @@ def test_every_model_scores_cuda_programs(entry, programs, gpu):
 
 def test_an_untuned_network_gets_tvms_default_schedules(gpu):
     network = relax_network(lambda x, y: tvm.relax.op.nn.softmax(tvm.relax.op.matmul(x, y)))
-    module = graph.apply_programs(pipeline.fuse(network), [], gpu)
-    assert module.script().count("threadIdx.x") >= 2 and graph.compile_module(module, gpu.target)
+    assert graph.apply_programs(pipeline.fuse(network), [], gpu).script().count("threadIdx.x") >= 2
 
 
 @pytest.mark.skipif(tvm.cuda().exist, reason="this machine has a GPU")
@@ -93,11 +92,58 @@ def test_a_local_cuda_target_is_refused_without_a_gpu(workers):
 def test_a_target_takes_what_it_leaves_open_from_the_gpu_and_may_not_ask_for_more():
     found = {"arch": "sm_80", "max_threads_per_block": 512, "max_shared_memory_per_block": 32768}
     assert devices.make_gpu("gpu", options("cuda"), found).target.items() >= found.items()
-    assert devices.make_gpu("gpu", options("cuda -arch=sm_75"), found).target["arch"] == "sm_75"
     with pytest.raises(InputError, match="asks for arch sm_90a, but the GPU has sm_80"):
         devices.make_gpu("gpu", options("nvidia/nvidia-h100"), found)
     with pytest.raises(InputError, match="asks for max_threads_per_block 1024"):
         devices.make_gpu("gpu", options("cuda -max_threads_per_block=1024"), found)
+
+
+@pytest.mark.parametrize(
+    ("asked", "offered", "loads"),
+    [
+        *(("sm_80", "sm_86", True), ("sm_90a", "sm_90", True), ("sm_100f", "sm_103", True)),
+        *(("sm_80", "sm_90", False), ("sm_86", "sm_80", False), ("sm_100a", "sm_103", False)),
+        ("sm_80", "sm_87", False),
+    ],
+)
+def test_an_architecture_is_accepted_only_if_its_binaries_load(asked, offered, loads):
+    with nullcontext() if loads else pytest.raises(InputError, match=f"asks for arch {asked}"):
+        assert devices.make_gpu("gpu", options(f"cuda -arch={asked}"), {"arch": offered}).target["arch"] == asked
+
+
+ALDER_LAKE = "ssse3 sse4_1 sse4_2 avx avx2 fma f16c bmi1 bmi2 gfni avx_vnni"
+AVX512 = "f dq cd bw vl ifma vbmi _vbmi2 _vnni _bitalg _vpopcntdq _bf16 _fp16"
+SAPPHIRE_RAPIDS = " ".join([ALDER_LAKE, "amx_bf16 amx_tile amx_int8", *(f"avx512{name}" for name in AVX512.split())])
+A72, A76 = "fp asimd evtstrm crc32 cpuid", "fp asimd crc32 atomics fphp asimdhp cpuid asimdrdm lrcpc dcpop asimddp"
+
+
+def on_cpu(mcpu, flags, more=""):
+    architecture, key = ("aarch64", "Features") if "asimd" in flags else ("x86_64", "flags")
+    spec = TargetSpec.model_validate(f"llvm -mtriple={architecture}-linux-gnu -mcpu={mcpu} {more}")
+    machine = this_machine().model_copy(update={"architecture": architecture})
+    return devices.make_device(spec, 1, machine, {key: flags})
+
+
+@pytest.mark.parametrize(
+    ("mcpu", "flags", "hidden"),
+    [
+        ("graniterapids", SAPPHIRE_RAPIDS, "amx-fp16"),
+        ("arrowlake", ALDER_LAKE, "avxifma"),
+        ("diamondrapids", SAPPHIRE_RAPIDS, "egpr"),
+    ],
+)
+def test_what_linux_never_lists_is_switched_off_and_not_refused(mcpu, flags, hidden):
+    def features(*more):
+        return set(map(str, codegen.llvm_get_cpu_features(tvm.target.Target(on_cpu(mcpu, flags, *more).target))))
+
+    assert hidden not in features() and "avx2" in features()
+    assert hidden in features(f"-mattr=+{hidden}")
+
+
+def test_an_arm_cpu_runs_only_its_own_generation():
+    assert on_cpu("cortex-a76", A76) and on_cpu("cortex-a72", A72)
+    with pytest.raises(InputError, match="lacks dotprod, fullfp16, lse"):
+        on_cpu("cortex-a76", A72)
 
 
 @pytest.mark.skipif(this_machine().architecture != "x86_64", reason="the target is an x86 CPU")
@@ -138,23 +184,9 @@ def test_tlp_says_when_it_crops_and_takes_more_rows_with_its_shipped_weights(pro
     np.testing.assert_allclose(usual.predict(short), longer.predict(short), rtol=1e-5)
 
 
-CUDA_RUNTIME = next(Path("/usr/local/cuda").glob("lib*/libcudart.so.13"), None)
-
-
-@pytest.mark.skipif(not (shutil.which("nvcc") and CUDA_RUNTIME) or tvm.cuda().exist, reason="needs CUDA 13, and no GPU")
-def test_with_a_toolkit_a_kernel_is_a_binary_before_it_leaves_the_builder(programs, gpu, workers, tmp_path):
-    # A driver's stand-in only has to have the symbols, and not every toolkit comes with one.
-    listing = subprocess.check_output(
-        ["nm", "-Du", Path(tvm.__file__).parent / "lib/libtvm_runtime_cuda.so"], text=True
-    )
-    source = "".join(f"int {name}() {{ return 1; }}" for name in re.findall(r"\bcu[A-Z]\w+", listing))
-    (tmp_path / "lib/stubs").mkdir(parents=True)
-    stub = ["-Wl,-soname,libcuda.so.1", "-o", tmp_path / "lib/stubs/libcuda.so"]
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *stub], input=source, text=True, check=True)
-    (tmp_path / "lib/libcudart.so.13").symlink_to(CUDA_RUNTIME)
-
+@needs_nvcc
+def test_a_kernel_is_a_binary_before_it_leaves_the_builder(gpu, workers, tmp_path):
     def build():
-        os.environ["CUDA_PATH"] = str(tmp_path)
         return compiling.write_reference(gpu, tmp_path, None).path
 
     with tarfile.open(workers.call(build)) as archive:

@@ -9,11 +9,11 @@ from harness.analysis.latency import latencies_in_turns
 from harness.measure.building import BuildingMeasurer
 from harness.measure.clock import Clock
 from harness.measure.remote import live_measurer
+from harness.measure.survey import builders_for
 from harness.measure.turns import Rounds, as_turns, deal, take_turns, timings_of
 from harness.runtimes.base import Deployment
 from harness.store.final_timings import Turns
 from harness.store.outcomes import Trial
-from harness.system.machine import this_machine
 from harness.system.workers import ForkServer
 
 # Built programs stay in memory while they take turns.
@@ -68,7 +68,8 @@ def time_leaders(
     """Seconds by module; None for a program that fails this time."""
     timeouts = deployment.network.source.suite.timeouts
     by_task: list[list[Turns]] = [[] for _ in tasks]
-    with live_measurer(workers, deployment.device, deployment.rpc, this_machine().cores, timeouts, Clock()) as measurer:
+    builders = builders_for(deployment.device, bool(deployment.rpc))
+    with live_measurer(workers, deployment.device, deployment.rpc, builders, timeouts, Clock()) as measurer:
         for batch in batches_of_rivals(leaders):
             for rivals, turns in zip(batch, _time_batch(batch, tasks, measurer), strict=True):
                 by_task[rivals[0].task].append(turns)

@@ -65,6 +65,7 @@ def _group_inputs(suite: Suite, group: PlannedGroup) -> dict[str, str]:
     return {
         "budget": digest(suite.budget),
         "machine": digest(group.site.machine, group.site.hardware),
+        "environment": digest(group.site.environment),
         "network": group.record.network_digest,
         "sketches": digest([(task.kind, task.nest, task.sketches, task.limits) for task in group.tasks]),
         "target": digest(group.record.device),

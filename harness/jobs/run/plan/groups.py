@@ -109,6 +109,9 @@ def group_record(
         versions=site.versions,
         hardware=site.hardware,
         cpus=site.cpus,
+        builders=site.builders,
+        toolchain=site.toolchain,
+        environment=site.environment,
     )
     _require_budget(source, label, record.kernel_count)
     return record

@@ -17,6 +17,7 @@ from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.plan.groups import CellParts, PlannedGroup, group_record
 from harness.measure.clock import Clock
 from harness.measure.survey import Site
+from harness.measure.worker.session import RUNTIME_ONLY
 from harness.networks.imported import ImportedNetwork, input_digests
 from harness.networks.loading import load_network
 from harness.runtimes.base import Deployment
@@ -32,6 +33,7 @@ from harness.system.workers import ForkServer
 
 _MEASURER = "harness.measure.remote"
 _EXAMPLE = "(example)"
+_SORT = "tvm.contrib.sort."
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class LiveGroup(PlannedGroup):
             "search": digest(self.search.with_effort_of(suite.search).spec),
             "timeouts": digest(suite.timeouts.build, suite.timeouts.run),
             "compiler source": self.compiler_digest,
+            "toolchain": digest(self.site.toolchain),
+            "builders": digest(self.site.builders),
         }
 
     def preload(self, workers: ForkServer) -> None:
@@ -59,7 +63,8 @@ class LiveGroup(PlannedGroup):
         clock = Clock()
         device, cores = self.record.device, self.site.machine.cores
         search = self.search.with_effort_of(suite.search)
-        with live_measurer(workers, device, self.target.rpc, cores, suite.timeouts, clock) as measurer:
+        assert self.site.builders
+        with live_measurer(workers, device, self.target.rpc, self.site.builders, suite.timeouts, clock) as measurer:
             yield CellParts(
                 clock,
                 measurer,
@@ -89,6 +94,11 @@ class LiveGroup(PlannedGroup):
 def _require_linker() -> None:
     if not any(map(shutil.which, [os.environ.get("CXX", "g++"), "g++", "gcc", "clang++", "clang", "c++", "cc"])):
         raise InputError("TVM needs a C compiler to link a tuned network, and none is on PATH; install gcc or clang")
+
+
+def _require_sorting(site: Site, tasks: list[Task]) -> None:
+    if not site.can_sort and (task := next((task for task in tasks if _SORT in (task.definition or "")), None)):
+        raise InputError(f"{task.name} needs TVM's sort, which the device has not loaded, {RUNTIME_ONLY}")
 
 
 def _import_all(
@@ -135,6 +145,8 @@ def live_groups(
         for target, device, tasks in zip(targets, devices, tasks_by_target, strict=True):
             search.require_fit(tasks, source, workers)
             site, deployment = sites[target.name], Deployment(network, device, target.rpc)
+            with source.errors_at(("targets", source.suite.targets.index(target))):
+                _require_sorting(site, tasks)
             with source.errors_at(("baselines",)):
                 baselines = [plan_baseline(name, entry, deployment, workers) for name, entry in runtimes.items()]
             record = group_record(source, network.spec.label, network.digest_with(tasks), tasks, site, device)
