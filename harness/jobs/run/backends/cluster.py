@@ -9,7 +9,7 @@ from dataclasses import replace
 from harness.errors import InputError, ModelFailure
 from harness.jobs.run.backends import dask_jobs
 from harness.jobs.run.backends.dask_workers import DaskWorkers, Job
-from harness.jobs.run.backends.packed_files import Packed, cell_files, network_files, written_paths
+from harness.jobs.run.backends.packed_files import cell_files, network_files, packed, written_paths
 from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.plan.cells import PlannedCell
 from harness.jobs.run.queue import CellQueue
@@ -38,8 +38,9 @@ class ClusterBackend:
         """The kind of machine that most of the target's workers are on. Only that kind is used."""
         found = [self._survey(worker, target) for worker in self._cluster.declaring(target.name)]
         if not (sites := [site for site in found if isinstance(site, Site)]):
-            advice = f'start one with: dask worker ADDRESS --resources "{target.name}=1"'
-            raise InputError(next(filter(None, found), f"no worker declares {target.name!r}; {advice}"))
+            advice = f'start one with: dask worker ADDRESS --memory-limit 0 --resources "{target.name}=1"'
+            problem = next(filter(None, found), f"no worker declares {target.name!r}; {advice}")
+            raise InputError(f"{problem}{self._cluster.pause_note()}")
         chosen = self._sites[target.name] = max(sorted(sites, key=repr), key=sites.count)
         if unlike := len(found) - sites.count(chosen):
             self._say(f"warning: {unlike} worker(s) of {target.name} are unlike the rest, and are left out")
@@ -66,13 +67,14 @@ class ClusterBackend:
         source = replace(network.source, places=written_paths(network.spec, network.source))
         job = replace(job, deployment=replace(job.deployment, network=replace(network, source=source)))
         plugins = [file for baseline in job.baselines for file in baseline.source.files]
-        packed = Packed.of(job, [network.folder, *network_files(network.spec, source), *plugins])
+        files = [network.folder, *network_files(network.spec, source), *plugins]
         for _ in range(_MOST_LOSSES):
             self._last_work = time.monotonic()
             while not (worker := self._free_worker(job.target)):
                 self._wait(False, job.target.name)
             self._say(f"Finishing {job} on {worker}")
-            if finish := self._cluster.result(self._cluster.send(worker, dask_jobs.finish, packed, draft)):
+            sent = self._cluster.send_with_files(worker, files, dask_jobs.finish, packed(job), draft)
+            if finish := self._cluster.result(sent):
                 return finish
         raise ModelFailure(f"{_MOST_LOSSES} workers were lost while they finished {job}")
 
@@ -102,10 +104,9 @@ class ClusterBackend:
         for cell in unsent:
             target = cell.group.target
             if target.name not in full and (worker := self._free_worker(target, running)):
-                seconds_left = stop_at and stop_at - time.monotonic()
-                running[self._cluster.send(worker, dask_jobs.cell, Packed.of(cell, cell_files(cell)), seconds_left)] = (
-                    cell
-                )
+                files, seconds_left = cell_files(cell), stop_at and stop_at - time.monotonic()
+                job = self._cluster.send_with_files(worker, files, dask_jobs.cell, packed(cell), seconds_left)
+                running[job] = cell
             else:
                 full.add(target.name)
                 left_over.append(cell)
@@ -115,7 +116,8 @@ class ClusterBackend:
         if is_working:
             self._last_work = time.monotonic()
         elif time.monotonic() - self._last_work > self._patience:
-            raise ModelFailure(f"{target} has had no worker for {self._patience:g} s. The same command carries on")
+            problem = f"{target} has had no worker for {self._patience:g} s{self._cluster.pause_note()}"
+            raise ModelFailure(f"{problem}. The same command carries on")
         time.sleep(_POLL_SECONDS)
 
     def _give_up(self, cell: PlannedCell) -> dask_jobs.CellReport | None:

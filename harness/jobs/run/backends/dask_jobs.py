@@ -1,5 +1,6 @@
 """What a Dask worker is asked to do. Each job is the local run's own code, in a scratch folder."""
 
+import shutil
 import socket
 import tempfile
 import time
@@ -12,7 +13,7 @@ import psutil
 from filelock import FileLock
 
 from harness.errors import InputError
-from harness.jobs.run.backends.packed_files import Packed
+from harness.jobs.run.backends.packed_files import Piece, unpacked, write_piece
 from harness.jobs.run.cell import run_cell
 from harness.jobs.run.finish.job import FinishJob
 from harness.jobs.run.finish.stage import run_finish
@@ -47,6 +48,26 @@ def _alone() -> Iterator[tuple[ForkServer, Path]]:
         yield workers, Path(log.name)
 
 
+def _inbox(parcel: str) -> Path:
+    """Dask clears this folder away with its worker."""
+    from distributed import get_worker
+
+    return Path(get_worker().local_directory, parcel)
+
+
+def receive(parcel: str, piece: Piece) -> bool:
+    write_piece(piece, _inbox(parcel))
+    return True
+
+
+@contextmanager
+def _received(parcel: str) -> Iterator[Path]:
+    try:
+        yield _inbox(parcel)
+    finally:
+        shutil.rmtree(_inbox(parcel), ignore_errors=True)
+
+
 def site(target: TargetSpec, patience: float) -> Site:
     with _alone() as (workers, _):
         try:
@@ -55,17 +76,17 @@ def site(target: TargetSpec, patience: float) -> Site:
             raise InputError(str(failure)) from None
 
 
-def cell(packed: Packed[PlannedCell], seconds_left: float | None) -> CellReport:
+def cell(parcel: str, packed: PlannedCell, seconds_left: float | None) -> CellReport:
     stop_at = None if seconds_left is None else time.monotonic() + seconds_left
     outcome = None
-    with _alone() as (workers, log):
-        planned = packed.unpack(workers.scratch / "files")
+    with _received(parcel) as files, _alone() as (workers, log):
+        planned = unpacked(packed, files)
         folder = RunFolder(workers.scratch / "run")
         with suppress(DeadlineReached):
             outcome = run_cell(planned, folder, workers, lambda *_: None, stop_at)
         return CellReport(outcome, folder.trials_path(planned.record.key).read_bytes(), log.read_bytes())
 
 
-def finish(packed: Packed[FinishJob], draft: Finish) -> Finish:
-    with _alone() as (workers, _):
-        return run_finish(packed.unpack(workers.scratch / "files"), draft, workers, lambda _: None)
+def finish(parcel: str, packed: FinishJob, draft: Finish) -> Finish:
+    with _received(parcel) as files, _alone() as (workers, _):
+        return run_finish(unpacked(packed, files), draft, workers, lambda _: None)

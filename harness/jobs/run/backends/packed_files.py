@@ -1,15 +1,19 @@
 """Files on their way to a worker that shares no file system with us."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from cost_models.registry import Entry
 from harness.jobs.run.plan.cells import PlannedCell
 from harness.suite import NetworkSpec, SuiteFile
 
 Value = TypeVar("Value")
+Piece = list[tuple[Path, bytes]]
+"""The next bytes of some files."""
+# Dask pauses or kills a worker that holds too much, so no network is ever in its memory whole.
+_PIECE_BYTES = 16 << 20
 
 
 def _relocated(value: Any, move: Callable[[Path], Path]) -> Any:
@@ -25,29 +29,41 @@ def _relocated(value: Any, move: Callable[[Path], Path]) -> Any:
     return type(value)(_relocated(item, move) for item in value) if type(value) in (list, tuple) else value
 
 
-@dataclass(frozen=True)
-class Packed(Generic[Value]):
-    """An object, with the files that it names."""
+def pieces(paths: Iterable[Path]) -> Iterator[Piece]:
+    """A folder goes whole."""
+    files = {file for path in map(Path.resolve, paths) for file in (path.rglob("*") if path.is_dir() else [path])}
+    piece: Piece = []
+    room = _PIECE_BYTES
+    for file in sorted(filter(Path.is_file, files)):
+        with file.open("rb") as content:
+            while len(part := content.read(room)) == room:
+                yield [*piece, (file, part)]
+                piece, room = [], _PIECE_BYTES
+        piece.append((file, part))
+        room -= len(part)
+    yield piece
 
-    value: Value
-    files: dict[Path, bytes]
 
-    @classmethod
-    def of(cls, value: Value, paths: Iterable[Path]) -> "Packed[Value]":
-        """A folder goes whole."""
-        files = (file for path in map(Path.resolve, paths) for file in (path.rglob("*") if path.is_dir() else [path]))
-        return cls(_relocated(value, Path.resolve), {file: file.read_bytes() for file in files if file.is_file()})
+def _below(root: Path, path: Path) -> Path:
+    """Neighbours stay neighbours."""
+    return root.joinpath(*path.parts[1:])
 
-    def unpack(self, root: Path) -> Value:
-        """The object, with its files written below `root`. Neighbours stay neighbours."""
 
-        def move(path: Path) -> Path:
-            return root.joinpath(*path.parts[1:])
+def write_piece(piece: Piece, root: Path) -> None:
+    for path, part in piece:
+        _below(root, path).parent.mkdir(parents=True, exist_ok=True)
+        with _below(root, path).open("ab") as file:
+            file.write(part)
 
-        for path, content in self.files.items():
-            move(path).parent.mkdir(parents=True, exist_ok=True)
-            move(path).write_bytes(content)
-        return _relocated(self.value, move)
+
+def packed(value: Value) -> Value:
+    """A copy that names its files as their pieces do."""
+    return _relocated(value, Path.resolve)
+
+
+def unpacked(value: Value, root: Path) -> Value:
+    """A copy that names the files which were written below `root`."""
+    return _relocated(value, lambda path: _below(root, path))
 
 
 def cell_files(cell: PlannedCell) -> list[Path]:
