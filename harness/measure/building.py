@@ -4,9 +4,9 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from cost_models import Programs, Task
 from harness.measure.clock import Clock
 from harness.measure.disturbance import TOLERANCE, DisturbanceDetector
-from harness.measure.interface import Batch, Measurement, Stop, never
+from harness.measure.interface import Batch, Measurement, Order, Stop, never
 from harness.measure.retry import retry
 from harness.measure.worker.compiling import Builder
 from harness.store.vectors import MeasuredProgram
@@ -41,10 +41,25 @@ def _jobs(programs: Programs) -> list[Job]:
     return [Job(index, vector[0], vector[1:], task=programs.task) for index, vector in enumerate(vectors)]
 
 
+@dataclass
+class _Queue:
+    """Programs on offer, of which `count` are to become trials."""
+
+    offered: list[Job]
+    count: int
+    known: set[str]
+    trials: list[Job] = field(default_factory=list)
+    taken: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return len(self.trials) < self.count and self.taken < len(self.offered)
+
+
 class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
     def __init__(self, pool: Pool[ObjectWorker[Held]], timeouts: Timeouts, clock: Clock) -> None:
         super().__init__()
-        self.pool = self.enter_context(pool)
+        self.pool, self.builders = self.enter_context(pool), pool.size
         self._timeouts, self._clock = timeouts, clock
         self._detector = DisturbanceDetector(self.time_reference)
         self._lock = threading.Lock()
@@ -80,20 +95,17 @@ class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
             self._kept = None
 
     def measure(self, candidates: Programs, count: int, known: set[str], best: float, stop: Stop = never) -> Batch:
-        jobs, considered = self._build(_jobs(candidates), count, known, stop)
-        self._time_batch(jobs, best)
-        return Batch(jobs, considered)
+        return self.measure_together([Order(candidates, count, known, best)], stop)[0]
 
-    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Stop) -> list[Batch]:
-        firsts = [_jobs(programs[:1]) for programs in candidates]
-        jobs, _ = self._build([job for first in firsts for job in first], len(firsts), set(), stop)
-        self._time_batch(jobs, math.inf)
-        return [Batch(first, 1) if first and first[0] in jobs else Batch([], 0) for first in firsts]
+    def measure_together(self, orders: Sequence[Order], stop: Stop) -> list[Batch]:
+        queues = [_Queue(_jobs(order.candidates), order.count, order.known) for order in orders]
+        self._time_batch(self._build(queues, stop), {order.candidates.task.key: order.best for order in orders})
+        return [Batch(queue.trials, queue.taken) for queue in queues]
 
     def build_again(self, programs: Sequence[tuple[Task, MeasuredProgram]]) -> list[Job]:
         """Stored programs, ready for `time_one`. Any that TVM now rejects is left out."""
         offered = [Job(index, old.sketch, old.decisions, task=task) for index, (task, old) in enumerate(programs)]
-        return self._build(offered, len(offered), set(), never)[0]
+        return self._build([_Queue(offered, len(offered), set())], never)
 
     def time_one(self, job: Job, best: float = math.inf) -> float | None:
         """The job's new seconds. Once it has failed, they are None."""
@@ -117,32 +129,31 @@ class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
             job.error = f"run: {failure}"
         return job.seconds
 
-    def _build(self, offered: list[Job], count: int, known: set[str], stop: Stop) -> tuple[list[Job], int]:
-        """The jobs that became trials, and how many of those offered were used up."""
-        trials: list[Job] = []
-        taken = 0
+    def _build(self, queues: Sequence[_Queue], stop: Stop) -> list[Job]:
+        """The jobs that became trials."""
 
         def drive(slot: int) -> None:
-            nonlocal taken
             while True:
                 with self._lock:
-                    if len(trials) == count or taken == len(offered) or stop():
+                    queue = next((queue for queue in queues if queue.is_open), None)
+                    if queue is None or stop():
                         return
-                    job = offered[taken]
-                    trials.append(job)
-                    taken += 1
+                    job = queue.offered[queue.taken]
+                    queue.trials.append(job)
+                    queue.taken += 1
                 job.slot = slot
-                if not self._build_one(job, known):
+                if not self._build_one(job, queue.known):
                     with self._lock:
-                        trials.remove(job)
+                        queue.trials.remove(job)
 
         with self._clock.phase("building"):
             if self._kept is None:
                 self._forget()
             self.pool.on_every_slot(drive)
+        trials = [job for queue in queues for job in queue.trials]
         if self._kept is not None:
             self._kept.update({job.module: job for job in trials})
-        return trials, taken
+        return trials
 
     def _build_one(self, job: Job, known: set[str]) -> bool:
         """Whether the job counts as a trial: a rejected or repeated program does not, a failed one does."""
@@ -171,12 +182,12 @@ class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
         finally:
             job.build_seconds += time.perf_counter() - started
 
-    def _time_batch(self, jobs: list[Job], best: float) -> None:
+    def _time_batch(self, jobs: list[Job], bests: Mapping[str, float]) -> None:
         """If the machine was disturbed, they are timed again, and the quieter of the two timings is kept."""
         if not jobs:
             return
         with self._clock.phase("measuring"):
-            slowdown = self._time_all(jobs, best)
+            slowdown = self._time_all(jobs, bests)
         if slowdown <= TOLERANCE:
             return
         for job in jobs:
@@ -185,14 +196,14 @@ class BuildingMeasurer(ExitStack, ABC, Generic[Held]):
         first_seconds = {job: job.seconds for job in jobs if job.seconds is not None and job.timings > 1}
         with self._clock.phase("disturbed"):
             time.sleep(_PAUSE_SECONDS)
-            if self._time_all(list(first_seconds), best) > slowdown:
+            if self._time_all(list(first_seconds), bests) > slowdown:
                 for job, seconds in first_seconds.items():
                     job.seconds = None if job.error else seconds
 
-    def _time_all(self, jobs: list[Job], best: float) -> float:
+    def _time_all(self, jobs: list[Job], earlier_bests: Mapping[str, float]) -> float:
         """Returns how much slower than usual the reference kernel ran, at worst, before and after."""
         before = self._detector.slowdown()
-        bests = {job.task.key: best for job in jobs}
+        bests = dict(earlier_bests)
         for job in sorted(jobs, key=lambda job: job.slot):
             seconds = self.time_one(job, bests[job.task.key])
             bests[job.task.key] = min(bests[job.task.key], seconds or math.inf)

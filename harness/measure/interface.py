@@ -40,6 +40,16 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Order:
+    """What `Measurer.measure` takes for one task."""
+
+    candidates: Programs
+    count: int
+    known: set[str]
+    best: float
+
+
+@dataclass(frozen=True)
 class Batch:
     measurements: Sequence[Measurement]
     considered: int
@@ -71,5 +81,7 @@ class Measurer(Protocol):
 class ParallelMeasurer(Measurer, Protocol):
     """One that builds on several cores. A replay charges each trial by itself, and has nothing to gain from that."""
 
-    def measure_one_of_each(self, candidates: Sequence[Programs], stop: Stop) -> list[Batch]:
-        """Measure the first candidate of each of several tasks. A batch is empty if TVM rejects that one."""
+    builders: int
+
+    def measure_together(self, orders: Sequence[Order], stop: Stop) -> list[Batch]:
+        """Like `measure` for each of several tasks, with all their programs built at once."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from cost_models import Programs, Task
 from harness.datasets.shards import Record
-from harness.measure.interface import Batch, Measurement, Measurer, Stop, never
+from harness.measure.interface import Batch, Measurement, Measurer, Order, Stop, never
 from harness.search.base import Proposal, Search
 from harness.store.outcomes import Trial
 from harness.store.vectors import vectors_and_seconds
@@ -48,14 +48,21 @@ class TaskLoop:
     def round(self, model: SearchModel, count: int, store: Store, stop: Stop = never) -> bool:
         """Returns False if the model declines to have its proposal measured."""
         proposal = self.propose(model, count, stop)
-        chosen = np.flatnonzero(~np.isnan(proposal.scores))[:count]
-        # A model may not decline a task's first valid program: the network needs one.
-        if math.isfinite(self.best) and len(chosen):
-            programs = model.programs(self.search.task, proposal.vectors[chosen])
-            if not model.should_measure(programs, proposal.scores[chosen]):
-                return False
+        if self.is_declined(model, proposal, count):
+            return False
         self.measure(proposal, count, store, stop)
         return True
+
+    def is_declined(self, model: SearchModel, proposal: Proposal, count: int) -> bool:
+        chosen = np.flatnonzero(~np.isnan(proposal.scores))[:count]
+        # A model may not decline a task's first valid program: the network needs one.
+        if math.isinf(self.best) or not len(chosen):
+            return False
+        programs = model.programs(self.search.task, proposal.vectors[chosen])
+        return not model.should_measure(programs, proposal.scores[chosen])
+
+    def order(self, vectors: np.ndarray, count: int) -> Order:
+        return Order(self.programs(vectors), count, self.modules, self.best)
 
     def propose(self, model: SearchModel, count: int, stop: Stop) -> Proposal:
         task = self.search.task

@@ -1,7 +1,7 @@
 """Decides which task gets the next round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 # For a task that has no valid program yet.
@@ -14,6 +14,8 @@ _HINDSIGHT = 0.2
 # A task that is a fifth behind its alternative gets half as many trials, and one that is twice as slow a sixteenth.
 _BEHIND_POWER = 4
 _UNTRIED_CHANCE = 0.25
+# Idle builders are no reason to spend trials on a task that promises less than this share of the best one's gain.
+_LEAST_GAIN_BESIDE = 0.25
 
 
 @dataclass
@@ -67,17 +69,30 @@ class TaskScheduler:
                 firsts[kernel] = index
         return list(firsts.values())
 
-    def next_round(self, trials_left: float) -> tuple[int, int] | None:
-        """A task and its number of trials; None when there is nothing left to try."""
+    def next_round(self, trials_left: float, besides: Collection[int] = ()) -> tuple[int, int] | None:
+        """A task and its number of trials; None when there is nothing left to try beside the tasks `besides`."""
         active = {index: task for index, task in enumerate(self.tasks) if not task.retired}
         bests = self._bests()
         if not active or trials_left < 1:
             return None
         if waiting := [index for index in active if math.isinf(bests[self._kernels[index]])]:
             share = max(min(trials_left / len({self._kernels[index] for index in waiting}), _SMALL_ROUND), 1)
-            return min(waiting, key=lambda index: active[index].trials), int(share)
-        index = max(active, key=lambda index: _expected_gain(active[index], bests[self._kernels[index]]))
+            free = [index for index in waiting if index not in besides]
+            return (min(free, key=lambda index: active[index].trials), int(share)) if free else None
+        gains = {index: _expected_gain(task, bests[self._kernels[index]]) for index, task in active.items()}
+        least = _LEAST_GAIN_BESIDE * max(gains.values())
+        if not (free := [index for index in active if index not in besides and gains[index] >= least]):
+            return None
+        index = max(free, key=lambda index: gains[index])
         return index, int(min(self._round_size if active[index].is_tuned else _SMALL_ROUND, trials_left))
+
+    def next_rounds(self, trials_left: float, most: int) -> dict[int, int]:
+        """The numbers of trials of up to `most` tasks, whose rounds may be measured together."""
+        counts: dict[int, int] = {}
+        while len(counts) < most and (turn := self.next_round(trials_left - sum(counts.values()), counts)):
+            index, count = turn
+            counts[index] = count
+        return counts
 
     def record(self, index: int, seconds: Sequence[float]) -> None:
         """`seconds` has a round's times, with `inf` for a failure."""

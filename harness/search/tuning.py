@@ -10,7 +10,7 @@ import numpy as np
 
 from cost_models import Task
 from harness.measure.clock import Clock
-from harness.measure.interface import Measurement, Measurer, ParallelMeasurer
+from harness.measure.interface import Measurement, Measurer, Order, ParallelMeasurer
 from harness.search.base import Proposal, Search
 from harness.search.loop import SearchModel, TaskLoop
 from harness.search.scheduler import TaskScheduler
@@ -67,11 +67,38 @@ class Tuning:
         with self._clock.phase("proposing"):
             if isinstance(self._measurer, ParallelMeasurer):
                 self._first_trials(self._measurer, on_round)
-            while not self._out_of_time() and (turn := self._scheduler.next_round(self._trials_left())):
-                index, count = turn
-                store = partial(self._store, on_round, self._model.is_guessing(), index)
-                if not self._loops[index].round(self._model, count, store, self._out_of_time):
+                self._rounds_together(self._measurer, on_round)
+            else:
+                self._rounds_in_turn(on_round)
+
+    def _rounds_in_turn(self, on_round: OnRound) -> None:
+        while not self._out_of_time() and (turn := self._scheduler.next_round(self._trials_left())):
+            index, count = turn
+            store = partial(self._store, on_round, self._model.is_guessing(), index)
+            if not self._loops[index].round(self._model, count, store, self._out_of_time):
+                self._scheduler.tasks[index].retired = True
+
+    def _rounds_together(self, measurer: ParallelMeasurer, on_round: OnRound) -> None:
+        """Where one round would leave most builders idle, several tasks have theirs at once."""
+        most = max(measurer.builders // self._round_size, 1)
+        while not self._out_of_time() and (counts := self._scheduler.next_rounds(self._trials_left(), most)):
+            proposed = {}
+            for index, count in counts.items():
+                loop = self._loops[index]
+                proposal = loop.propose(self._model, count, self._out_of_time)
+                if loop.is_declined(self._model, proposal, count):
                     self._scheduler.tasks[index].retired = True
+                else:
+                    proposed[index] = proposal, loop.order(proposal.vectors, count)
+            self._measure_together(measurer, proposed, on_round)
+
+    def _measure_together(
+        self, measurer: ParallelMeasurer, proposed: dict[int, tuple[Proposal, Order]], on_round: OnRound
+    ) -> None:
+        store = partial(self._store, on_round, self._model.is_guessing())
+        batches = measurer.measure_together([order for _, order in proposed.values()], self._out_of_time)
+        for (index, (proposal, _)), batch in zip(proposed.items(), batches, strict=True):
+            self._loops[index].learn(proposal, batch, partial(store, index))
 
     def _trials_left(self) -> float:
         return (self._budget.trials or math.inf) - self._trials
@@ -81,14 +108,14 @@ class Tuning:
 
     def _first_trials(self, measurer: ParallelMeasurer, on_round: OnRound) -> None:
         """One build a task gives the first estimate soonest. Several are built together, so that no core is idle."""
-        waiting = self._scheduler.first_trials()
-        while not self._out_of_time() and (count := int(min(len(waiting), self._round_size, self._trials_left()))):
-            indices, waiting = waiting[:count], waiting[count:]
-            store = partial(self._store, on_round, self._model.is_guessing())
-            proposals = {index: self._loops[index].propose(self._model, 1, self._out_of_time) for index in indices}
-            candidates = [self._loops[index].programs(proposals[index].vectors) for index in indices]
-            for index, batch in zip(indices, measurer.measure_one_of_each(candidates, self._out_of_time), strict=True):
-                self._loops[index].learn(proposals[index], batch, partial(store, index))
+        waiting, most = self._scheduler.first_trials(), max(self._round_size, measurer.builders)
+        while not self._out_of_time() and (count := int(min(len(waiting), most, self._trials_left()))):
+            proposed = {}
+            for index in waiting[:count]:
+                proposal = self._loops[index].propose(self._model, 1, self._out_of_time)
+                proposed[index] = proposal, self._loops[index].order(proposal.vectors[:1], 1)
+            waiting = waiting[count:]
+            self._measure_together(measurer, proposed, on_round)
 
     def _store(
         self, on_round: OnRound, was_guessing: bool, task: int, proposal: Proposal, measured: Sequence[Measurement]

@@ -68,7 +68,8 @@ class SearchSpec(Effort):
     """The programs to search: `default`; `tvm`, which has all of TVM's choices; or a plugin's space. Without this
     key, `metaschedule` searches `tvm` and the other built-in searches `default`."""
     trials_per_round: Annotated[Count, Field(le=10**4)] = 8
-    """How many programs are measured between two updates of the model."""
+    """How many programs of a task are measured between two updates of the model. Without this key, `collect` takes
+    more on a machine with more builders."""
     exploration: Share = 0.05
     """The share of trials that are chosen at random, not by the model."""
     settings: dict[str, Any] = Field(default_factory=dict)

@@ -19,6 +19,7 @@ from harness.measure.clock import Clock
 from harness.measure.interface import Measurement, Stop, never
 from harness.measure.remote import live_measurer
 from harness.measure.supervisor import Emit
+from harness.measure.survey import builders_for
 from harness.scoring.executor import PoolExecutor
 from harness.scoring.inspection import InspectedModel
 from harness.scoring.watched import WatchedModel
@@ -33,6 +34,7 @@ from harness.system.workers import ForkServer
 
 # Spare random programs, for those that turn out to be repeats.
 _RESERVE = 6
+_LEAST_ROUNDS = 4
 NewRecords = tuple[int, list[Record]]
 """A task's place among the subjects, and what was just measured of it."""
 
@@ -48,8 +50,8 @@ class Collection:
 
 
 def gather(emit: Emit[NewRecords], job: Collection, workers: ForkServer) -> None:
-    suite, clock = job.suite, Clock()
-    measurer = live_measurer(workers, job.device, job.rpc, this_machine().cores, suite.timeouts, clock)
+    suite, clock, builders = job.suite, Clock(), builders_for(job.device, bool(job.rpc))
+    measurer = live_measurer(workers, job.device, job.rpc, builders, suite.timeouts, clock)
     with measurer, clock.phase("proposing"):
         collector = _Collector(job, measurer, clock, emit)
         run = collector.task_by_task if suite.collect.turns > 1 else collector.evenly
@@ -78,8 +80,17 @@ class _Collector:
             self._loops[index].remember(settled(subject.records))
             self._passes.record(index, subject.records)
 
+    @property
+    def _round_size(self) -> int:
+        """Unless the suite gives it, a round grows to a program a builder, as long as each task gets several."""
+        search, trials = self._suite.search, self._suite.budget.trials or math.inf
+        if "trials_per_round" in search.model_fields_set:
+            return search.trials_per_round
+        most = trials / (_LEAST_ROUNDS * len(self._subjects))
+        return max(search.trials_per_round, int(min(self._measurer.builders, most)))
+
     def evenly(self, stop: Stop) -> None:
-        size, budget = self._suite.search.trials_per_round, self._suite.budget.trials or math.inf
+        size, budget = self._round_size, self._suite.budget.trials or math.inf
         while not stop() and self._passes.programs < budget and (index := self._passes.next_task()) is not None:
             if self._passes.wants_repeat(index, size):
                 self._repeat(index, size)
@@ -87,7 +98,7 @@ class _Collector:
 
     def task_by_task(self, stop: Stop) -> None:
         """Only one task's programs fit in memory, where they must stay for their turns."""
-        size, budget = self._suite.search.trials_per_round, self._suite.budget.trials or 0
+        size, budget = self._round_size, self._suite.budget.trials or 0
         for index, (subject, tally) in enumerate(zip(self._subjects, self._passes.tallies, strict=True)):
             if stop():
                 return
