@@ -26,6 +26,8 @@ def _print_latencies(result: "harness.TuneResult") -> None:
         if result.latency_ms and (ms := baseline.latency_ms):
             outcome = f"{ms:.4g} ms; the library takes {result.latency_ms / ms:.2f} of that"
         print(f"  {runtime_title(baseline.runtime)}: {outcome}")
+    for runtime, reason in result.skipped.items():
+        print(f"  {runtime_title(runtime)}: left out: {reason}")
 
 
 def tune(
@@ -34,15 +36,18 @@ def tune(
     seconds: Annotated[
         str, Option(metavar="T", help="How long to search in all, earlier searches in DIR included.")
     ] = "2m",
-    threads: Annotated[int | None, Option(metavar="N", help="Default: this machine's physical cores.")] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="Default: the target's physical cores.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="TARGET", help="A suite's target, such as cuda. Default: this machine's CPU.")
+    ] = None,
     keys: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A network's key, such as phase=decode.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a fast, checked library of one network for this machine."""
+    """Make a fast, checked library of one network."""
     with interruptible("The trials of all finished rounds are kept, and the same command carries on."):
-        result = harness.tune(network, out, seconds=seconds, threads=threads, set=keys)
+        result = harness.tune(network, out, seconds=seconds, threads=threads, target=target, set=keys)
     if as_json:
         content = asdict(result)
         for baseline in content["baselines"]:

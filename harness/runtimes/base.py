@@ -13,6 +13,8 @@ from harness.networks.example import flat_arrays
 from harness.networks.imported import ImportedNetwork
 from harness.suite.targets import RpcSpec
 
+OFF_TARGET = "it would be timed on this machine's CPU, and not on the target"
+
 
 @dataclass(frozen=True)
 class Deployment:
@@ -35,6 +37,11 @@ class Runtime(ABC):
     def skip_reason(cls, deployment: Deployment) -> str | None:
         """Why the runtime does not apply. The report says so, and the rest goes on."""
         return None
+
+    @classmethod
+    def gpu_skip_reason(cls) -> str | None:
+        """Why it cannot use this machine's GPU. With None, `load` must run there for a GPU, and wait for the result."""
+        return OFF_TARGET
 
     def prepare(self) -> None:  # noqa: B027
         """Compile or convert the network. This is done once, before any timing."""

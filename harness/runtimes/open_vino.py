@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from harness.runtimes.base import Deployment
+from harness.runtimes.base import OFF_TARGET, Deployment
 from harness.runtimes.onnx_runtime import OnnxRuntime
 
 
@@ -18,6 +18,10 @@ class OpenVino(OnnxRuntime):
         if importlib.util.find_spec("openvino") is None:
             return "it is not installed; the extra `openvino` has it"
         return super().skip_reason(deployment)
+
+    @classmethod
+    def gpu_skip_reason(cls) -> str | None:
+        return OFF_TARGET
 
     def load(self) -> Callable[[], Any]:
         # Its converter reports its use over the network when imported, and is not needed to read ONNX.

@@ -1,13 +1,13 @@
 """Resolves a suite's baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cost_models.registry import Entry
 from harness.plugin_loading import call_safely
 from harness.runtimes import RUNTIMES
-from harness.runtimes.base import Deployment, Runtime
+from harness.runtimes.base import OFF_TARGET, Deployment, Runtime
 from harness.runtimes.tvm_library import TvmLibrary
 from harness.sources import Source, member_source
 from harness.suite import SuiteFile
@@ -26,6 +26,11 @@ class Baseline:
         folder.mkdir(parents=True, exist_ok=True)
         return RUNTIMES.load(self.entry)(deployment, folder)
 
+    def on_gpu(self, workers: ForkServer) -> "Baseline":
+        """Only the machine with the GPU can tell whether it applies, and on a cluster that is not the planning one."""
+        reason = self.skip_reason or workers.call(lambda: RUNTIMES.load(self.entry).gpu_skip_reason())
+        return replace(self, skip_reason=reason)
+
 
 def find_baselines(source: SuiteFile, plugins: Sequence[Entry]) -> dict[str, Entry]:
     entries = {}
@@ -38,8 +43,8 @@ def find_baselines(source: SuiteFile, plugins: Sequence[Entry]) -> dict[str, Ent
 def _inspect(name: str, entry: Entry, deployment: Deployment) -> Baseline:
     kind = RUNTIMES.load(entry)
     reason = kind.skip_reason(deployment)
-    if (deployment.rpc or deployment.device.is_gpu) and not issubclass(kind, TvmLibrary):
-        reason = "it would be timed on this machine's CPU, and not on the target"
+    if deployment.rpc and not issubclass(kind, TvmLibrary):
+        reason = OFF_TARGET
     return Baseline(name, entry, member_source(entry, kind), reason)
 
 

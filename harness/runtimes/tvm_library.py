@@ -1,7 +1,7 @@
 """A network as TVM compiles it: with tuned programs, or as the baseline `untuned` with none."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,10 @@ class TvmLibrary(Runtime):
         # A remote device links its objects itself, unless there is a linker for it here.
         self.path = folder / ("network.tar" if deployment.rpc and not self._linker else "network.so")
 
+    @classmethod
+    def gpu_skip_reason(cls) -> str | None:
+        return None
+
     def scheduled(self, module: Any) -> Any:
         from harness.compiler import graph
 
@@ -39,20 +43,34 @@ class TvmLibrary(Runtime):
             graph.compile_module(module, self.deployment.device.target).export_library(str(self.path), **options)
 
     @cached_property
+    def _device(self) -> Any:
+        import tvm
+
+        return tvm.cuda() if self.deployment.device.is_gpu else tvm.cpu()
+
+    @cached_property
     def _main(self) -> Callable[..., Any]:
         import tvm
 
         from harness.system.threads import use_threads
 
         use_threads(self.threads)
-        return tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), tvm.cpu())["main"]
+        return tvm.relax.VirtualMachine(tvm.runtime.load_module(str(self.path)), self._device)["main"]
+
+    def _call_on(self, arrays: Iterable[np.ndarray]) -> Callable[[], Any]:
+        import tvm
+
+        launch = partial(self._main, *(tvm.runtime.tensor(array, self._device) for array in arrays))
+
+        def launch_and_wait() -> Any:
+            result = launch()
+            self._device.sync()
+            return result
+
+        return launch_and_wait if self.deployment.device.is_gpu else launch
 
     def load(self) -> Callable[[], Any]:
-        import tvm
-
-        return partial(self._main, *map(tvm.runtime.tensor, self.network.inputs()))
+        return self._call_on(self.network.inputs())
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
-        import tvm
-
-        return self.outputs(self._main(*map(tvm.runtime.tensor, inputs.values())))
+        return self.outputs(self._call_on(inputs.values())())

@@ -1,6 +1,7 @@
 """`tune`."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,17 +17,16 @@ from harness.store.exports import TUNING_RUN, require_room
 from harness.store.folder import RunFolder
 from harness.store.reading import read_run
 from harness.suite import SuiteFile
-from harness.suite.document import Document, Place
+from harness.suite.document import Document, Place, parse_document
 from harness.suite.load import checked_suite
 from harness.suite.networks import from_shorthand
 
 _SUITE = {
     "name": "tune",
     "models": [{"name": "footprint", "weights": "shipped"}],
-    "baselines": ["torch", "onnxruntime", "openvino"],
     "final_timings": 3,
 }
-_OPTIONS = {"budget": "--seconds", "targets": "--threads"}
+_BASELINES = ["torch", "onnxruntime", "openvino"]
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,32 @@ class TuneResult:
     tasks_tuned: int
     fallbacks: list[str]
     """The kernels whose fastest program gave wrong outputs, and was not used."""
+    skipped: dict[str, str]
+    """Why each baseline that does not apply was left out."""
 
 
 class _CommandLine(Document):
     """A mistake is placed by the option that it was made in."""
 
     def locate(self, place: Place) -> str:
-        return _OPTIONS.get(str(place[0]) if place else "", self.name)
+        if place[:1] == ("targets",):
+            return "--threads" if self.data is None else "--target"
+        return "--seconds" if place[:1] == ("budget",) else self.name
 
 
-def _suite(network: str, seconds: str | float, threads: int | None, keys: dict[str, Any]) -> SuiteFile:
-    target = {"name": "host", "threads": threads}
-    given = {"networks": [from_shorthand(network) | keys], "targets": [target], "budget": {"seconds": seconds}}
-    return checked_suite(_SUITE | given, Path.cwd(), _CommandLine(network))
+def _suite(network: str, seconds: str | float, threads: int | None, target: Any, keys: dict[str, Any]) -> SuiteFile:
+    target = parse_document(target, "--target").data if isinstance(target, str) else target
+    spec = dict(target) if isinstance(target, Mapping) else {"tvm": target}
+    if spec.get("replay"):
+        raise InputError("--target: a replay has no network to compile; name a device")
+    if threads is not None:
+        spec["threads"] = threads
+    given = {"networks": [from_shorthand(network) | keys], "targets": [spec], "budget": {"seconds": seconds}}
+    source = checked_suite(_SUITE | given | {"baselines": _BASELINES}, Path.cwd(), _CommandLine(network, target))
+    # Off this machine's CPU, it may be the only one that applies.
+    if any(spec.rpc or spec.is_cuda for spec in source.suite.targets):
+        source.suite.baselines.insert(0, "untuned")
+    return source
 
 
 def tune(
@@ -68,19 +81,21 @@ def tune(
     *,
     seconds: str | float = "2m",
     threads: int | None = None,
+    target: str | Mapping[str, Any] | None = None,
     set: Settings | None = None,
 ) -> TuneResult:
-    """Make a fast library of one network for this machine. Only a network that passes its check is exported.
+    """Make a fast library of one network. Only a network that passes its check is exported.
 
     Args:
         network: A built-in name, an `.onnx` or `.pt2` file, `"module:function"`, or `"hf:NAME_OR_FOLDER"`.
         out: The folder for the export. The run lies in its subfolder `tuning`.
         seconds: How long to search in all, earlier searches in `out` included: a number, or a duration.
-        threads: The threads that the library runs on. By default, this machine's physical cores.
+        threads: The threads that the library runs on. By default, the target's physical cores.
+        target: A suite's target, such as `"cuda"`, or a mapping with `tvm` and `rpc`. By default, this machine's CPU.
         set: The network's keys, as in a suite, such as `{"phase": "decode"}`.
     """
     network, out = os.fspath(network), options.path(out)
-    source = _suite(network, seconds, threads, options.settings(set))
+    source = _suite(network, seconds, threads, target, options.settings(set))
     is_new = not out.exists()
     require_room(out)
     folder = RunFolder(out / TUNING_RUN)
@@ -108,4 +123,5 @@ def tune(
         tasks=group.plan.kernel_count,
         tasks_tuned=cell.tasks_tuned,
         fallbacks=list(cell.fallbacks),
+        skipped=group.finish.skipped if group.finish else {},
     )

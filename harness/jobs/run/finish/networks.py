@@ -18,10 +18,13 @@ from harness.runtimes.tvm_library import TvmLibrary
 from harness.store.final_timings import COPY, Finish, NetworkTiming
 from harness.store.outcomes import Trial
 from harness.store.trials import fastest
+from harness.system.capacity import BUILDER_BYTES, workers_that_fit
 from harness.system.machine import this_machine
 from harness.system.workers import ForkServer, WorkerFailure, WorkerKilled
 
 _COMPILE_SECONDS = 3600
+# The weights are held as text, as tensors, in their new layout, and as the library's data.
+_COPIES_WHILE_COMPILING = 8
 
 
 def _prepare(create: Callable[[], Runtime], workers: ForkServer) -> None:
@@ -34,7 +37,7 @@ def _compile(workers: ForkServer, network: Timed) -> None:
 
 
 def _open(deployment: Deployment, workers: ForkServer) -> LoadedNetworks:
-    if not (deployment.rpc or deployment.device.is_gpu):
+    if not deployment.rpc:
         return LocalNetworks(workers)
     link = make_link(workers, deployment.device, deployment.rpc, deployment.network.source.suite.timeouts, Clock())
     return DeviceNetworks(link, deployment.network)
@@ -88,7 +91,8 @@ def _compile_and_time(job: FinishJob, finish: Finish, workers: ForkServer, say: 
     networks = _networks(job, finish, folder)
     try:
         say(f"compiling {len(networks)} networks")
-        with ThreadPoolExecutor(this_machine().cores) as threads:
+        bytes_each = BUILDER_BYTES + _COPIES_WHILE_COMPILING * deployment.network.module.stat().st_size
+        with ThreadPoolExecutor(workers_that_fit(this_machine().cores, bytes_each)) as threads:
             list(threads.map(partial(_compile, workers), networks.values()))
         say("timing them in turns")
         finish.copy_of = next((key for key, timing in finish.networks.items() if timing.status == "ok"), None)

@@ -1,6 +1,7 @@
 """The finish stage of one group: its leading programs, then its whole networks, timed afresh on one machine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from harness.errors import ModelFailure
 from harness.jobs.run.finish.job import FinishJob
@@ -19,6 +20,8 @@ def _time_afresh(emit: Emit[str], job: FinishJob, finish: Finish, workers: ForkS
     leaders = {trial.module: trial for trials in job.leaders.values() for trial in trials}
     emit(f"timing {len(leaders)} leading programs again")
     finish.programs = time_leaders(list(leaders.values()), job.tasks, job.deployment, workers)
+    if job.deployment.device.is_gpu:
+        job = replace(job, baselines=[baseline.on_gpu(workers) for baseline in job.baselines])
     finish.skipped = {baseline.name: baseline.skip_reason for baseline in job.baselines if baseline.skip_reason}
     time_networks(job, finish, workers, emit)
     return finish
