@@ -17,6 +17,7 @@ from harness.compiler.cpu.lowering import PIPELINE
 from harness.compiler.cpu.tasks import with_own_sketches
 from harness.compiler.kernels.alternatives import alternatives_to, with_alternatives
 from harness.compiler.kernels.rows import with_tileable_rows
+from harness.compiler.kernels.scans import in_doubling_steps
 from harness.compiler.passes.rewriting import graph_pass
 from harness.compiler.passes.weights import memory_use
 from harness.system.cuda import building_for
@@ -47,14 +48,27 @@ def _has_own_kernels(module: tvm.IRModule, target: dict[str, Any]) -> bool:
 
 def lowered_for(module: tvm.IRModule, target: dict[str, Any]) -> tvm.IRModule:
     """Adds the kernels that are written differently for each kind of device, such as those for sorting and scans."""
+    if target["kind"] == "cuda":
+        module = in_doubling_steps(module)
     with tvm.target.Target(target):
         module = transform.LegalizeOps(skip_ops=["relax.reshape"])(relax.backend.DispatchSortScan()(module))
     return with_tileable_rows(module) if _has_own_kernels(module, target) else module
 
 
+def _has_fixed_shapes(kernel: tvm.IRModule) -> bool:
+    try:
+        ms.arg_info.ArgInfo.from_entry_func(kernel)
+    except TypeError:
+        return False
+    return True
+
+
 def extract_tasks(module: tvm.IRModule, device: Device) -> list[Task]:
     """The heaviest tasks come first, and then those that replace another."""
     found = ms.relax_integration.extract_tasks(module, tvm.target.Target(device.target))
+    if device.is_gpu:
+        # There, TVM writes a scan for any shape. It stays in the network, but cannot be timed alone.
+        found = [kernel for kernel in found if _has_fixed_shapes(kernel.dispatched[0])]
     kernels = {str(kernel.task_name): kernel.dispatched[0] for kernel in found}
     tasks = [make_task(kernel.dispatched[0], str(kernel.task_name), int(kernel.weight), device) for kernel in found]
     tasks.sort(key=lambda task: (-task.flops * task.weight, task.name))
