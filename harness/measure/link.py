@@ -9,12 +9,13 @@ from typing import TypeVar, TypeVarTuple
 from harness.errors import InputError
 from harness.measure.clock import WAITING, Clock
 from harness.measure.worker.session import Route, Session
-from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure
+from harness.system.workers import ForkServer, ObjectWorker, WorkerFailure, WorkerTimeout
 
 _RETRY_SECONDS = 0.5
 # A device that is back within this time was never away: only its session ended.
 _PROMPT_SECONDS = 2
 _FAILURES = 2
+_GRACE_SECONDS = 2
 _ATTEMPTS = 5
 _ADVICE = ". TVM's rpc_server hangs after a kernel crashes; start it by the loop in docs/guides/targets.md"
 Arguments = TypeVarTuple("Arguments")
@@ -52,12 +53,14 @@ class Link(AbstractContextManager["Link"]):
             started = time.perf_counter()
             try:
                 return worker.ask(method, *arguments, timeout=timeout)
-            except WorkerFailure:
+            except WorkerFailure as failure:
                 failed = time.perf_counter()
+                # A hung kernel can hold the device until the server ends its session.
+                held = self._expires + _GRACE_SECONDS - time.monotonic() if isinstance(failure, WorkerTimeout) else 0
                 self.close()
                 self._connect(timeout)
                 attempts += 1
-                if time.perf_counter() - failed < _PROMPT_SECONDS:
+                if time.perf_counter() - failed < max(held, 0) + _PROMPT_SECONDS:
                     failures += 1
                 if failures == _FAILURES or attempts == _ATTEMPTS:
                     raise
@@ -69,7 +72,7 @@ class Link(AbstractContextManager["Link"]):
             while self._worker is None:
                 seconds, left = self._lease + timeout, max(deadline - time.monotonic(), _PROMPT_SECONDS)
                 try:
-                    session = partial(Session, self._route, seconds + _PROMPT_SECONDS)
+                    session = partial(Session, self._route, seconds + _GRACE_SECONDS)
                     self._worker = ObjectWorker(self._workers, session, left)
                     self._expires = time.monotonic() + seconds
                 except (InputError, WorkerFailure) as error:
