@@ -6,7 +6,7 @@ from harness.system.machine import this_machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.gpu.test_gpu")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -45,6 +45,14 @@ def wait_until(condition, seconds=120):
 
 
 class Rig:
+    def __init__(self, server=None, env=None):
+        """`server` gives the command of another server than Python's, from its port and the tracker's."""
+        self._command, self._env = server, env
+
+    @property
+    def rpc(self):
+        return dict(zip(("host", "port", "key"), self.tracker, strict=True))
+
     def __enter__(self):
         self.tracker = (HOST, free_port(), KEY)
         self._tracker = self._start(_TRACKER)
@@ -61,14 +69,21 @@ class Rig:
         kill(self._tracker)
 
     def start_server(self):
-        self._server = self._start(_SERVER)
+        if self._command:
+            self._server = subprocess.Popen(
+                self._command(free_port(), self.tracker[1]), start_new_session=True, env=self._env
+            )
+        else:
+            self._server = self._start(_SERVER)
         wait_until(lambda: not self._complaint())
 
     def kill_server(self):
         kill(self._server)
 
     def _start(self, script):
-        return start("-c", _PREFIX + script.format(host=HOST, port=self.tracker[1], first=free_port(), key=KEY))
+        return start(
+            "-c", _PREFIX + script.format(host=HOST, port=self.tracker[1], first=free_port(), key=KEY), env=self._env
+        )
 
     def _complaint(self):
         try:

@@ -18,6 +18,9 @@ from harness.measure.timing import Arguments
 from harness.measure.worker.session import TEXT_BYTES, KernelFile
 from harness.system.cuda import building_for
 
+# The reference kernel has a product for each CPU thread, or enough of them to fill a GPU.
+REFERENCE_DEPTH, GPU_PRODUCTS = 128, 256
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -64,8 +67,9 @@ def compile_kernel(module: tvm.IRModule, device: Device) -> Kernel:
 
 def reference_kernel(device: Device) -> Kernel:
     """A small matrix product on all of the target's threads."""
-    left, right, inner = te.placeholder((32, 128)), te.placeholder((128, 64)), te.reduce_axis((0, 128))
-    shape = (256 if device.is_gpu else device.threads, 32, 64)
+    left, right = te.placeholder((32, REFERENCE_DEPTH)), te.placeholder((REFERENCE_DEPTH, 64))
+    inner = te.reduce_axis((0, REFERENCE_DEPTH))
+    shape = (GPU_PRODUCTS if device.is_gpu else device.threads, 32, 64)
     product = te.compute(shape, lambda _, i, j: te.sum(left[i, inner] * right[inner, j], axis=inner), "product")
     schedule = tvm.s_tir.Schedule(te.create_prim_func([left, right, product]))
     copies, rows, columns, _ = schedule.get_loops(schedule.get_sblock("product"))
