@@ -36,6 +36,15 @@ def operators_that_tvm_lacks():
     return Apply(function, torch.tensor([[0, 1, 2, 0], [1, 1, 2, 0]])), torch.randn(3, 4)
 
 
+def accumulated_masks():
+    def function(x, places):
+        mask, marks = x > 0, x[:2] < 0.5
+        combined = [mask.scatter(0, places, marks, reduce=reduce) for reduce in ("add", "multiply")]
+        return *combined, mask.index_put((places[:, 1],), marks, accumulate=True)
+
+    return Apply(function, torch.tensor([[0, 1, 2, 0], [1, 1, 2, 0]])), torch.randn(3, 4)
+
+
 def transposed_convolution():
     return nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.ReLU(), nn.ConvTranspose2d(4, 2, 2, 2)), torch.randn(1, 3, 8, 8)
 

@@ -182,7 +182,7 @@ def _scatter_elements(node: Node) -> Any:
 
 def _scatter_nd(node: Node) -> Any:
     data, places, values = node.inputs
-    return op.scatter_nd(data, _wrapped_places(places, sizes_of(data)), values, _reduction(node))
+    return indexing.scattered_at(data, _wrapped_places(places, sizes_of(data)), values, _reduction(node))
 
 
 def _tensor_scatter(node: Node) -> Any:

@@ -54,7 +54,7 @@ def filled(config: Any, past: Mapping[str, torch.Tensor]) -> DynamicCache:
 def without_gaps(mask: torch.Tensor, past: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
     """Moves the filled places, in their order, up to the new token."""
     context = mask.shape[1] - 1
-    order = ((mask[:, :-1] != 0) * context + torch.arange(context)).argsort(1)
+    order = ((mask[:, :-1] != 0) * context + torch.arange(context, device=mask.device)).argsort(1)
     moved = {
         name: tensor.gather(2, order[:, None, :, None].expand_as(tensor)) if is_per_token(name) else tensor
         for name, tensor in past.items()

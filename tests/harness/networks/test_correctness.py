@@ -19,6 +19,7 @@ def hard(name, keys=""):
     [
         *("one_token", "weights_read_in_part", "transposed_convolution", "patches_then_encoder"),
         *("mixed_types", "empty_part", "negative_indices", "recurrent", "operators_that_tvm_lacks"),
+        "accumulated_masks",
     ],
 )
 def test_networks_that_tvm_alone_gets_wrong_match_when_tuned(matches, name):

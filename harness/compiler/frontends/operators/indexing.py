@@ -1,6 +1,6 @@
 """Reading and assigning by tensors of indices along any axes, with NumPy's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,14 +73,26 @@ def indexed(data: Any, indices: Indices) -> Any:
     return reshaped(permuted(found, selection.result_order), selection.result_shape)
 
 
+def _written(scatter: Callable[..., Any], data: Any, index: Any, values: Any, *options: Any, reduction: str) -> Any:
+    """TVM has no arithmetic on booleans, so those are combined as integers."""
+    dtype = "int32" if dtype_of(data) == "bool" and reduction != "update" else dtype_of(data)
+    result = emit(scatter(as_type(data, dtype), index, as_type(values, dtype), *options, reduction))
+    return as_type(result, dtype_of(data))
+
+
+def scattered_at(data: Any, places: Any, values: Any, reduction: str) -> Any:
+    """The last axis of `places` holds an index for each leading axis."""
+    return _written(op.scatter_nd, data, places, values, reduction=reduction)
+
+
 def assigned(data: Any, indices: Indices, values: Any, adds: bool) -> Any:
     selection = _Selection(data, indices)
     spare = max(len(sizes_of(values)) - len(selection.result_shape), 0)
     values = expanded(reshaped(values, sizes_of(values)[spare:]), selection.result_shape)
     values = reshaped(values, [selection.shape[axis] for axis in selection.result_order])
     values = permuted(values, np.argsort(selection.result_order).tolist())
-    result = op.scatter_nd(permuted(data, selection.order), selection.places, values, "add" if adds else "update")
-    return permuted(emit(result), np.argsort(selection.order).tolist())
+    result = scattered_at(permuted(data, selection.order), selection.places, values, "add" if adds else "update")
+    return permuted(result, np.argsort(selection.order).tolist())
 
 
 def scattered(data: Any, axis: int, index: Any, values: Any, reduction: str = "update") -> Any:
@@ -88,7 +100,7 @@ def scattered(data: Any, axis: int, index: Any, values: Any, reduction: str = "u
     sizes, values = sizes_of(index), like(data, values)
     if sizes_of(values):
         values = emit(op.strided_slice(values, list(range(len(sizes))), [0] * len(sizes), list(sizes)))
-    return emit(op.scatter_elements(data, index, expanded(values, sizes), axis % len(sizes), reduction))
+    return _written(op.scatter_elements, data, index, expanded(values, sizes), axis % len(sizes), reduction=reduction)
 
 
 def cropped(data: Any, widths: np.ndarray) -> Any:
