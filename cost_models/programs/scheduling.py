@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,9 +13,12 @@ from tvm.s_tir.meta_schedule.postproc import VerifyGPUCode
 from tvm.s_tir.schedule import Trace
 
 from cost_models.errors import InputError
+from cost_models.programs.ansor.scheduling import apply_steps, read_operations
+from cost_models.programs.ansor.stages import Operation
+from cost_models.programs.ansor.steps import steps_of
 from cost_models.programs.context import tune_context
 from cost_models.programs.postprocessors import POSTPROCESSORS
-from cost_models.programs.task import Device, Sketch, Task
+from cost_models.programs.task import ANSOR, Device, Sketch, Task
 from cost_models.programs.traces import SAMPLING
 
 
@@ -56,14 +60,22 @@ class ProgramScheduler:
             # Whether a logged program fits its GPU is on record, and today's rules are stricter.
             self._postprocessors = [step for step in self._postprocessors if not isinstance(step, VerifyGPUCode)]
 
+    @cached_property
+    def _operations(self) -> list[tuple[Operation, Any]]:
+        return read_operations(self.module)
+
     def schedule(self, number: int, decisions: np.ndarray) -> Schedule | None:
         """The postprocessed schedule of a sketch with these decisions, or None if TVM rejects the program."""
         schedule = Schedule(self.module, seed=1, error_render_level="none")
         if not (sketch := self.task.sketches[number]).instructions:
             return schedule
-        if sketch.form not in ("tvm", *POSTPROCESSORS):
+        if sketch.form not in ("tvm", ANSOR, *POSTPROCESSORS):
             raise InputError(f"{self.task.name} has a sketch of the form {sketch.form!r}, which no known space offers")
         try:
+            if sketch.form == ANSOR:
+                # Ansor's steps say all that MetaSchedule leaves to its postprocessors.
+                apply_steps(schedule, self._operations, steps_of(sketch, decisions.tolist()))
+                return schedule
             Trace.apply_json_to_schedule(trace_json(sketch, decisions), schedule)
             schedule.enter_postproc()
             if sketch.form != "tvm":

@@ -10,8 +10,11 @@ INLINE = -2
 ROOT = -1
 
 TaskKind = Literal["conv", "grouped_conv", "depthwise", "dense", "batch_matmul", "pool", "softmax", "norm", "other"]
+KnobKind = Literal["tile", "choice", "placement", "parallel", "logged"]
 Form = str
-"""Whose sketch it is: `tvm`, or a name under which a space offers a postprocessor."""
+"""Whose sketch it is: `tvm`, `ansor`, or a name under which a space offers a postprocessor."""
+ANSOR = "ansor"
+"""The form of a sketch that holds Ansor's steps."""
 FORM_MARK = "tunebench.form"
 """The annotation in which such a postprocessor leaves a program's form."""
 
@@ -49,7 +52,7 @@ GENERIC_CPU = Device(
 class Knob(_Frozen):
     """One open decision of a sketch, held in `width` columns of the decision vector from `column`."""
 
-    kind: Literal["tile", "choice", "placement", "parallel", "logged"]
+    kind: KnobKind
     instruction: int
     column: int
     width: int = 1
@@ -100,7 +103,7 @@ class Nest(_Frozen):
 
 
 class Sketch(_Frozen):
-    """A MetaSchedule trace with its sampling decisions left open."""
+    """A MetaSchedule trace, or a list of Ansor's steps, with its decisions left open."""
 
     instructions: list[Any]
     knobs: tuple[Knob, ...]

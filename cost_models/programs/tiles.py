@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cost_models.programs.task import Access, Nest, Sketch, Task
+from cost_models.programs.task import ANSOR, Access, Nest, Sketch, Task
 
 NO_PRODUCER = -3
 
@@ -94,12 +94,13 @@ def make_tiles(task: Task, sketches: np.ndarray, decisions: np.ndarray) -> Tiles
             if knob.kind == "parallel":
                 tiles.parallel_limit[rows] = decisions[rows, knob.column]
             elif knob.column == sketch.unroll_column:
-                tiles.unroll[rows] = np.array(knob.values)[decisions[rows, knob.column]]
+                decided = decisions[rows, knob.column]
+                tiles.unroll[rows] = np.array(knob.values)[decided] if knob.kind == "choice" else decided
             elif knob.column == sketch.placement_column:
                 tiles.placement[rows] = decisions[rows, knob.column]
         if sketch.placement is not None:
             tiles.placement[rows] = sketch.placement
-        if sketch.form != "tvm" and sketch.axis_columns:
+        if sketch.form not in ("tvm", ANSOR) and sketch.axis_columns:
             tiles.in_whole_vectors[rows] = True
             innermost = np.delete(tiles.factors[rows, -1], nest.reduces.count(False) - 1, axis=1)
             tiles.unroll[rows] = np.maximum(tiles.unroll[rows], innermost.prod(axis=1))

@@ -130,13 +130,23 @@ def _vector(sketch: Sketch, instructions: list[Any], decisions: Decisions) -> li
     return vector
 
 
+def sketch_key(sketch: Sketch) -> tuple[Form, str]:
+    return sketch.form, _signature(sketch.instructions)
+
+
 class SketchIndex:
     """Turns traces that were made elsewhere into programs of a task, which gains any sketch that it lacks."""
 
     def __init__(self, task: Task) -> None:
         self.task, self._last = task, 0
-        keys = [(sketch.form, _signature(sketch.instructions)) for sketch in task.sketches]
-        self._numbers = {key: number for number, key in enumerate(keys)}
+        self._numbers = {sketch_key(sketch): number for number, sketch in enumerate(task.sketches)}
+
+    def number_of(self, key: tuple[Form, str], sketch: Sketch) -> int:
+        """`key` is the sketch's, which takes a while to compute."""
+        if key not in self._numbers:
+            self._numbers[key] = len(self.task.sketches)
+            self.task = self.task.model_copy(update={"sketches": (*self.task.sketches, sketch)})
+        return self._numbers[key]
 
     def place(self, instructions: list[Any], decisions: Decisions, form: Form = "tvm") -> tuple[int, list[int]]:
         """The sketch's number and the decisions, not padded."""
@@ -149,10 +159,7 @@ class SketchIndex:
         return self._last, _vector(known[self._last], instructions, decisions)
 
     def _add(self, key: tuple[Form, str], instructions: list[Any], decisions: Decisions) -> tuple[int, list[int]]:
-        known = self.task.sketches
         knobs = find_knobs(instructions, decisions, repeat(len(_loop_order(instructions))), threads=1)
         sketch = make_sketch(instructions, knobs, self.task.nest).model_copy(update={"form": key[0]})
         vector = _vector(sketch, instructions, decisions)
-        self._numbers[key] = len(known)
-        self.task = self.task.model_copy(update={"sketches": (*known, sketch)})
-        return len(known), vector
+        return self.number_of(key, sketch), vector

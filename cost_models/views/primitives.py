@@ -59,7 +59,7 @@ def _template(sketch: Sketch) -> list[list[float | Slot]]:
     rows = []
     for index, (step, inputs, attributes, outputs) in enumerate(sketch.instructions):
         knob = knobs.get(index)
-        if knob and knob.kind != "parallel":
+        if knob and step != "Annotate":
             known |= {name: (knob, knob.column + place) for place, name in enumerate(outputs)}
             continue
         # As in Ansor's steps, a loop is its place in its nest or its split. Its name differs from task to task.

@@ -7,10 +7,13 @@ import numpy as np
 from cost_models.programs.batch import Executor, Programs
 from cost_models.registry import load_plugin
 from harness.datasets.logs import importing
+from harness.datasets.logs.parts import import_download
+from harness.datasets.logs.tenset import find_download
 from harness.datasets.logs.workloads import Fidelity
 from harness.datasets.reading import read_data
-from harness.errors import complain
+from harness.errors import InputError, complain
 from harness.jobs import options
+from harness.jobs.offline.progress import Step, showing
 from harness.jobs.options import PathName, PathNames
 from harness.jobs.output import FolderResult
 from harness.measure.clock import Clock
@@ -30,13 +33,13 @@ class ImportResult(FolderResult):
     skipped_lines: int
     devices: list[str]
     fidelity: Fidelity
-    """How many records were rebuilt `exact`, how many with `differences`, and how many were `not_lifted`."""
+    """How many records were rebuilt `exact`, how many with `differences`, and how many `not_lifted`, by `causes`."""
 
 
 def import_logs(
     paths: PathNames,
-    device: str,
-    out: PathName,
+    device: str | None = None,
+    out: PathName | None = None,
     *,
     hold_out: float = 0,
     as_logged: bool = False,
@@ -44,18 +47,29 @@ def import_logs(
 ) -> ImportResult:
     """Read the logs of Ansor, TenSet, AutoTVM, MetaSchedule or Kernel Tuner into a data set: all of them, or none.
 
+    TenSet's download is kept a task at a time instead, and the same call carries on after an interruption.
+
     Args:
-        paths: Logs, or folders of them. Their format is detected.
-        device: A name for the machine that they were measured on.
-        out: The data set's folder, which may hold records already.
+        paths: Logs and Ansor's task files, or folders of them. Their format is detected.
+        device: A name for the machine that they were measured on. By default, the `-model` of their target.
+        out: The data set's folder, which may hold records already. It must be given.
         hold_out: The share of the tasks to keep for testing.
         as_logged: Keep the logs' own steps, and rebuild no computation.
         plugin: Python files that register further log formats. They are run in the calling process.
     """
+    if out is None:
+        raise InputError("--out names no folder")
     for file in options.paths(plugin):
         load_plugin(file)
     folder, share = options.path(out), options.share("--hold-out", hold_out)
-    found = importing.import_logs(options.paths(paths, "PATH"), device, folder, share, complain, as_logged=as_logged)
+    named = options.paths(paths, "PATH")
+    if download := find_download(named):
+        with showing("import") as show:
+            found = import_download(
+                download, device, folder, share, as_logged, show, lambda *sizes: show(Step("reading kB", *sizes))
+            )
+    else:
+        found = importing.import_logs(named, device, folder, share, complain, as_logged=as_logged)
     counts = found.records, found.valid, len(found.workloads), found.added, found.skipped_lines
     return ImportResult(folder, *counts, found.devices, found.fidelity)
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from harness.datasets.sampling import Sample
 from harness.datasets.splits import Split
 from harness.errors import InputError, complain, suggest
 from harness.jobs import options
@@ -36,6 +37,8 @@ def train(
     set: Settings | None = None,
     split: str | None = None,
     seed: int = 0,
+    tasks: int | None = None,
+    records_per_task: int | None = None,
     from_: PathName | None = None,
     target: str | None = None,
     target_share: float | None = None,
@@ -51,7 +54,9 @@ def train(
         plugin: Python files that register models or views.
         set: The model's settings.
         split: Train on the training side of this split, which is one of those of `evaluate`.
-        seed: Seeds the split and the training.
+        seed: Seeds the sample, the split and the training.
+        tasks: Read only a sample of this many tasks, beside those of the networks that the split names.
+        records_per_task: Read only a sample of this many programs of each task.
         from_: Weights to fine-tune: a folder, or `"shipped"`.
         target: The device to train for. By default, the one with the fewest records in the last data set.
         target_share: Use only this share of that device's records.
@@ -64,6 +69,7 @@ def train(
     if prune_by not in _PRUNING_RULES:
         raise InputError(f"--prune-by: unknown rule {prune_by!r}; {suggest(prune_by, _PRUNING_RULES)}")
     share = None if target_share is None else options.share("--target-share", target_share)
+    rule, seed = None if split is None else Split.parse(split), options.seed("--seed", seed)
     folder, card = training.train(
         model,
         options.paths(data, "--data"),
@@ -71,9 +77,10 @@ def train(
         options.paths(plugin),
         options.settings(set),
         None if from_ is None else os.fspath(from_),
-        None if split is None else Split.parse(split),
+        rule,
         Selection(target, share, options.share("--prune", prune), prune_by == "random"),
-        options.seed("--seed", seed),
+        seed,
         complain,
+        sample=Sample(tasks, records_per_task, seed, rule.networks if rule else frozenset()),
     )
     return TrainResult(folder, card.model, card.settings, card.records, len(card.tasks), card.seconds)

@@ -20,9 +20,11 @@ Data = Annotated[
 MoreData = Annotated[list[Path] | None, Argument(hidden=True, metavar="DATA")]
 DataFolder = Annotated[Path, Option(metavar="DATA", help="The data set's folder.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model.")]
-_SPLITS = "within-task, by-task, by-network[=NAME,...], by-target[=NAME,...]."
+_SPLITS = "within-task, by-task, by-network[=NAME,...], by-target[=NAME,...], tenset."
 Split = Annotated[str | None, Option("--split", metavar="SPLIT", help=_SPLITS)]
-Seed = Annotated[int, Option(metavar="N", help="Seeds the split and the training.")]
+Seed = Annotated[int, Option(metavar="N", help="Seeds the sample, the split and the training.")]
+Tasks = Annotated[int | None, Option(metavar="N", help="Read only a sample of this many tasks.")]
+RecordsPerTask = Annotated[int | None, Option(metavar="N", help="Read only a sample of this many programs a task.")]
 
 
 def collect(suite: SuiteName, out: DataFolder) -> None:
@@ -36,23 +38,26 @@ def collect(suite: SuiteName, out: DataFolder) -> None:
 
 
 def import_logs(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Logs, or folders of them.")],
-    device: Annotated[str, Option(metavar="NAME", help="The machine that they were measured on.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Logs and task files, or folders of them.")],
     out: DataFolder,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="The machine that they were measured on. Default: their -model.")
+    ] = None,
     hold_out: Annotated[float, Option(metavar="SHARE", help="Keep this share of the tasks for testing.")] = 0,
     as_logged: Annotated[bool, Option("--as-logged", help="Keep the logs' own steps; rebuild no computation.")] = False,
     plugin: Plugins = None,
     as_json: AsJson = False,
 ) -> None:
     """Read the logs of Ansor, TenSet, AutoTVM, MetaSchedule or Kernel Tuner into a data set."""
-    with interruptible("The same command starts again."):
+    with interruptible("The same command starts again, or carries on with TenSet's download."):
         found = harness.import_logs(paths, device, out, hold_out=hold_out, as_logged=as_logged, plugin=plugin)
     if as_json:
         counts = {key: value for key, value in vars(found).items() if key not in ("folder", "fidelity")}
         print(json.dumps({"format": 1, **counts, **found.fidelity.as_json()}))
     else:
         summary = "{records} records, {valid} valid, of {tasks} tasks; {added} new; {skipped_lines} skipped"
-        print(summary.format(**vars(found)), found.fidelity, f"Data: {out}", sep="\n")
+        print(summary.format(**vars(found)), found.fidelity, sep="\n")
+        print(f"Devices: {', '.join(found.devices)}", f"Data: {out}", sep="\n")
 
 
 def train(
@@ -64,6 +69,8 @@ def train(
     settings: Settings = None,
     split: Split = None,
     seed: Seed = 0,
+    tasks: Tasks = None,
+    records_per_task: RecordsPerTask = None,
     from_: Annotated[str | None, Option("--from", metavar="WEIGHTS", help="Fine-tune these, or shipped.")] = None,
     target: Annotated[
         str | None, Option(metavar="DEVICE", help="The device to train for. Default: the last DATA's.")
@@ -82,6 +89,8 @@ def train(
             set=settings,
             split=split,
             seed=seed,
+            tasks=tasks,
+            records_per_task=records_per_task,
             from_=from_,
             target=target,
             target_share=target_share,
@@ -101,6 +110,8 @@ def evaluate(
     settings: Settings = None,
     split: Split = None,
     seed: Seed = 0,
+    tasks: Tasks = None,
+    records_per_task: RecordsPerTask = None,
     seeds: Annotated[
         str | None, Option(metavar="N", help="With a split, train this often, or with the seeds listed.")
     ] = None,
@@ -111,7 +122,8 @@ def evaluate(
 ) -> None:
     """Score models on data sets. With a split, score its test side, and train models without weights on the other."""
     from harness.datasets.origins import search_log_label
-    from harness.report.evaluation import evaluation_table, remarks_on
+    from harness.datasets.splits import TENSET_NETWORKS
+    from harness.report.evaluation import evaluation_table, papers_table, remarks_on
 
     with interruptible("The features computed so far are cached."):
         found = harness.evaluate(
@@ -122,6 +134,8 @@ def evaluate(
             set=settings,
             split=split,
             seed=seed,
+            tasks=tasks,
+            records_per_task=records_per_task,
             seeds=seeds,
             allow_seen=allow_seen,
         )
@@ -132,6 +146,9 @@ def evaluate(
                 complain(remark)
     elif table := evaluation_table(found.models):
         show_table(table)
+        if found.split == "tenset" and (papers := papers_table(found, TENSET_NETWORKS)):
+            print()
+            show_table(papers)
         print(f"\n{found.programs} valid programs of {found.tasks} tasks.")
         if label := search_log_label(found.origins):
             print(f"These are {label}.")

@@ -12,7 +12,7 @@ from harness.store.stamps import Versioned
 from harness.suite import NetworkSpec
 from harness.system.machine import Machine
 
-DATA_FORMAT = 1
+DATA_FORMAT = 2
 FILE = "catalogue.json.gz"
 SIDES = {False: "train", True: "test"}
 """The folder for a task, by whether it is held out."""
@@ -61,6 +61,11 @@ def device_name(device: Device, machine: Machine | str | None) -> str:
 
 def network_identity(spec: NetworkSpec, versions: dict[str, str]) -> str | None:
     return None if spec.source else digest(spec.name, spec.variant, versions)
+
+
+def workload_of(key: str) -> str:
+    """What a lifted task's key shares with that of the same task's records that were not lifted."""
+    return key[:16]
 
 
 def operator_shapes(task: Task) -> str:

@@ -7,7 +7,9 @@ import hashlib
 import math
 
 from cost_models import Task
-from cost_models.programs.task import Sketch
+from cost_models.programs.ansor.steps import numbers_of, steps_of
+from cost_models.programs.task import ANSOR, Sketch
+from harness.datasets.catalogue import workload_of
 from harness.datasets.shards import Record, trimmed
 
 # A log of these may not name its tasks. Their keys then follow the file's first entry, which a part of it lacks.
@@ -24,10 +26,18 @@ def _tiling(sketch: Sketch, decisions: list[int]) -> list[tuple[int, ...]]:
     return tiles
 
 
+def _as_logged(sketch: Sketch, decisions: list[int]) -> list[int]:
+    """The decisions that a lifted program of Ansor's would have if it had not been lifted."""
+    steps = [step for step in steps_of(sketch, decisions) if step[0] in ("SP", "PR", "CA")]
+    return [number for step in steps for number in (step[3:] if step[0] == "CA" else numbers_of(step))]
+
+
 def _program(record: Record, task: Task) -> object:
     """What identifies the program, without the sketch's number, since an import numbers sketches as it meets them."""
     if task.origin == "ansor" and (tiling := _tiling(task.sketches[record.sketch], record.decisions)):
         return tiling
+    if (sketch := task.sketches[record.sketch]).form == ANSOR:
+        return workload_of(task.key), trimmed(_as_logged(sketch, record.decisions))
     return "" if task.origin in _UNNAMED else task.key, trimmed(record.decisions)
 
 

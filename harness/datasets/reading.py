@@ -1,7 +1,7 @@
 """Reads data sets into one group of records for each task and device."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from harness.datasets import catalogue, shards
 from harness.datasets.catalogue import Catalogue
 from harness.datasets.marks import mark_of
 from harness.datasets.public import public_data
+from harness.datasets.sampling import WHOLE, Sample
 from harness.datasets.shards import Record
+from harness.datasets.shared_sketches import SharedSketches
 from harness.digests import digest
 from harness.errors import InputError, complain
 from harness.store.atomic import recover
@@ -71,6 +73,12 @@ def fingerprint_of(task: Task, first_timing: list[float]) -> str:
     return digest(task.key, first_timing)
 
 
+def origins_of(data: Iterable[TaskRecords]) -> list[str]:
+    """The kinds of log that they came from. Of Ansor's programs, only TenSet's are random."""
+    found = {(records.task.origin, records.proposers == {shards.RANDOM}) for records in data}
+    return sorted({"tenset" if kind == ("ansor", True) else kind[0] for kind in found} - {"tvm"})
+
+
 def data_digest(data: Iterable[TaskRecords]) -> str:
     totals = [(task.name, len(task), float(task.seconds[np.isfinite(task.seconds)].sum())) for task in data]
     return digest(sorted(totals))
@@ -79,13 +87,21 @@ def data_digest(data: Iterable[TaskRecords]) -> str:
 def read_folder(folder: Path) -> tuple[Catalogue, list[Record]]:
     """The catalogue and the records of one device's folder."""
     found = Catalogue.read(folder)
+    return found, _read_records(folder, found, None, WHOLE)
+
+
+def _all_shards(folder: Path, found: Catalogue) -> list[Path]:
     if lost := shards.lost_shards(folder, found):
         raise InputError(shards.describe_loss(folder, found, lost))
-    stored = [record for path in sorted(folder.glob(shards.PATTERN)) for record in shards.read_shard(path, found)]
+    return sorted(folder.glob(shards.PATTERN))
+
+
+def _read_records(folder: Path, found: Catalogue, keys: Collection[str] | None, sample: Sample) -> list[Record]:
+    stored = sample.thinned(shards.read_shard(path, found, keys) for path in _all_shards(folder, found))
     records = without_doubles(stored, found.tasks) if found.sources else stored
     if doubles := len(stored) - len(records):
         complain(f"warning: {folder} holds {doubles} records twice, from copies of a log; each counts once")
-    return found, records
+    return records
 
 
 def named_data(named: Path, held_out: bool = False) -> Path | None:
@@ -114,13 +130,13 @@ def _device_folders(named: Path) -> list[Path]:
     return sorted(folders)
 
 
-def holds_other_variant(path: Path, device: str, spec: NetworkSpec) -> bool:
-    """Whether the records under this network's label are of another size or form than the one that it spells out."""
-    if spec.source or spec.variant == NetworkSpec.model_validate(spec.name).variant:
+def holds_other_variant(path: Path, device: str, spec: NetworkSpec, label: str) -> bool:
+    """Whether the records under this label are of another size or form than the one that the network spells out."""
+    if spec.source or not spec.shape or spec.variant == NetworkSpec.model_validate(spec.name).variant:
         return False
     for folder in _device_folders(path):
         found = Catalogue.read(folder)
-        entry = found.networks.get(spec.label) if found.device.name == device else None
+        entry = found.networks.get(label) if found.device.name == device else None
         identities = {catalogue.network_identity(spec, versions) for versions in shards.shard_versions(folder)}
         if entry and identities and entry.identity not in identities:
             return True
@@ -131,8 +147,7 @@ def _program(record: Record) -> object:
     return record.module or (record.sketch, *record.decisions)
 
 
-def _group(key: str, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
-    task = max((source.tasks[key] for source in sources), key=lambda version: len(version.sketches))
+def _group(task: Task, sources: list[Catalogue], records: list[Record], argument: int) -> TaskRecords:
     width = task.width
     marks = defaultdict(list)
     for record in records:
@@ -153,10 +168,10 @@ def _group(key: str, sources: list[Catalogue], records: list[Record], argument: 
         device=sources[0].device,
         held_out=any(source.held_out for source in sources),
         networks={
-            label: network.weights[key]
+            label: network.weights[task.key]
             for source in sources
             for label, network in source.networks.items()
-            if key in network.weights
+            if task.key in network.weights
         },
         vectors=vectors,
         seconds=seconds,
@@ -173,25 +188,59 @@ def _share_sketches(one: Task, other: Task) -> bool:
     return all(ours == theirs for ours, theirs in zip(one.sketches, other.sketches, strict=False))
 
 
-def read_data(paths: Sequence[Path]) -> list[TaskRecords]:
+def _measured_tasks(folder: Path) -> dict[str, set[str]]:
+    """The networks of each task that has records."""
+    found = Catalogue.read(folder)
+    keys = {key for path in _all_shards(folder, found) for key in shards.task_keys(path)}
+    return {key: {label for label, network in found.networks.items() if key in network.weights} for key in keys}
+
+
+def recorded_networks(path: Path) -> set[str]:
+    return {label for folder in _device_folders(path) for label in Catalogue.read(folder).networks}
+
+
+def _catalogues(folders: Collection[Path], sample: Sample, shared: SharedSketches) -> dict[Path, Catalogue]:
+    """Those of the folders that the sample has tasks of. Each is cut down to these before the next is read."""
+    keys = None
+    if sample.tasks is not None:
+        measured = {folder: _measured_tasks(folder) for folder in folders}
+        keys = sample.task_keys([task for tasks in measured.values() for task in tasks.items()])
+        folders = [folder for folder in folders if keys & measured[folder].keys()]
+    catalogues = {}
+    for folder in folders:
+        found = catalogues[folder] = Catalogue.read(folder)
+        found.tasks = {key: shared.add(task) for key, task in found.tasks.items() if keys is None or key in keys}
+    return catalogues
+
+
+def read_data(paths: Sequence[Path], sample: Sample = WHOLE) -> list[TaskRecords]:
     """A program that occurs again, in any of the folders, counts as a second timing of the first."""
-    sources: defaultdict[tuple[str, str], list[Catalogue]] = defaultdict(list)
-    records: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-    arguments: dict[str, int] = {}
-    folders = {
-        folder.resolve(): (index, folder) for index, path in enumerate(paths) for folder in _device_folders(path)
+    named = {folder.resolve(): (folder, index) for index, path in enumerate(paths) for folder in _device_folders(path)}
+    indexes, shared = dict(named.values()), SharedSketches()
+    catalogues = _catalogues(indexes, sample, shared)
+    arguments = {
+        catalogues[folder].device.name: indexes[folder] for folder in sorted(catalogues, key=indexes.__getitem__)
     }
-    for index, folder in folders.values():
-        found, stored = read_folder(folder)
-        arguments[found.device.name] = max(index, arguments.get(found.device.name, 0))
-        for key in {record.task for record in stored}:
-            earlier = sources[found.device.name, key]
-            if not all(_share_sketches(other.tasks[key], found.tasks[key]) for other in earlier):
-                raise InputError(f"{folder} has other sketches for {found.tasks[key].name}; use the data sets apart")
-            earlier.append(found)
-        for record in stored:
-            records[found.device.name, record.task].append(record)
-    data = [_group(place[1], sources[place], records[place], arguments[place[0]]) for place in sorted(records)]
+    last_folders = {(found.device.name, key): folder for folder, found in catalogues.items() for key in found.tasks}
+    sources: defaultdict[tuple[str, str], list[tuple[Catalogue, Task]]] = defaultdict(list)
+    records: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+    groups = {}
+    for folder, found in catalogues.items():
+        device, by_task = found.device.name, defaultdict(list)
+        for record in _read_records(folder, found, None if sample.tasks is None else list(found.tasks), sample):
+            by_task[record.task].append(record)
+        for key, stored in by_task.items():
+            task, renumbered = shared.renumbered(found.tasks[key], stored)
+            if not all(_share_sketches(other, task) for _, other in sources[device, key]):
+                raise InputError(f"{folder} has other sketches for {task.name}; use the data sets apart")
+            sources[device, key].append((found, task))
+            records[device, key] += renumbered
+        # Arrays take a tenth of the memory of records, so a task is packed as soon as it is whole.
+        for place in [place for place in records if last_folders[place] == folder]:
+            task = max((version for _, version in sources[place]), key=lambda version: len(version.sketches))
+            whole = sample.thinned([records.pop(place)])
+            groups[place] = _group(task, [source for source, _ in sources[place]], whole, arguments[device])
+    data = [groups[place] for place in sorted(groups)]
     if not any(np.isfinite(task.seconds).any() for task in data):
         raise InputError(f"{', '.join(map(str, paths))}: there is no valid record")
     return data

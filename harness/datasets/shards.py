@@ -5,12 +5,14 @@ import json
 import re
 import shlex
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from harness.datasets.catalogue import DATA_FORMAT, Catalogue
@@ -25,7 +27,7 @@ REPEAT = "repeat"
 IN_TURNS = "repeat-in-turns"
 """The proposer of a timing in turns with all programs of the task. It replaces the first."""
 LOGGED = "logged"
-"""The proposer, and the network, of an imported record."""
+"""The proposer, and the network, of an imported record. TenSet's are `random`, and have networks of their own."""
 PATTERN = "shard-*.parquet"
 RECORDS_A_SHARD = 2000
 _SCHEMA = pa.schema(
@@ -144,8 +146,25 @@ def _fit_to_tasks(records: list[Record], catalogue: Catalogue) -> None:
             raise ValueError("a record has a time that is not positive")
 
 
-def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        cause = "it is not a tunebench shard" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        advice = f"restore it, or rename it to {_given_up(path).name} to go on without its records"
+        raise InputError(f"{path} is truncated or damaged: {cause}; {advice}") from None
+
+
+def task_keys(path: Path) -> list[str]:
+    """The tasks that a shard has records of."""
+    with _naming_damage(path):
+        return pq.ParquetFile(path).read(["task"], use_threads=False)["task"].unique().to_pylist()
+
+
+def read_shard(path: Path, catalogue: Catalogue, keys: Collection[str] | None = None) -> list[Record]:
+    """With `keys`, only the records of those tasks."""
+    with _naming_damage(path):
         table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
         header = _header(table.schema)
         require_known_format(path, header["format"], DATA_FORMAT)
@@ -154,12 +173,10 @@ def read_shard(path: Path, catalogue: Catalogue) -> list[Record]:
                 f"{path} was measured on {header['device']['name']}, not on {catalogue.device.name}; "
                 "move it back to its own device's folder"
             )
+        if keys is not None:
+            table = table.filter(pc.is_in(table["task"], pa.array(keys, pa.string())))
         records = [Record(**row) for row in table.select(_SCHEMA.names).to_pylist()]
         _fit_to_tasks(records, catalogue)
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-        cause = "it is not a tunebench shard" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        advice = f"restore it, or rename it to {_given_up(path).name} to go on without its records"
-        raise InputError(f"{path} is truncated or damaged: {cause}; {advice}") from None
     return records
 
 

@@ -1,17 +1,20 @@
 """Divides a data set into a training side and a test side."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from harness.datasets.catalogue import operator_shapes
+from harness.datasets.catalogue import operator_shapes, workload_of
 from harness.datasets.reading import TaskRecords
+from harness.datasets.sampling import no_such_networks
 from harness.datasets.shards import LOGGED, RANDOM
 from harness.errors import InputError, suggest
 
-KINDS = ("within-task", "by-task", "by-network", "by-target")
+KINDS = ("within-task", "by-task", "by-network", "by-target", "tenset")
+TENSET_NETWORKS = ("resnet_50", "mobilenet_v2", "resnext_50", "bert_tiny", "bert_base")
+"""The test networks of TenSet's paper and TLP's, at batch 1 and the usual size."""
 _TEST_SHARE = 0.1
 Sides = tuple[list[TaskRecords], list[TaskRecords]]
 
@@ -32,6 +35,11 @@ class Split:
         if names and kind not in ("by-network", "by-target"):
             raise InputError(f"--split: {kind} takes no names")
         return cls(kind, tuple(name.strip() for name in names.split(",") if name.strip()))
+
+    @property
+    def networks(self) -> frozenset[str]:
+        """The networks that it is known to test on, before the data is read."""
+        return frozenset({"tenset": TENSET_NETWORKS, "by-network": self.named}.get(self.kind, ()))
 
     def __str__(self) -> str:
         return "=".join(filter(None, [self.kind, ",".join(self.named)]))
@@ -97,6 +105,12 @@ def _chosen(split: Split, known: set[str], rng: np.random.Generator) -> set[str]
     return set(split.named) or _drawn(known, rng)
 
 
+def of_networks(data: Sequence[TaskRecords], networks: Collection[str]) -> list[TaskRecords]:
+    """Their tasks, which then weigh only as much as they do in these networks."""
+    weights = ({label: weight for label, weight in records.networks.items() if label in networks} for records in data)
+    return [replace(records, networks=found) for records, found in zip(data, weights, strict=True) if found]
+
+
 def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
     rng = np.random.default_rng(seed)
     if split.kind == "within-task":
@@ -106,13 +120,20 @@ def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
     elif split.kind == "by-target":
         devices = _chosen(split, {records.device.name for records in data}, rng)
         train, test = _divide(data, lambda records: records.device.name in devices)
+    elif split.kind == "tenset":
+        # As in the papers, only these very tasks are held out, and their like in other networks are trained on.
+        test = of_networks(data, TENSET_NETWORKS)
+        held_out = {workload_of(records.task.key) for records in test}
+        train = [records for records in data if workload_of(records.task.key) not in held_out]
+        if not test:
+            raise no_such_networks(TENSET_NETWORKS)
     else:
         networks = _chosen(split, {label for records in data for label in records.networks}, rng)
-        train, test = _divide(data, lambda records: bool(networks & records.networks.keys()))
+        test = of_networks(data, networks)
         shapes = {operator_shapes(records.task) for records in test}
-        train = [records for records in train if operator_shapes(records.task) not in shapes]
+        train = [records for records in data if operator_shapes(records.task) not in shapes]
     for side, tasks in (("test", test), ("training", train)):
         if not tasks:
-            unit = "records a task" if split.kind == "within-task" else f"{split.kind[3:]}s"
+            unit = {"within-task": "records a task", "tenset": "tasks"}.get(split.kind, f"{split.kind[3:]}s")
             raise InputError(f"--split {split} leaves the {side} set empty: the data has too few {unit}")
     return train, test

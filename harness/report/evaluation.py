@@ -1,13 +1,13 @@
 """Offline accuracy: what `evaluate` prints, and what a report shows beside the search outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.errors import InputError
-from harness.report.tables import Table, with_interval
+from harness.report.tables import NONE, Table, with_interval
 
 EVALUATION_FORMAT = 1
 Share = Annotated[float, Field(ge=0, le=1)] | None
@@ -31,6 +31,10 @@ class Ranking(BaseModel):
     kendall_tau: float | None = None
 
 
+class DeviceRanking(Ranking):
+    networks: dict[str, Ranking] = {}
+
+
 class Accuracy(Ranking):
     model: str
     status: str = "ok"
@@ -44,6 +48,8 @@ class Accuracy(Ranking):
     seen_shapes: int = 0
     """Scored tasks whose shapes it was trained on, but with other records, as on another device."""
     networks: dict[str, Ranking] = {}
+    devices: dict[str, DeviceRanking] = {}
+    """The figures over each device's tasks alone."""
     intervals: dict[str, tuple[float, float]] = {}
     """For each metric, a 95% interval over tasks, and over training seeds if there are several."""
     seeds: dict[int, Ranking] = {}
@@ -58,6 +64,10 @@ class Evaluation(BaseModel):
     programs: int | None = None
     left_out_tasks: int = 0
     """The tasks that some model was trained on. `tasks` and `programs` do not count them."""
+    unlifted_tasks: int = 0
+    """The tasks that were not lifted, and that some model cannot read. Nor are they counted."""
+    sample: dict[str, int] = {}
+    """The limits `tasks` and `records_per_task`, where they were given."""
     allow_seen: bool = False
     repeats: int = 0
     agreement: Share = None
@@ -114,3 +124,26 @@ def evaluation_table(accuracies: list[Accuracy]) -> Table | None:
         remarks.append(f"Square brackets: 95% intervals over tasks{seeds}.")
     columns = ["Model", "Status", *(_COLUMNS[name] for name in shown)]
     return Table("Offline accuracy", columns, rows, " ".join(remarks), text_columns=2) if rows else None
+
+
+def _top_scores(ranking: Ranking | None) -> str:
+    return f"{ranking.top1:.4f} / {ranking.top5:.4f}" if ranking and ranking.top1 is not None else NONE
+
+
+def papers_table(evaluation: Evaluation, networks: Sequence[str]) -> Table | None:
+    """As TenSet's paper has it for each network, and TLP's for all of them together."""
+    found = [(model.model, device, ranking) for model in evaluation.models for device, ranking in model.devices.items()]
+    rows = [
+        [model, device, _top_scores(ranking), *(_top_scores(ranking.networks.get(name)) for name in networks)]
+        for model, device, ranking in found
+    ]
+    gaps = []
+    if missing := [name for name in networks if any(name not in ranking.networks for *_, ranking in found)]:
+        gaps.append(f"records of {', '.join(missing)} are missing")
+    if "records_per_task" in evaluation.sample:
+        gaps.append("fewer programs a task make the score easier")
+    if evaluation.unlifted_tasks:
+        gaps.append("records that were not lifted are left out")
+    caption = f"These do not compare with the papers' figures: {', and '.join(gaps)}." if gaps else ""
+    columns = ["Model", "Device", "Together", *networks]
+    return Table("Top-1 / top-5", columns, rows, caption, text_columns=2, key_columns=2) if rows else None

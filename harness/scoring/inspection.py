@@ -135,6 +135,14 @@ def caveat(model: InspectedModel, tasks: Sequence[Task]) -> str | None:
     return None
 
 
+def lacking_views(model: InspectedModel, tasks: Sequence[Task]) -> set[str]:
+    """The keys of the tasks that lack a view which the model reads."""
+    model.import_code()
+    known = {view.name for view in model.views}
+    views = [VIEWS[view] for view in model.resolved.views if canonical(view) in known]
+    return {task.key for task in tasks if any(view.skip_reason(task) for view in views)}
+
+
 def _only_logs(view: str, task: Task, tasks: Sequence[Task], data: str) -> str:
     """Explains that `task` comes from a log, which lacks the view."""
     logged = sum(not other.definition for other in tasks)

@@ -13,6 +13,7 @@ import numpy as np
 
 from cost_models import Programs, Rows, ScheduleView, Task, View
 from cost_models.programs.batch import Arrays, Executor
+from cost_models.programs.task import ANSOR
 from cost_models.views import VIEWS
 from harness.digests import digest
 from harness.measure.clock import Clock, own_seconds
@@ -65,12 +66,19 @@ def _cheap_beside(view: ScheduleView) -> list[ScheduleView]:
     return [other for other in views if isinstance(other, ScheduleView)]
 
 
+def _target_of(view: ScheduleView, programs: Programs) -> object:
+    """Ansor's steps decide the whole program, so all machines that measured it share its built-in views."""
+    is_built_in = VIEWS.entry_of(type(view)).origin == "built-in"
+    is_shared = is_built_in and all(sketch.form == ANSOR for sketch in programs.task.sketches)
+    return programs.device.is_gpu if is_shared else programs.device.target
+
+
 class _CachedRows:
     """What the cache holds of one view of one task."""
 
     def __init__(self, view: ScheduleView, programs: Programs) -> None:
         self.view = view
-        self._path = _path(view, programs.task.key, programs.device.target, programs.task.sketches)
+        self._path = _path(view, programs.task.key, _target_of(view, programs), programs.task.sketches)
         no_rows = view.extract(programs[:0])
         stored: Arrays = _read(self._path) or (programs.vectors[:0], no_rows.values, no_rows.counts, np.empty(0))
         self._vectors, values, counts, self._costs = stored

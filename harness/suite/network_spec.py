@@ -1,5 +1,6 @@
 """One entry of a suite's networks."""
 
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
@@ -71,6 +72,27 @@ class NetworkSpec(Section):
     def source(self) -> str | None:
         """Which of onnx, pt2, python and hf is given; None for a built-in network."""
         return next((key for key in _SOURCES if getattr(self, key) is not None), None)
+
+
+class _RecordedNetwork(NetworkSpec):
+    @classmethod
+    def complete(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return data | {"label": data.get("label") or data["name"]}
+
+
+def among_records(entry: Any) -> Any:
+    """In a replay, a name that is not built in is that of a recorded network, such as one of TenSet's."""
+    data = NetworkSpec.from_short_form(entry)
+    if not isinstance(data, dict) or not isinstance(data.get("name"), str):
+        return entry
+    if any(data.get(key) for key in (*_SOURCES, "shape")):
+        return entry
+    with suppress(ValueError):
+        networks.catalogue_name(data["name"])
+        return entry
+    with suppress(ValueError):
+        return _RecordedNetwork.model_validate(data)
+    return entry
 
 
 def _name_and_shape_kind(data: dict[str, Any]) -> tuple[Any, type[Section]]:

@@ -13,7 +13,7 @@ from harness.errors import suggest
 from harness.suite.collect import CollectSpec
 from harness.suite.latency import LatencyTarget
 from harness.suite.models import ModelSpec
-from harness.suite.network_spec import NetworkSpec
+from harness.suite.network_spec import NetworkSpec, among_records
 from harness.suite.search import Budget, SearchSpec
 from harness.suite.targets import TargetSpec
 from harness.suite.values import Count, Label, Listed, Natural, Seconds, Section, key_error
@@ -74,6 +74,14 @@ class Suite(Section):
     baselines: Annotated[list[RuntimeName], Listed] = Field(default=["untuned", "torch", "onnxruntime"])
     """The runtimes that are timed beside the tuned networks. `openvino` is a further one, from the extra of that
     name. One that does not apply, such as `torch` for an ONNX file, is left out with its reason."""
+
+    @classmethod
+    def complete(cls, data: dict[str, Any]) -> dict[str, Any]:
+        targets, networks = (data.get(key) for key in ("targets", "networks"))
+        targets = targets if isinstance(targets, list) else [targets]
+        if not networks or not all(isinstance(target, dict) and target.get("replay") for target in targets):
+            return data
+        return data | {"networks": list(map(among_records, networks if isinstance(networks, list) else [networks]))}
 
     def for_model(self, model: ModelSpec) -> Self:
         """The suite with that model's own effort, if it has one."""

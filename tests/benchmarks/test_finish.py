@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from functools import partial
 
 import pytest
-from results.studies.gains import best_trials
 
 from harness import run_suite
 from harness.analysis.latency import noise_floor
@@ -23,6 +22,7 @@ from harness.store.reading import read_run
 from harness.system.load import LoadMeter
 from harness.system.machine import BUSY_LOAD
 from harness.system.workers import fork_server
+from results.studies.gains import best_trials
 from tests.support.commands import write
 from tests.support.other_work import other_work
 

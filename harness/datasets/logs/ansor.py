@@ -5,27 +5,11 @@ from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from cost_models.programs.gpu_blocks import is_ansor_gpu
+from cost_models.programs.ansor.steps import NAMES
 from harness.datasets.logs.base import LogFormat
 from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, read_target
-from harness.datasets.logs.lifting.ansor_workloads import WORKLOADS
+from harness.datasets.logs.lifting.ansor_workloads import known_computation
 
-_STEPS = {
-    "SP": "Split",
-    "FSP": "FollowSplit",
-    "FFSP": "FollowFusedSplit",
-    "RE": "Reorder",
-    "FU": "Fuse",
-    "AN": "Annotate",
-    "PR": "Pragma",
-    "CA": "ComputeAt",
-    "CI": "ComputeInline",
-    "CR": "ComputeRoot",
-    "CHR": "CacheRead",
-    "CHW": "CacheWrite",
-    "RF": "RFactor",
-    "SA": "StorageAlign",
-}
 _HARDWARE = (
     "num-cores",
     "vector_bytes",
@@ -43,7 +27,7 @@ def _workload(key: str) -> tuple[str, str, bool]:
     """A workload's identity, its name, and whether its computation is known."""
     parts = json.loads(key)
     words = [str(part).replace(" ", "") for part in parts]
-    return json.dumps(parts), "_".join(words)[:120], not WORKLOADS.keys().isdisjoint(words[:1])
+    return json.dumps(parts), "_".join(words)[:120], known_computation(key) is not None
 
 
 @lru_cache(maxsize=64)
@@ -70,7 +54,7 @@ def _add_step(trace: Trace, kind: str, arguments: list[Any]) -> None:
     else:
         inputs = arguments
     # An attribute is never missing, as in MetaSchedule's own Annotate.
-    trace.instructions.append([_STEPS[kind], inputs, attributes or [0], []])
+    trace.instructions.append([NAMES[kind], inputs, attributes or [0], []])
 
 
 class AnsorLog(LogFormat):
@@ -84,11 +68,11 @@ class AnsorLog(LogFormat):
         times, error_code, cost, *_ = line["r"]
         trace = Trace()
         for kind, *arguments in steps:
-            if kind not in _STEPS:
+            if kind not in NAMES:
                 raise ValueError(f"it has the unknown step {kind!r}")
             _add_step(trace, kind, arguments)
         identity, name, is_known = _workload(key)
         options = _target(target, tuple(more[0]) if more else ())
-        recipe = identity if is_known and is_ansor_gpu(options) else ""
-        workload = Workload("ansor", identity, name, _main_tiles(steps), recipe=recipe)
-        return UnplacedRecord(workload, options, trace, times, error_code, cost, steps=steps)
+        workload = Workload("ansor", identity, name, _main_tiles(steps), recipe=identity if is_known else "")
+        rewrites = any(more[2:3])
+        return UnplacedRecord(workload, options, trace, times, error_code, cost, steps=steps, rewrites_layout=rewrites)

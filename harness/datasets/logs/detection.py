@@ -12,11 +12,12 @@ from typing import Any
 from harness.datasets.logs.base import DocumentFormat, LogFormat
 from harness.datasets.logs.entries import UnplacedRecord
 from harness.datasets.logs.lines import TooLarge, read_head, read_lines, read_whole
+from harness.datasets.logs.task_files import PICKLE_NAME, is_task_file
 from harness.errors import InputError
 
 Formats = Mapping[str, type[LogFormat]]
 DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
-_LOG_NAME = re.compile(r".*\.(log|jsonl?|pkl)(\.gz|\.xz)?$", re.IGNORECASE)
+_LOG_NAME = re.compile(r".*\.(log|jsonl?)(\.gz|\.xz)?$", re.IGNORECASE)
 _LINES_TO_DETECT = 200
 
 
@@ -94,13 +95,13 @@ def cause_of(error: Exception) -> str:
     return text if text.startswith(("it", "a ", "the ")) else f"a field is missing or wrong ({text})"
 
 
-def find_logs(named: Path, formats: Formats, say: Callable[[str], None]) -> list[Path]:
-    """The file itself, or the logs in a folder. There, any file that is named like a log must be one."""
+def find_logs(named: Path, formats: Formats, say: Callable[[str], None]) -> tuple[list[Path], list[Path]]:
+    """The logs and the task files at a path. In a folder, any file that is named like a log must be one."""
     if not named.exists():
         raise InputError(f"{named}: no such file or folder")
     files = [path for path in sorted(named.rglob("[!.]*")) if path.is_file()] if named.is_dir() else [named]
-    logs = []
-    for path in files:
+    logs, task_files = [], list(filter(is_task_file, files))
+    for path in (path for path in files if not PICKLE_NAME.match(path.name)):
         must_be_log = path == named or _LOG_NAME.match(path.name)
         try:
             if LineReader(path, "", formats).is_log():
@@ -112,11 +113,8 @@ def find_logs(named: Path, formats: Formats, say: Callable[[str], None]) -> list
                 raise
         if must_be_log:
             known = [f"{name} ({why})" if (why := kind.skip_reason(path)) else name for name, kind in formats.items()]
-            raise InputError(
-                f"{path} is in no known format. The known ones are UTF-8 text: {', '.join(known)}. "
-                "Pickles are never opened"
-            )
+            raise InputError(f"{path} is in no known format. The known ones are UTF-8 text: {', '.join(known)}")
         say(f"Passing over {path}, which is not a log")
-    if not logs:
+    if not (logs or task_files):
         raise InputError(f"{named} holds no log")
-    return logs
+    return logs, task_files

@@ -31,6 +31,10 @@ _KIND_WORDS: dict[str, TaskKind] = {
 }
 
 
+def kind_in(name: str) -> TaskKind:
+    return next((kind for word, kind in _KIND_WORDS.items() if word in name.lower()), "other")
+
+
 @dataclass(frozen=True)
 class Workload:
     origin: str
@@ -51,7 +55,7 @@ class Workload:
         return Task(
             key=digest(self.origin, self.identity),
             name=self.name,
-            kind=next((kind for word, kind in _KIND_WORDS.items() if word in self.name.lower()), "other"),
+            kind=kind_in(self.name),
             weight=1,
             flops=2.0 * math.prod(extents) if any(reduces) else 0.0,
             definition="",
@@ -98,6 +102,8 @@ class UnplacedRecord:
     form: Form = "tvm"
     steps: Sequence[Any] = ()
     """The steps as they were logged, for a lifter."""
+    rewrites_layout: bool = False
+    """Whether the tuner was free to lay the weights out anew."""
 
     def __post_init__(self) -> None:
         numbers = (*self.times, self.error_code, 0 if self.cost is None else self.cost)
@@ -108,7 +114,7 @@ class UnplacedRecord:
     def is_valid(self) -> bool:
         return not self.error_code and bool(self.times) and all(0 < time < _FAILURE_SECONDS for time in self.times)
 
-    def placed(self, task: str, sketch: int, decisions: list[int]) -> shards.Record:
+    def placed(self, task: str, sketch: int, decisions: list[int], proposer: str) -> shards.Record:
         if self.is_valid:
             seconds, error = statistics.fmean(self.times), None
         else:
@@ -123,7 +129,7 @@ class UnplacedRecord:
             seconds=seconds,
             timings=min(self.timings or len(self.times), _MOST_TIMINGS) if seconds else 0,
             error=error,
-            proposer=shards.LOGGED,
+            proposer=proposer,
             disturbed=False,
             build_seconds=0,
             run_seconds=cost if 0 <= cost < _FAILURE_SECONDS else 0,

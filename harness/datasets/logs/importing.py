@@ -4,21 +4,19 @@ import hashlib
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-from cost_models import Device
-from cost_models.programs.gpu_blocks import is_ansor_gpu
 from harness.datasets.catalogue import FILE, SIDES, Catalogue
 from harness.datasets.locking import locked
 from harness.datasets.logs import LOG_FORMATS
 from harness.datasets.logs.detection import DAMAGE, Formats, LineReader, cause_of, find_logs
 from harness.datasets.logs.entries import UnplacedRecord
 from harness.datasets.logs.lines import read_lines
+from harness.datasets.logs.machines import Hardware, device_of, hardware_of, in_words, model_of
 from harness.datasets.logs.staging import StagedDevice, Staging
+from harness.datasets.logs.task_files import read_task_files
 from harness.datasets.logs.workloads import Fidelity
 from harness.errors import InputError
 from harness.store.atomic import replacing_folder
@@ -39,33 +37,31 @@ class Imported:
     devices: list[str] = field(default_factory=list)
     fidelity: Fidelity = field(default_factory=Fidelity)
 
-
-def _hardware(target: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(str(target.get(key)) for key in ("kind", "mcpu", "arch", "mtriple"))
-
-
-def _device(name: str, record: UnplacedRecord) -> Device:
-    target = record.target
-    has_computation = record.workload.definition or record.workload.recipe
-    if has_computation and target["kind"] in ("llvm", "cuda") and not is_ansor_gpu(target):
-        from cost_models.programs.targets import describe_target
-
-        with suppress(RuntimeError, ValueError):
-            return describe_target(name, target)
-    threads = max(target.get("num-cores", 1), 1)
-    vector_bytes = target.get("vector_bytes", 0)
-    return Device(name=name, target=target, threads=threads, vector_bytes=vector_bytes, vector_registers=0)
+    def include(self, other: "Imported") -> None:
+        self.records += other.records
+        self.valid += other.valid
+        self.added += other.added
+        self.skipped_lines += other.skipped_lines
+        self.workloads |= other.workloads
+        self.devices += [name for name in other.devices if name not in self.devices]
+        self.fidelity.include(other.fidelity)
 
 
-class _Importer:
-    def __init__(self, staging: Staging, name: str) -> None:
+def require_folder_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
+        raise InputError(f"--device: {name!r} cannot name a folder; use letters, digits, '-', '_' and '.'")
+
+
+class Importer:
+    def __init__(self, staging: Staging, name: str | None) -> None:
+        """Without a name, each machine has the one in its target."""
         self._staging, self._name = staging, name
         catalogues = [Catalogue.read(path.parent) for path in staging.out.glob(f"*/*/{FILE}")]
         self._earlier_hashes = {log_hash for catalogue in catalogues for log_hash in catalogue.sources}
-        self._devices: dict[tuple[str, ...], StagedDevice] = {}
+        self._devices: dict[Hardware, StagedDevice] = {}
         self.totals = Imported()
 
-    def read(self, path: Path, formats: Formats, as_logged: bool) -> None:
+    def read(self, path: Path, formats: Formats) -> None:
         reader = LineReader(path, earlier_log_hash(path, self._earlier_hashes) or _log_hash(path), formats)
         say, totals = self._staging.say, self.totals
         records = added = skipped = 0
@@ -73,7 +69,7 @@ class _Importer:
             try:
                 if (record := parse()) is None:
                     continue
-                if as_logged:
+                if self._staging.as_logged:
                     record.workload = replace(record.workload, recipe="")
                 added += self._staged(record).add(record, totals.fidelity)
             except DAMAGE as error:
@@ -99,26 +95,23 @@ class _Importer:
 
     def finish(self) -> Imported:
         for staged in self._devices.values():
-            for side in staged.sides.values():
-                side.finish()
+            staged.finish()
         return self.totals
 
     def _staged(self, record: UnplacedRecord) -> StagedDevice:
         """Records for different targets are never pooled: each further one gets a numbered name."""
-        hardware = _hardware(record.target)
+        hardware, staging = hardware_of(record.target), self._staging
         if hardware not in self._devices:
-            names = (f"{self._name}-{number}" if number > 1 else self._name for number in count(1))
-            name = next(name for name in names if name not in self.totals.devices and self._fits(name, hardware))
-            self._devices[hardware] = StagedDevice(self._staging, _device(name, record))
+            if (first := self._name or model_of(record.target)) is None:
+                raise InputError("these logs do not name their machine; give it a name with --device")
+            require_folder_name(first)
+            names = (f"{first}-{number}" if number > 1 else first for number in count(1))
+            name = next(name for name in names if name not in self.totals.devices and staging.fits(name, hardware))
+            self._devices[hardware] = StagedDevice(staging, device_of(name, record, is_tenset=bool(staging.part)))
             self.totals.devices.append(name)
-            if name != self._name:
-                words = " ".join(word for word in hardware if word != "None")
-                self._staging.say(f"Records for {words} become the device {name}, as {self._name} has another target")
+            if name != first:
+                staging.say(f"Records for {in_words(hardware)} become the device {name}, as {first} has another target")
         return self._devices[hardware]
-
-    def _fits(self, name: str, hardware: tuple[str, ...]) -> bool:
-        stored = self._staging.stored_catalogues(name).values()
-        return all(side.machine is None and _hardware(side.device.target) == hardware for side in stored)
 
 
 def _log_hash(path: Path) -> str:
@@ -138,7 +131,7 @@ def _copy_sides(out: Path, staging: Path) -> None:
 
 def import_logs(
     paths: Sequence[Path],
-    name: str,
+    name: str | None,
     out: Path,
     hold_out: float,
     say: Callable[[str], None],
@@ -147,15 +140,17 @@ def import_logs(
     progress: Callable[[Collection[Path]], Iterable[Path]] = iter,
 ) -> Imported:
     """By default, logs of all known formats are read, and their records are lifted where they can be."""
-    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
-        raise InputError(f"--device: {name!r} cannot name a folder; use letters, digits, '-', '_' and '.'")
+    if name is not None:
+        require_folder_name(name)
     formats = formats or {entry.name: LOG_FORMATS.load(entry) for entry in LOG_FORMATS.entries()}
-    files = {log.resolve(): log for path in paths for log in find_logs(path, formats, say)}.values()
+    found = [find_logs(path, formats, say) for path in paths]
+    files = {log.resolve(): log for logs, _ in found for log in logs}.values()
+    tasks = read_task_files(file for _, task_files in found for file in task_files)
     with locked(out), replacing_folder(out) as copy:
         _copy_sides(out, copy)
-        importer = _Importer(Staging(out, copy, hold_out, say), name)
+        importer = Importer(Staging(out, copy, hold_out, say, tasks, as_logged), name)
         for path in progress(files):
-            importer.read(path, formats, as_logged)
+            importer.read(path, formats)
         if not importer.totals.records:
             raise InputError(f"there is no record in {', '.join(map(str, paths))}, so {out} is as it was")
         return importer.finish()

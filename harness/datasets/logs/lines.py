@@ -5,13 +5,14 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}
+_BAD_ARCHIVE = (EOFError, lzma.LZMAError, gzip.BadGzipFile, zlib.error)
 _MOST_LINE_BYTES = 64 << 20
 _MOST_FILE_BYTES = 16 << 30
 # Logs shrink by a factor of up to about 100. A small one may shrink as it likes.
@@ -25,14 +26,21 @@ class TooLarge(InputError):
     pass
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, bytes | None]]:
-    """Numbered lines, without comments and blank ones. None stands for the rest of a damaged archive."""
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The file as it is, and unpacked."""
     try:
         raw = path.open("rb")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    number = size = 0
     with raw, _OPENERS.get(raw.peek(2)[:2], nullcontext)(raw) as file:
+        yield raw, file
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, bytes | None]]:
+    """Numbered lines, without comments and blank ones. None stands for the rest of a damaged archive."""
+    number = size = 0
+    with _opened(path) as (raw, file):
         try:
             while line := file.readline(_MOST_LINE_BYTES + 1):
                 number, size = number + 1, size + len(line)
@@ -45,7 +53,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, bytes | None]]:
                 text = line.removeprefix(codecs.BOM_UTF8).strip()
                 if text and not text.startswith(b"#"):
                     yield number, text
-        except (EOFError, lzma.LZMAError, gzip.BadGzipFile, zlib.error):
+        except _BAD_ARCHIVE:
             yield number + 1, None
 
 
@@ -67,3 +75,14 @@ def read_whole(path: Path) -> str:
         if len(text) > _MOST_DOCUMENT_BYTES:
             raise TooLarge(f"{path} holds more than 512 MiB, the limit for a log that is one document")
     return text.decode()
+
+
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as (_, file):
+        try:
+            content = file.read(_MOST_DOCUMENT_BYTES + 1)
+        except _BAD_ARCHIVE:
+            raise InputError(f"{path} is an archive that is cut or damaged") from None
+    if len(content) > _MOST_DOCUMENT_BYTES:
+        raise TooLarge(f"{path} holds more than 512 MiB, the limit for a task file")
+    return content

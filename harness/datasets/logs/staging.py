@@ -1,15 +1,18 @@
 """One device's imported records. They go into a copy of the data set, which takes its place when all is read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cost_models import Device
 from cost_models.programs.traces import SketchIndex
 from harness.datasets import shards
-from harness.datasets.catalogue import SIDES, Catalogue, NetworkEntry, operator_shapes
-from harness.datasets.logs.entries import UnplacedRecord
+from harness.datasets.catalogue import DATA_FORMAT, FILE, SIDES, Catalogue, NetworkEntry, operator_shapes
+from harness.datasets.logs.entries import UnplacedRecord, Workload
+from harness.datasets.logs.lifting import Program
+from harness.datasets.logs.machines import Hardware, hardware_of, ready_for_lifting
+from harness.datasets.logs.task_files import TaskFiles
 from harness.datasets.logs.workloads import Fidelity, WorkloadTasks
 from harness.digests import digest
 from harness.errors import InputError
@@ -25,19 +28,34 @@ class Staging:
     copy: Path
     hold_out: float
     say: Callable[[str], None]
+    tasks: TaskFiles = field(default_factory=TaskFiles)
+    as_logged: bool = False
+    part: str = ""
+    """For a task of TenSet's, its folder within the device's."""
 
     def stored_catalogues(self, device: str) -> dict[bool, Catalogue]:
-        folders = {held_out: self.out / side / device for held_out, side in SIDES.items()}
-        return {held_out: Catalogue.read(path) for held_out, path in folders.items() if any(path.glob("[!.]*"))}
+        folders = {held_out: self.out / side / device / self.part for held_out, side in SIDES.items()}
+        with_files = {
+            held_out: path for held_out, path in folders.items() if any(map(Path.is_file, path.glob("[!.]*")))
+        }
+        return {held_out: Catalogue.read(path) for held_out, path in with_files.items()}
+
+    def fits(self, device: str, hardware: Hardware) -> bool:
+        """Whether the name is free, or is that of imported records for this hardware."""
+        stored = list(self.stored_catalogues(device).values())
+        if not stored and (of_a_part := next(self.out.glob(f"*/{device}/[!.]*/{FILE}"), None)):
+            stored.append(Catalogue.read(of_a_part.parent))
+        return all(side.machine is None and hardware_of(side.device.target) == hardware for side in stored)
 
 
 class _Side:
     """The training side or the test side of a device."""
 
     def __init__(self, staging: Staging, held_out: bool, catalogue: Catalogue) -> None:
-        place = Path(SIDES[held_out], catalogue.device.name)
+        place = Path(SIDES[held_out], catalogue.device.name, staging.part)
         self._folder, self._copy = staging.out / place, staging.copy / place
         self._catalogue = catalogue
+        catalogue.format = DATA_FORMAT
         self._writer = shards.ShardWriter(self._copy, catalogue)
         self._waiting: list[shards.Record] = []
         self._new_checksums: Counter[str] = Counter()
@@ -58,15 +76,22 @@ class _Side:
             self._flush()
         return True
 
-    def finish(self) -> None:
-        """Writes the last shard and the catalogue."""
+    def finish(self, device: Device, networks: dict[str, dict[str, int]]) -> None:
+        """Writes the last shard and the catalogue. `networks` has, by a task's key, its weight in each network."""
         self._flush()
-        if not self._new_checksums:
-            return
-        self._forget_restored()
         catalogue = self._catalogue
         catalogue.tasks = {key: index.task for key, index in self.indexes.items() if index.task.sketches}
-        catalogue.networks = {shards.LOGGED: NetworkEntry(weights=dict.fromkeys(catalogue.tasks, 1))}
+        weights: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for key in catalogue.tasks:
+            stored = {label: entry.weights[key] for label, entry in catalogue.networks.items() if key in entry.weights}
+            stored.pop(shards.LOGGED, None)
+            for label, weight in (stored | networks.get(key, {}) or {shards.LOGGED: 1}).items():
+                weights[label][key] = weight
+        entries = {label: NetworkEntry(weights=found) for label, found in weights.items()}
+        if not self._new_checksums and entries == catalogue.networks:
+            return
+        self._forget_restored()
+        catalogue.device, catalogue.networks = device, entries
         catalogue.shards += self._new_checksums
         catalogue.checksums |= self._new_checksums
         catalogue.write(self._copy)
@@ -101,16 +126,39 @@ class StagedDevice:
         """Whether the record was stored: it is not if the same program has the same result already."""
         workload = record.workload
         if (place := (workload.origin, workload.identity)) not in self._workloads:
-            self._workloads[place] = WorkloadTasks(workload, self.device, self._task_sides, self._staging.say)
-        task, trace = self._workloads[place].task_and_trace(record)
+            self._workloads[place] = self._tasks_of(workload)
+        task, program, cause = self._workloads[place].place(record)
         if (side := self._task_sides.get(task.key)) is None:
             side = self._task_sides[task.key] = self._choose_side(self._workloads[place])
             side.indexes[task.key] = SketchIndex(task)
-        sketch, decisions = side.indexes[task.key].place(trace.instructions, trace.decisions, record.form)
+        index = side.indexes[task.key]
+        if isinstance(program, Program):
+            sketch, decisions = index.number_of(program.key, program.sketch), program.decisions
+        else:
+            sketch, decisions = index.place(program.instructions, program.decisions, record.form)
         if sketch >= _MOST_SKETCHES:
             raise ValueError(f"its task has over {_MOST_SKETCHES} shapes of schedule")
-        fidelity.count(task, trace)
-        return side.add(record.placed(task.key, sketch, decisions))
+        fidelity.count(program.difference, cause)
+        # TenSet's programs were drawn at random, where another log's come from a search.
+        return side.add(
+            record.placed(task.key, sketch, decisions, shards.RANDOM if self._staging.part else shards.LOGGED)
+        )
+
+    def finish(self) -> None:
+        networks = {}
+        for (_, identity), tasks in self._workloads.items():
+            # A network counts a task once, also where some of its records were not lifted.
+            for key in [task.key for task in tasks.all if task.key in self._task_sides][:1]:
+                networks[key] = self._staging.tasks.networks(identity, self.device.target["kind"])
+        for side in self.sides.values():
+            side.finish(self.device, networks)
+
+    def _tasks_of(self, workload: Workload) -> WorkloadTasks:
+        if workload.origin == "ansor" and not self._staging.as_logged:
+            given = self._staging.tasks.computation(workload.identity, self.device.target["kind"])
+            workload = replace(workload, recipe=given or workload.recipe)
+            self.device = ready_for_lifting(self.device) if workload.recipe else self.device
+        return WorkloadTasks(workload, self.device, self._task_sides, self._staging.say)
 
     def _choose_side(self, tasks: WorkloadTasks) -> _Side:
         if stored := [self._task_sides[task.key] for task in tasks.all if task.key in self._task_sides]:

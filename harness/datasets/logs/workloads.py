@@ -7,8 +7,10 @@ from typing import Any
 
 from cost_models import Device, Task
 from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload
-from harness.datasets.logs.lifting import Lifter, NotLifted, lifter_for
+from harness.datasets.logs.lifting import Lifter, NotLifted, Program, lifter_for
 from harness.errors import summary
+
+_NO_COMPUTATION = "neither its log nor a task file gives its computation, or --as-logged was given"
 
 
 @dataclass
@@ -18,22 +20,34 @@ class Fidelity:
     exact: int = 0
     differences: Counter[str] = field(default_factory=Counter)
     """The approximate ones, by what differs."""
-    not_lifted: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
+    """Those that were not lifted, by the cause."""
 
-    def count(self, task: Task, trace: Trace) -> None:
-        if not task.definition:
-            self.not_lifted += 1
-        elif trace.difference:
-            self.differences[trace.difference] += 1
+    @property
+    def not_lifted(self) -> int:
+        return self.causes.total()
+
+    def count(self, difference: str | None, cause: str | None) -> None:
+        if cause:
+            self.causes[cause] += 1
+        elif difference:
+            self.differences[difference] += 1
         else:
             self.exact += 1
 
+    def include(self, other: "Fidelity") -> None:
+        self.exact += other.exact
+        self.differences += other.differences
+        self.causes += other.causes
+
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"approximate": self.differences.total()}
+        return vars(self) | {"approximate": self.differences.total(), "not_lifted": self.not_lifted}
 
     def __str__(self) -> str:
         counts = f"{self.exact} exact, {self.differences.total()} approximate, {self.not_lifted} not lifted"
-        return "\n".join([counts, *(f"In {count}, {what}" for what, count in self.differences.items())])
+        differences = [f"In {count}, {what}" for what, count in self.differences.items()]
+        causes = [f"{count} not lifted, as {cause}" for cause, count in self.causes.most_common()]
+        return "\n".join([counts, *differences, *causes])
 
 
 class WorkloadTasks:
@@ -44,32 +58,36 @@ class WorkloadTasks:
         self._say = say
         self._has_warned = False
         self._lifter: Lifter | None = None
+        self._cause: str | None = _NO_COMPUTATION
         try:
             if workload.definition:
-                self._logged = _defined_task(workload, device)
+                self._logged, self._cause = _defined_task(workload, device), None
             elif workload.recipe:
                 self._lifter = lifter_for(workload, device)
         except Exception as error:
-            cause = str(error) if isinstance(error, NotLifted) else summary(error)
-            say(f"warning: {workload.name} gets only knobs and primitives: {cause}")
+            is_known = isinstance(error, NotLifted)
+            self._cause = str(error) if is_known else "its computation cannot be rebuilt"
+            say(f"warning: {workload.name} gets only knobs and primitives: {error if is_known else summary(error)}")
         # Lifted now, the records that a data set holds as they were logged would be there twice.
         if self._lifter and self._logged.key in stored and self._lifter.task.key not in stored:
             say(f"{workload.name} stays as it was logged, like its records in the data set; a new one would lift it")
-            self._lifter = None
+            self._lifter, self._cause = None, "the data set holds its task as it was logged"
 
     @property
     def all(self) -> list[Task]:
         return [self._lifter.task, self._logged] if self._lifter else [self._logged]
 
-    def task_and_trace(self, record: UnplacedRecord) -> tuple[Task, Trace]:
+    def place(self, record: UnplacedRecord) -> tuple[Task, Trace | Program, str | None]:
+        """The record's task and program, and why it was not lifted, if it was not."""
+        if not self._lifter:
+            return self._logged, record.trace, self._cause
         try:
-            if self._lifter:
-                return self._lifter.task, self._lifter.lift(record)
+            return self._lifter.task, self._lifter.lift(record), None
         except NotLifted as error:
             if not self._has_warned:
                 self._say(f"warning: a record of {self._logged.name} gets only knobs and primitives: {error}")
             self._has_warned = True
-        return self._logged, record.trace
+            return self._logged, record.trace, str(error)
 
 
 def _defined_task(workload: Workload, device: Device) -> Task:

@@ -1,7 +1,7 @@
 """`evaluate`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,20 +10,20 @@ from cost_models.interface import checked_scores
 from cost_models.resolve import SHIPPED, Resolver
 from harness.analysis import accuracy
 from harness.analysis.accuracy import METRICS, Estimate, Scored
-from harness.datasets.origins import origins_of
-from harness.datasets.reading import TaskRecords, read_data
-from harness.datasets.splits import Split, split_data
+from harness.datasets.reading import TaskRecords, origins_of, read_data
+from harness.datasets.sampling import Sample
+from harness.datasets.splits import Split, of_networks, split_data
 from harness.errors import InputError, complain
 from harness.jobs import options
 from harness.jobs.offline.choices import choose
 from harness.jobs.offline.leaks import had_this_split, training_data, unseen_tasks
 from harness.jobs.offline.model import OfflineModel, run_offline
-from harness.jobs.offline.selection import Selection, trainable
+from harness.jobs.offline.selection import Selection, readable, trainable
 from harness.jobs.offline.speed import programs_per_second
 from harness.jobs.options import PathName, PathNames, Settings
 from harness.measure.supervisor import JobFailure
 from harness.plugin_loading import find_plugins
-from harness.report.evaluation import Accuracy, Evaluation, Ranking
+from harness.report.evaluation import Accuracy, DeviceRanking, Evaluation, Ranking
 from harness.scoring.executor import preload_scheduling
 from harness.scoring.inspection import InspectedModel
 from harness.scoring.planning import damage_to_weights, skip_reason
@@ -66,11 +66,23 @@ def _ranking(estimates: dict[str, Estimate]) -> Ranking:
     return Ranking(**{name: estimate.value for name, estimate in estimates.items()})
 
 
+def _by_network(answers: Sequence[_Answers], test: list[TaskRecords]) -> dict[str, Ranking]:
+    networks = sorted({network for records in test for network in records.networks})
+    return {network: _ranking(_estimates(answers, test, network)) for network in networks}
+
+
+def _on_device(answers: Sequence[_Answers], test: list[TaskRecords], device: str) -> DeviceRanking:
+    places = [index for index, records in enumerate(test) if records.device.name == device]
+    answers = [replace(answer, scores=[answer.scores[index] for index in places]) for answer in answers]
+    test = [test[index] for index in places]
+    return DeviceRanking(**dict(_ranking(_estimates(answers, test))), networks=_by_network(answers, test))
+
+
 def _accuracy(label: str, by_seed: dict[int, _Answers], test: list[TaskRecords], is_trained: bool) -> Accuracy:
     answers = list(by_seed.values())
     estimates = _estimates(answers, test)
     errors = [answer.mape for answer in answers if answer.mape is not None]
-    networks = sorted({network for records in test for network in records.networks})
+    devices = sorted({records.device.name for records in test})
     return Accuracy(
         model=label,
         **dict(_ranking(estimates)),
@@ -78,7 +90,8 @@ def _accuracy(label: str, by_seed: dict[int, _Answers], test: list[TaskRecords],
         seeds={seed: _ranking(_estimates([answer], test)) for seed, answer in by_seed.items() if is_trained},
         mape=float(np.mean(errors)) if errors else None,
         programs_per_second=float(np.median([answer.programs_per_second for answer in answers])),
-        networks={network: _ranking(_estimates(answers, test, network)) for network in networks},
+        networks=_by_network(answers, test),
+        devices={device: _on_device(answers, test, device) for device in devices},
     )
 
 
@@ -141,6 +154,8 @@ def evaluate(
     set: Settings | None = None,
     split: str | None = None,
     seed: int = 0,
+    tasks: int | None = None,
+    records_per_task: int | None = None,
     seeds: int | str | Iterable[int] | None = None,
     allow_seen: bool = False,
 ) -> Evaluation:
@@ -152,9 +167,11 @@ def evaluate(
         weights: By name or label, a folder, `"shipped"` or `"none"`. Without a split, the default is the shipped ones.
         plugin: Python files that register models or views.
         set: Settings. A key goes to every model in which it can act, and `"MODEL.KEY"` to one.
-        split: `"within-task"`, `"by-task"`, `"by-network[=NAME,...]"` or `"by-target[=NAME,...]"`. Its test side is
-            scored, and a model without weights is first trained on the other side.
-        seed: Seeds the split and the training.
+        split: `"within-task"`, `"by-task"`, `"by-network[=NAME,...]"`, `"by-target[=NAME,...]"` or `"tenset"`. Its
+            test side is scored, and a model without weights is first trained on the other side.
+        seed: Seeds the sample, the split and the training.
+        tasks: Read only a sample of this many tasks, beside those of the networks that the split names.
+        records_per_task: Read only a sample of this many programs of each task.
         seeds: With a split, train this many times, or with each of the seeds listed.
         allow_seen: Also score the tasks that some model was trained on. By default they are left out for all.
 
@@ -169,8 +186,12 @@ def evaluate(
     rule = None if split is None else Split.parse(split)
     seed = options.seed("--seed", seed)
     training_seeds = options.training_seeds(seeds, seed)
-    everything = read_data(paths)
-    train, offered = split_data(everything, rule, seed) if rule else ([], everything)
+    sample = Sample(tasks, records_per_task, seed, rule.networks if rule else frozenset())
+    # TenSet's training side is large, so it is read only once a model is known to need it.
+    is_tenset = rule is not None and rule.kind == "tenset"
+    everything = read_data(paths, replace(sample, tasks=0) if is_tenset else sample)
+    train, offered = split_data(everything, rule, seed) if rule and not is_tenset else ([], everything)
+    offered = of_networks(offered, sample.networks) if is_tenset else offered
     offered = [records for records in map(TaskRecords.valid, offered) if len(records) > 1]
     if not offered:
         raise InputError("the test set is empty: no task in it has two valid programs to rank")
@@ -182,8 +203,10 @@ def evaluate(
         resolver = Resolver(entries, unnamed_weights="none" if rule else "shipped", for_gpu=for_gpu, job="evaluation")
         chosen = choose(names, settings, folders, resolver, workers)
         _require_one_kind_of_device(chosen, to_suit)
-        if train and any(model.needs_training for model in chosen):
-            train = trainable(train, complain)
+        if rule and any(model.needs_training for model in chosen):
+            train = split_data(read_data(paths, sample), rule, seed)[0] if is_tenset else train
+            train = readable(trainable(train, complain), chosen, workers)
+        rankable, offered = len(offered), readable(offered, chosen, workers)
         unscored = [_unscored(model, train, offered, ", ".join(map(str, paths)), workers) for model in chosen]
         usable = [model for model, result in zip(chosen, unscored, strict=True) if result is None]
         trainings = {model.label: training_data(model, train) for model in usable}
@@ -211,8 +234,10 @@ def evaluate(
         tasks=len(test),
         programs=sum(map(len, test)),
         left_out_tasks=len(offered) - len(test),
+        unlifted_tasks=rankable - len(offered),
+        sample=sample.limits,
         allow_seen=allow_seen,
         repeats=repeats,
         agreement=agreement,
-        origins=origins_of(records.task for records in test),
+        origins=origins_of(test),
     )

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from harness.datasets.reading import TaskRecords
 from harness.datasets.thinning import prune, random_share
-from harness.errors import InputError, suggest
+from harness.errors import InputError, complain, suggest
+from harness.plugin_loading import IMPORT_SECONDS
+from harness.scoring.inspection import InspectedModel, lacking_views
+from harness.system.workers import ForkServer, WorkerFailure
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,16 @@ def trainable(data: Sequence[TaskRecords], say: Callable[[str], None]) -> list[T
     if len(kept) < len(data):
         say(f"Leaving out {len(data) - len(kept)} held-out task(s), which are never used for training")
     return kept
+
+
+def readable(data: list[TaskRecords], models: Sequence[InspectedModel], workers: ForkServer) -> list[TaskRecords]:
+    """Where some tasks were lifted, the others go if any of the models cannot read them, so that all get the same."""
+    logged = [records.task for records in data if not records.task.definition]
+    lacking: set[str] = set()
+    for model in models if 0 < len(logged) < len(data) else ():
+        # A model that fails here fails again, and is then reported.
+        with suppress(WorkerFailure):
+            lacking |= workers.call(lacking_views, model, logged, timeout=IMPORT_SECONDS)
+    if left_out := [records for records in data if records.task.key in lacking]:
+        complain(f"Leaving out {sum(map(len, left_out))} programs of {len(left_out)} task(s), which were not lifted")
+    return [records for records in data if records.task.key not in lacking]

@@ -13,13 +13,14 @@ import numpy as np
 from cost_models.resolve import SHIPPED, Resolver
 from cost_models.settings import as_json
 from harness.datasets.reading import TaskRecords, data_digest, read_data
+from harness.datasets.sampling import WHOLE, Sample
 from harness.datasets.seen import TrainingData
 from harness.datasets.splits import Split, split_data
 from harness.digests import digest
 from harness.errors import InputError, ModelFailure
 from harness.jobs.offline.choices import choose
 from harness.jobs.offline.model import OfflineModel, run_offline
-from harness.jobs.offline.selection import Selection, trainable
+from harness.jobs.offline.selection import Selection, readable, trainable
 from harness.measure.supervisor import JobFailure
 from harness.plugin_loading import find_plugins
 from harness.scoring.executor import preload_scheduling
@@ -60,17 +61,19 @@ def train(
     seed: int,
     say: Callable[[str], None],
     keep_variants: bool = False,
+    sample: Sample = WHOLE,
 ) -> tuple[Path, TrainingCard]:
     """The folder and its card. With `keep_variants`, other weights in `out` stay, and these get a folder beside it."""
-    everything = read_data(paths)
+    everything = read_data(paths, sample)
     offered = trainable(split_data(everything, split, seed)[0] if split else everything, say)
-    tasks = [records.task for records in offered]
     for_gpu = _is_for_gpu(offered, selection, start)
     with fork_server() as workers:
         resolver = Resolver(find_plugins(plugins, workers), unnamed_weights="none", for_gpu=for_gpu)
         (model,) = choose([name], settings, {name: start} if start else {}, resolver, workers)
         if not model.can_train:
             raise InputError(f"{model.label} cannot be trained: that takes the methods fit, save and load")
+        offered = readable(offered, [model], workers)
+        tasks = [records.task for records in offered]
         code = (model.source.digest, model.view_source.digest, model.settings_digest(), model.weights_digest())
         recipe = digest(code, data_digest(everything), str(split), vars(selection), seed)
         out = variant_folder(out, recipe) if keep_variants else out
@@ -100,7 +103,7 @@ def train(
                 tasks=sorted(records.name for records in data),
                 operators=sorted(taught.shapes),
                 marks=packed(taught.marks),
-                syllabus=vars(replace(selection, target=target, target_share=share)),
+                syllabus=vars(replace(selection, target=target, target_share=share)) | sample.limits,
                 trained_on=hardware,
                 for_gpu=for_gpu,
                 recipe=recipe,

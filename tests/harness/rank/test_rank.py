@@ -3,7 +3,6 @@ import re
 import shutil
 
 import pytest
-from results.studies.leaderboard import standings
 
 from cost_models.models import BUILT_IN, MODELS, shipped_weights
 from harness.datasets.catalogue import operator_shapes
@@ -11,6 +10,7 @@ from harness.datasets.seen import marks_of
 from harness.jobs.rank.replaying import read_tables
 from harness.jobs.rank.stored import Leaderboard
 from harness.store.weights import packed, read_card, write_card
+from results.studies.leaderboard import standings
 from tests.support.commands import tunebench, write
 from tests.support.manual import example_files
 

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from cost_models import Device, Task
+from cost_models.programs.task import Sketch
 from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload
 from harness.digests import digest
 
@@ -16,13 +17,22 @@ class NotLifted(Exception):
     """Why a task or a record stays as it was logged."""
 
 
+class Program(NamedTuple):
+    """A lifted record that comes with its sketch, and that sketch's key."""
+
+    sketch: Sketch
+    key: tuple[str, str]
+    decisions: list[int]
+    difference: str | None
+
+
 class Lifter(ABC):
-    """Turns the records of one workload into traces of `task`."""
+    """Turns the records of one workload into programs of `task`."""
 
     task: Task
 
     @abstractmethod
-    def lift(self, record: UnplacedRecord) -> Trace: ...
+    def lift(self, record: UnplacedRecord) -> Trace | Program: ...
 
 
 def rebuilt_task(module: Any, workload: Workload, device: Device) -> Task:

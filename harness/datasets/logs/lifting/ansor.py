@@ -1,86 +1,93 @@
-"""From Ansor's steps for a GPU to the decisions of MetaSchedule's sketch, which tiles in the same way."""
+"""Lifts Ansor's records: rebuilds the computation, and keeps the steps as a program of it."""
 
-import math
-from collections import defaultdict
-from itertools import accumulate
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from cost_models import Device
-from cost_models.programs.gpu_blocks import LEVELS
-from cost_models.programs.task import Access, Nest, Sketch
-from cost_models.programs.traces import make_sketch
-from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload
-from harness.datasets.logs.lifting import Lifter, NotLifted, rebuilt_task
-from harness.datasets.logs.lifting.ansor_workloads import workload_module
+import tvm
+from tvm.s_tir import Schedule
 
-# MetaSchedule offers the first four.
-_FETCH_LENGTHS = tuple(range(1, 65))
-_BLOCK, _VIRTUAL_THREAD, _THREAD, _VECTOR = 5, 4, 6, 2
-_ANNOTATIONS = [_BLOCK, _VIRTUAL_THREAD, _THREAD, *[_VECTOR, _THREAD] * 2]
-_UNEVEN_FETCH = "a fetch's vector length does not divide its tile, so today's TVM fetches single values"
+from cost_models import Device, Task
+from cost_models.programs.ansor.scheduling import apply_steps, read_operations
+from cost_models.programs.ansor.stages import BadSteps
+from cost_models.programs.ansor.steps import Step
+from cost_models.programs.gpu_blocks import is_ansor_gpu
+from cost_models.programs.nests import main_block
+from cost_models.programs.sketching import task_of
+from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, kind_in
+from harness.datasets.logs.lifting import Lifter, NotLifted, Program, rebuilt_task
+from harness.datasets.logs.lifting.ansor_layouts import Layout, find_layout, outline
+from harness.datasets.logs.lifting.ansor_workloads import ROLLER, known_computation
+from harness.datasets.logs.lifting.gpu_sketch import GpuSketch
+from harness.datasets.logs.lifting.old_tensors import old_tensors
+from harness.digests import digest
 
-
-def _with_all_fetch_lengths(sketch: Sketch, nest: Nest) -> Sketch:
-    instructions, knobs = list(sketch.instructions), list(sketch.knobs)
-    for place, knob in enumerate(knobs):
-        if knob.kind == "choice" and knob.column != sketch.unroll_column:
-            step, inputs, _, outputs = instructions[knob.instruction]
-            chances = [1 / len(_FETCH_LENGTHS)] * len(_FETCH_LENGTHS)
-            instructions[knob.instruction] = [step, inputs, [list(_FETCH_LENGTHS), chances], outputs]
-            knobs[place] = knob.model_copy(update={"values": _FETCH_LENGTHS})
-    return make_sketch(instructions, knobs, nest)
+_OTHER_LAYOUT = "Ansor laid the weights out to suit the tiles, and the lifted program reads them as they are"
 
 
-def _structure(steps: dict[str, list[Any]], kinds: list[str]) -> list[Any]:
-    """All that is the same for every program of Ansor's sketch."""
-    return [kinds, steps["RE"][0][1], [step[2] for step in steps["CA"]], [step[2] for step in steps["AN"]]]
+def _stage_words(tensor: Any, seen: set[Any]) -> Iterator[str]:
+    if tensor not in seen:
+        seen.add(tensor)
+        for operand in tensor.op.input_tensors:
+            yield from _stage_words(operand, seen)
+        yield from (str(tensor.op.tag), str(tensor.op.name))
 
 
-def _usual_structure(nest: Nest) -> list[Any]:
-    spatial, reducing = nest.reduces.count(False), nest.reduces.count(True)
-    kinds = ["CHW", *["SP"] * (spatial + reducing), "RE", *["FSP"] * spatial, "RE", "CA", *["CHR", "CA"] * 2]
-    kinds += [*["FU", "AN"] * 3, *["FU", "SP", "AN", "FFSP", "AN"] * 2, "PR"]
-    firsts = [0, *accumulate(LEVELS.count("R" if reduces else "S") for reduces in nest.reduces)]
-    order = [firsts[axis] + LEVELS[:level].count(LEVELS[level]) for level, axis in nest.loops]
-    return [kinds, order, [3 * spatial - 1, *[3 * spatial + reducing - 1] * 2], _ANNOTATIONS]
-
-
-def _staged_values(read: Access, tiles: list[list[int]]) -> int:
-    """How many values a fetch stages. For one program, plain Python is far quicker than the `tiles` view."""
-    sizes = [math.prod(factors[1:]) for factors in tiles]
-    spans = (1 + sum(slope * (size - 1) for slope, size in zip(row, sizes, strict=True)) for row in read.slopes)
-    return math.prod(map(round, spans))
+def _task(module: tvm.IRModule, tensors: Sequence[Any], workload: Workload, device: Device) -> Task:
+    """Its key starts with that of the records that stay as they were logged."""
+    logged = workload.bare_task()
+    if logged.kind == "other":
+        # The key is a hash, which tells a reader nothing.
+        words = [word for word in _stage_words(tensors[-1], set()) if kind_in(word) != "other"]
+        operator = words[0] if words else main_block(module, None).name_hint
+        workload = replace(workload, name=f"{operator}_{logged.key[:6]}")
+    task = task_of(module, workload.name, 1, device, [Schedule(module)])
+    key = logged.key + digest(task.key, device.is_gpu)[:8]
+    return task.model_copy(update={"key": key, "origin": "ansor", "kind": kind_in(workload.name), "sketches": ()})
 
 
 class AnsorLifter(Lifter):
     def __init__(self, workload: Workload, device: Device) -> None:
-        task = rebuilt_task(workload_module(workload.recipe), workload, device)
-        tiled = [sketch for sketch in task.sketches if sketch.axis_columns]
-        if not tiled:
-            raise NotLifted("MetaSchedule does not tile it")
-        self._sketch = _with_all_fetch_lengths(tiled[0], task.nest)
-        self.task = task.model_copy(update={"sketches": (self._sketch,)})
-        self._usual = _usual_structure(task.nest)
+        if device.is_gpu and not is_ansor_gpu(device.target):
+            raise NotLifted("its log does not give the GPU's limits")
+        make = known_computation(workload.identity) if workload.recipe == workload.identity else None
+        tensors = make() if make else old_tensors(workload.recipe)
+        self._module = tvm.IRModule({"main": tvm.te.create_prim_func(tensors)})
+        self._gpu_sketch = None
+        if make and device.is_gpu and json.loads(workload.identity)[0] in ROLLER:
+            self._gpu_sketch = GpuSketch(rebuilt_task(self._module, workload, device))
+        self.task = self._gpu_sketch.task if self._gpu_sketch else _task(self._module, tensors, workload, device)
+        self._is_gpu = device.is_gpu
+        self._has_free_weights = "layout_free_placeholders" in workload.recipe
+        self._buffered = read_operations(self._module)
+        self._operations = [operation for operation, _ in self._buffered]
+        self._main = [operation.block for operation in self._operations].index(main_block(self._module, None).name_hint)
+        self._layouts: dict[str, Layout] = {}
+        self._tried: set[tuple[str, str]] = set()
 
-    def lift(self, record: UnplacedRecord) -> Trace:
-        steps = defaultdict(list)
-        for kind, *arguments in record.steps:
-            steps[kind].append(arguments)
-        # Padding is inlined, where there is any.
-        kinds = [step[0] for step in record.steps if step[0] != "CI"]
-        if kinds != self._usual[0] or _structure(steps, kinds) != self._usual:
-            raise NotLifted("its steps are not those of Ansor's usual tiling for a GPU")
-        *splits, of_weights, of_data = steps["SP"]
-        tiles = [[extent // max(math.prod(lengths), 1), *lengths] for _, _, extent, lengths, _ in splits]
-        *tile_knobs, data, weights, unroll = self._sketch.knobs
-        if [(math.prod(tile), len(tile)) for tile in tiles] != [(knob.extent, knob.width) for knob in tile_knobs]:
-            raise NotLifted("its tiles do not cover the loops that its key stands for")
-        choices = [of_data[3][0], of_weights[3][0], int(steps["PR"][0][2].partition("$")[2])]
-        decisions: dict[int, Any] = {knob.instruction: tile for knob, tile in zip(tile_knobs, tiles, strict=True)}
-        for knob, value in zip((data, weights, unroll), choices, strict=True):
-            if value not in knob.values:
-                raise NotLifted(f"MetaSchedule has no vector length or unroll limit of {value}")
-            decisions[knob.instruction] = knob.values.index(value)
-        fetches = zip(self.task.nest.reads, choices, strict=False)
-        is_uneven = any(_staged_values(read, tiles) % length for read, length in fetches)
-        return Trace(self._sketch.instructions, decisions, _UNEVEN_FETCH if is_uneven else None)
+    def lift(self, record: UnplacedRecord) -> Trace | Program:
+        steps = record.steps
+        try:
+            if self._gpu_sketch and (trace := self._gpu_sketch.find(steps)):
+                return trace
+            if (layout := self._layouts.get(key := outline(steps))) is None:
+                layout = find_layout(steps, self._operations, self._main, self.task.nest, self._is_gpu)
+                self._layouts[key] = layout
+            decisions = layout.decisions(steps)
+        except BadSteps as error:
+            raise NotLifted(str(error)) from None
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+            raise NotLifted("a step has other arguments than Ansor writes") from None
+        # Scheduling takes a hundred times as long as the rest of an import, so one program stands for its sketch.
+        if layout.key not in self._tried:
+            self._try(steps)
+            self._tried.add(layout.key)
+        difference = _OTHER_LAYOUT if record.rewrites_layout and self._has_free_weights else None
+        return Program(layout.sketch, layout.key, decisions, difference)
+
+    def _try(self, steps: Sequence[Step]) -> None:
+        try:
+            apply_steps(Schedule(self._module, error_render_level="none"), self._buffered, steps)
+        except (RuntimeError, ValueError, TypeError):
+            raise NotLifted("today's TVM cannot apply its steps") from None

@@ -1,7 +1,7 @@
 """Tasks that come from a data set, and are measured by looking their records up."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,9 +10,18 @@ import numpy as np
 
 from cost_models import Task
 from harness.analysis.whole_spaces import describe_space
-from harness.datasets.origins import origins_of
-from harness.datasets.reading import TaskRecords, data_digest, holds_other_variant, named_data, read_data
+from harness.datasets.reading import (
+    TaskRecords,
+    data_digest,
+    holds_other_variant,
+    named_data,
+    origins_of,
+    read_data,
+    recorded_networks,
+)
+from harness.datasets.sampling import WHOLE, Sample
 from harness.datasets.seen import TrainingData
+from harness.datasets.shards import LOGGED
 from harness.digests import digest
 from harness.errors import InputError, suggest
 from harness.jobs.run.plan.groups import CellParts, PlannedGroup, group_record
@@ -64,8 +73,8 @@ def _folder(source: SuiteFile, target: TargetSpec) -> Path:
     return path if path.exists() else named_data(Path(str(target.replay)), held_out=True) or path
 
 
-def _one_device(folder: Path, target: TargetSpec) -> list[TaskRecords]:
-    data = read_data([folder])
+def _one_device(folder: Path, target: TargetSpec, sample: Sample) -> list[TaskRecords]:
+    data = read_data([folder], sample)
     devices = sorted({records.device.name for records in data})
     if len(devices) > 1:
         if target.name not in devices:
@@ -77,6 +86,14 @@ def _one_device(folder: Path, target: TargetSpec) -> list[TaskRecords]:
     if not (valid := [records for records in data if np.isfinite(records.seconds).any()]):
         raise InputError(f"{target.replay} has no valid record")
     return valid
+
+
+def _lifted(data: list[TaskRecords], target: TargetSpec, say: Callable[[str], None]) -> list[TaskRecords]:
+    """A few records without their computation would make most models not applicable."""
+    lifted = [records for records in data if records.task.definition]
+    if lifted and len(lifted) < len(data):
+        say(f"Leaving out {len(data) - len(lifted)} task(s) of {target.replay}, which were not lifted")
+    return lifted or data
 
 
 def _are_whole_spaces(data: list[TaskRecords]) -> bool:
@@ -100,7 +117,7 @@ def _group(source: SuiteFile, target: TargetSpec, site: Site, label: str, weight
         device=first.device.name,
         records=sum(map(len, data)),
         optimum_ms=1e3 * sum(weight * records.seconds.min() for records, weight in weighted),
-        origins=origins_of(tasks),
+        origins=origins_of(data),
         whole_space=describe_space(first.seconds, first.costs.sum(axis=1)) if _are_whole_spaces(data) else None,
     )
     device = first.device.model_copy(update={"name": target.name})
@@ -121,16 +138,29 @@ def _warn_of_a_small_pool(group: ReplayGroup, suite: Suite, say: Callable[[str],
         )
 
 
-def _require_networks(source: SuiteFile, target: TargetSpec, data: list[TaskRecords]) -> None:
-    recorded = sorted({label for records in data for label in records.networks})
+def _recorded_as(label: str, recorded: Collection[str]) -> str | None:
+    """The built-in `resnet50` is TenSet's `resnet_50`."""
+    alike = (name for name in sorted(recorded) if name.replace("_", "") == label.replace("_", ""))
+    return label if label in recorded else next(alike, None)
+
+
+def _recorded_names(source: SuiteFile, target: TargetSpec, recorded: Collection[str]) -> dict[str, str]:
+    """By the label of each of the suite's networks, its name among the records."""
+    names = {}
     for index, spec in enumerate(source.suite.networks):
-        if spec.label not in recorded:
+        if (name := _recorded_as(spec.label, recorded)) is None:
             raise source.error(
                 ("networks", index),
-                f"{target.replay} has no records of {spec.label}, only of {', '.join(recorded)}; name one of those, "
-                "or replay all of its tasks in a suite without networks",
+                f"{target.replay} has no records of {spec.label}, only of {', '.join(sorted(recorded))}; name one of "
+                "those, or replay all of its tasks in a suite without networks",
             )
-        if holds_other_variant(_folder(source, target), data[0].device.name, spec):
+        names[spec.label] = name
+    return names
+
+
+def _require_variants(source: SuiteFile, target: TargetSpec, device: str, names: Mapping[str, str]) -> None:
+    for index, spec in enumerate(source.suite.networks):
+        if holds_other_variant(_folder(source, target), device, spec, names[spec.label]):
             raise source.error(
                 ("networks", index),
                 f"the records of {spec.label} in {target.replay} were collected with other keys than these; "
@@ -148,16 +178,25 @@ def _require_plain_search(source: SuiteFile) -> None:
 
 def _networks(source: SuiteFile, target: TargetSpec, data: list[TaskRecords]) -> dict[str, Weighted]:
     """The suite's networks, or if it names none, one of all tasks. Each kernel of Kernel Tuner's is a network."""
-    labels = [spec.label for spec in source.suite.networks]
+    each = {}
     if _are_whole_spaces(data):
         data = list(_each_as_a_network(data))
-        labels = labels or [label for records in data for label in records.networks]
-    _require_networks(source, target, data)
-    if not labels:
+        each = {label: label for records in data for label in records.networks}
+    names = _recorded_names(source, target, {label for records in data for label in records.networks})
+    _require_variants(source, target, data[0].device.name, names)
+    if not (names := names or each):
         return {_ALL_TASKS: [(records, sum(records.networks.values())) for records in data]}
     return {
-        label: [(records, records.networks[label]) for records in data if label in records.networks] for label in labels
+        label: [(records, records.networks[name]) for records in data if name in records.networks]
+        for label, name in names.items()
     }
+
+
+def _needed(source: SuiteFile, target: TargetSpec, recorded: set[str]) -> Sample:
+    """Only the tasks of the suite's networks are read. Logs without networks may get theirs from their tasks."""
+    if not source.suite.networks or recorded == {LOGGED}:
+        return WHOLE
+    return Sample(tasks=0, networks=frozenset(_recorded_names(source, target, recorded).values()))
 
 
 def replay_groups(source: SuiteFile, sites: Mapping[str, Site], say: Callable[[str], None]) -> Iterator[ReplayGroup]:
@@ -167,8 +206,13 @@ def replay_groups(source: SuiteFile, sites: Mapping[str, Site], say: Callable[[s
     for index, target in enumerate(source.suite.targets):
         if not target.replay:
             continue
-        with source.errors_at(("targets", index, "replay")):
-            data = _one_device(_folder(source, target), target)
+        place = ("targets", index, "replay")
+        with source.errors_at(place):
+            folder = _folder(source, target)
+            recorded = recorded_networks(folder) if source.suite.networks else set()
+        sample = _needed(source, target, recorded)
+        with source.errors_at(place):
+            data = _lifted(_one_device(folder, target, sample), target, say)
         for label, weighted in _networks(source, target, data).items():
             group = _group(source, target, sites[target.name], label, weighted)
             _warn_of_a_small_pool(group, source.suite, say)
