@@ -9,6 +9,7 @@ import tvm
 import tvm_ffi
 
 _KINDS = ["serial", "unrolled", "vectorized", "parallel", "vthread.x", "blockIdx.x", "threadIdx.x"]
+_FOR_KINDS = ["serial", "parallel", "vectorized", "unrolled"]
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Min": np.minimum, "Max": np.maximum}
 _ARITHMETIC |= {"FloorDiv": operator.floordiv, "FloorMod": operator.mod}
 
@@ -248,9 +249,7 @@ def lifted_nests(schedule):
 
     def described(loop):
         binding = loop.thread_binding
-        kind = (
-            ["serial", "parallel", "vectorized", "unrolled"][int(loop.kind)] if binding is None else binding.thread_tag
-        )
+        kind = _FOR_KINDS[int(loop.kind)] if binding is None else binding.thread_tag
         return getattr(loop.extent, "value", "varying"), str(kind), loop.annotations.get("pragma_auto_unroll_max_step")
 
     found = _blocks(schedule.mod["main"].body)

@@ -63,8 +63,8 @@ def old_json(tensors):
         def parts(*names):
             return {name: saved(getattr(item, name)) for name in names}
 
-        if kind == "Call" and isinstance(item.op, te.Tensor):
-            return node("tir.ProducerLoad", producer=saved(item.op), indices=saved(item.args))
+        if kind == "Call" and item.op.name.endswith("tensor_load"):
+            return node("tir.ProducerLoad", producer=saved(item.args[0]), indices=saved(list(item.args)[1:]))
         if kind == "Call":
             return node("tir.Call", op=other("Op", repr_str="tir." + item.op.name.split(".")[-1]), **parts("args"))
         if kind in ("IntImm", "FloatImm"):
@@ -192,6 +192,11 @@ def random_steps(module, rng):
             if stage.reads and not stage.inlined and not is_tiled:
                 change(state, number, rng)
     return state.steps
+
+
+def with_other_lengths(steps, rng):
+    """Another program of the same shape, which is far quicker to draw."""
+    return [[*step[:4], _lengths(step[3], len(step[4]), rng), 1] if step[0] == "SP" else step for step in steps]
 
 
 def module_of(tensors):

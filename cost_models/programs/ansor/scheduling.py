@@ -140,11 +140,22 @@ class _Translation(Stages):
             self._schedule.set_scope(self._blocks[stage], 0, scope)
         self._schedule.compute_at(self._blocks[stage], self._handles[stage.place[1]], preserve_unit_loops=True)
 
+    def _own_loops(self, stage: Stage) -> list[Any]:
+        loops = list(self._schedule.get_loops(self._blocks[stage]))
+        if stage.place and stage in self._orders:
+            # TVM's rfactor may keep axes of one step that Ansor has fused away, and placing gives each a loop.
+            axes = self._schedule.get(self._blocks[stage]).iter_vars
+            loops = loops[-len(axes) :]
+            idle = [
+                n for n, axis in enumerate(axes) if axis.iter_type == REDUCTION_AXIS and blocks.extent(axis.dom) == 1
+            ]
+            loops = [loop for n, loop in enumerate(loops) if n not in idle[: len(axes) - len(stage.axes)]]
+        return loops[len(loops) - len(stage.axes) :]
+
     def _shape(self, stage: Stage, present: list[Loop]) -> None:
         """`present` are the stage's axes, in the order that its loops now have."""
         schedule, handles = self._schedule, self._handles
-        own = list(schedule.get_loops(self._blocks[stage]))[-len(present) :] if present else []
-        handles |= zip(present, own, strict=True)
+        handles |= zip(present, self._own_loops(stage), strict=True)
         for change in stage.changes if present == stage.axes else [Reorder(stage.axes), *stage.changes]:
             match change:
                 case Split(loop, parts):

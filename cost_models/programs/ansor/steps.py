@@ -90,8 +90,8 @@ class SketchWriter:
     def decide(self, count: int, kind: KnobKind = "logged", extent: int = 0) -> list[str]:
         """Variables for the next `count` decisions."""
         variables = [f"v{self.width + place}" for place in range(count)]
-        place = {"instruction": len(self.instructions), "column": self.width}
-        self.knobs.append(Knob(kind=kind, width=count, extent=extent, max_innermost=extent, **place))
+        number = len(self.instructions)
+        self.knobs.append(Knob(kind=kind, instruction=number, column=self.width, width=count, extent=extent))
         self.instructions.append([LOGGED, [], [], variables])
         self.width += count
         return variables

@@ -7,7 +7,6 @@ import tvm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import harness
 from harness.datasets.logs.importing import import_logs
 from harness.datasets.logs.lifting.old_modules import old_module
 from harness.datasets.reading import read_data
@@ -62,19 +61,26 @@ def test_a_lifted_record_has_every_view_and_keeps_its_fetches_and_unrolling(tmp_
 
 
 def test_the_import_counts_exact_approximate_and_unlifted_records_and_keeps_a_task_on_one_side(tmp_path):
-    reordered = usual_steps(*TILES)
-    reordered[4][2].reverse()
-    steps = [usual_steps(*TILES), usual_steps(*TILES, fetches=(5, 1)), reordered, usual_steps(*TILES, unroll=7)]
+    misfit = [*usual_steps(*TILES), ["CR", 9]]
+    steps = [usual_steps(*TILES), usual_steps(*TILES, fetches=(5, 1)), usual_steps(*TILES, unroll=7), misfit]
     lines = [*(line(PRODUCT, logged) for logged in steps), line(["matmul_layer", 24, 16, 12], steps[0]), logs.ansor()]
     command = ("import", write(tmp_path / "a.log", "\n".join(lines)), "--device", "gpu", "--out", tmp_path / "data")
-    done = tunebench(*command, "--hold-out", 0.5, "--json")
-    found = json.loads(done.stdout)
-    assert [found[key] for key in ("exact", "approximate", "not_lifted", "skipped_lines")] == [1, 1, 4, 0]
-    assert "does not divide" in next(iter(found["differences"])) and "usual tiling" in done.stderr
+    found = json.loads(tunebench(*command, "--hold-out", 0.5, "--json").stdout)
+    assert [found[key] for key in ("exact", "approximate", "not_lifted", "skipped_lines")] == [2, 1, 3, 0]
+    assert "does not divide" in next(iter(found["differences"]))
+    for (cause, count), words in zip(found["causes"].items(), ("a stage that", "its splits", "task file"), strict=True):
+        assert count == 1 and words in cause
     twins = [records for records in read_data([tmp_path / "data"]) if records.task.name == "matmul_layer_24_12_16"]
-    assert [len(records) for records in twins] == [2, 2] and twins[0].held_out == twins[1].held_out
-    (scored,) = harness.evaluate("analytical", tmp_path / "data").models
-    assert "1 of the 2 tasks" in scored.error and "by themselves" in scored.error
+    assert sorted(map(len, twins)) == [1, 3] and twins[0].held_out == twins[1].held_out
+
+
+def test_a_program_outside_metaschedules_sketch_keeps_its_steps_in_the_same_task(tmp_path):
+    lines = [line(PRODUCT, usual_steps(*TILES, unroll=unroll)) for unroll in (64, 7)]
+    _, (records,), _ = imported(tmp_path, *lines)
+    programs = records.programs()
+    assert [programs.task.sketches[number].form for number in programs.sketches] == ["tvm", "ansor"]
+    assert programs.tiles.unroll.tolist() == [64, 7] and np.array_equal(*programs.tiles.factors)
+    assert list(map(lowered_launch, programs.schedules)) == list(map(implied_launch, lines))
 
 
 def test_a_data_set_of_logged_steps_does_not_gain_their_lifted_copies(tmp_path):

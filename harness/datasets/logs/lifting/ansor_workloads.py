@@ -50,7 +50,8 @@ ROLLER: dict[str, Callable[..., list[Any]]] = {
     "depthwise_conv2d_layer": _depthwise,
     "matmul_layer": _product,
 }
-_NAMED = ROLLER | {
+_NAMED: dict[str, Callable[..., list[Any]]] = {
+    **ROLLER,
     "ansor_mm": _product,
     "conv2d_ansor": partial(_padded_by_one, "conv2d_nchw"),
     "conv3d_ansor": partial(_padded_by_one, "conv3d_ncdhw", groups=1),
