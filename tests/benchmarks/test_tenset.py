@@ -67,7 +67,7 @@ def elements(graph, inputs, place):
 
     def reduced(node, known):
         axes = items(node, "axis")
-        extents = [int(part(part(axis, "dom"), "extent")["attrs"]["value"]) for axis in axes]
+        extents = [int(np.max(value(part(part(axis, "dom"), "extent"), known))) for axis in axes]
         grid = np.indices(extents).reshape(len(extents), -1)
         known = {name: np.expand_dims(index, -1) for name, index in known.items()}
         known |= {axis["attrs"]["var"]: steps for axis, steps in zip(axes, grid, strict=True)}

@@ -260,12 +260,15 @@ def lifted_nests(schedule):
 
 def computed(module):
     """What a module gives for seeded inputs, on this machine. Its result starts as NaN, so that a gap shows."""
-    rng, parameters = np.random.default_rng(0), module["main"].params
-    arrays = [rng.random([int(size) for size in buffer.shape], np.float32) - np.float32(0.4) for buffer in parameters]
-    arrays[-1][...] = np.nan
-    tensors = [tvm.runtime.tensor(array) for array in arrays]
+    rng, tensors = np.random.default_rng(0), []
+    for buffer in module["main"].params:
+        shape = [int(size) for size in buffer.shape]
+        # Bennu's depthwise convolution reads past the end of its weights, so what follows them is seeded too.
+        values = rng.random(math.prod(shape) + 1024, np.float32) - np.float32(0.4)
+        is_result = len(tensors) == len(module["main"].params) - 1
+        tensors.append(tvm.runtime.tensor(values * np.float32(np.nan if is_result else 1))._create_view(shape))
     tvm.compile(module, "llvm")(*tensors)
-    return arrays[:-1], tensors[-1].numpy()
+    return [tensor.numpy() for tensor in tensors[:-1]], tensors[-1].numpy()
 
 
 def is_close(found, wanted):

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from cost_models import Device
+from cost_models.programs.gpu_blocks import is_ansor_gpu
 from harness.datasets.logs.entries import UnplacedRecord
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -57,8 +58,12 @@ def device_of(name: str, record: UnplacedRecord, is_tenset: bool) -> Device:
     return device
 
 
-def ready_for_lifting(device: Device) -> Device:
-    """Ansor logs vectors of 64 bytes for every CPU, and options that today's TVM refuses."""
-    if device.is_gpu or device.vector_registers:
+def ready_for_lifting(device: Device, logged: dict[str, Any]) -> Device:
+    """`logged` is a record's target. The device's first record may be from before Ansor logged the hardware."""
+    if device.vector_registers or is_ansor_gpu(device.target):
         return device
-    return _asking_tvm(device, _for_todays_tvm(device.target, device.threads))
+    target = logged | device.target
+    if device.is_gpu:
+        return device.model_copy(update={"target": target, "vector_bytes": target.get("vector_bytes", 0)})
+    # Ansor logs vectors of 64 bytes for every CPU, and options that today's TVM refuses.
+    return _asking_tvm(device, _for_todays_tvm(target, max(target.get("num-cores", 1), 1)))

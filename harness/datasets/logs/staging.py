@@ -9,7 +9,7 @@ from cost_models import Device
 from cost_models.programs.traces import SketchIndex
 from harness.datasets import shards
 from harness.datasets.catalogue import DATA_FORMAT, FILE, SIDES, Catalogue, NetworkEntry, operator_shapes
-from harness.datasets.logs.entries import UnplacedRecord, Workload
+from harness.datasets.logs.entries import UnplacedRecord
 from harness.datasets.logs.lifting import Program
 from harness.datasets.logs.machines import Hardware, hardware_of, ready_for_lifting
 from harness.datasets.logs.task_files import TaskFiles
@@ -126,7 +126,7 @@ class StagedDevice:
         """Whether the record was stored: it is not if the same program has the same result already."""
         workload = record.workload
         if (place := (workload.origin, workload.identity)) not in self._workloads:
-            self._workloads[place] = self._tasks_of(workload)
+            self._workloads[place] = self._tasks_of(record)
         task, program, cause = self._workloads[place].place(record)
         if (side := self._task_sides.get(task.key)) is None:
             side = self._task_sides[task.key] = self._choose_side(self._workloads[place])
@@ -153,11 +153,12 @@ class StagedDevice:
         for side in self.sides.values():
             side.finish(self.device, networks)
 
-    def _tasks_of(self, workload: Workload) -> WorkloadTasks:
+    def _tasks_of(self, record: UnplacedRecord) -> WorkloadTasks:
+        workload = record.workload
         if workload.origin == "ansor" and not self._staging.as_logged:
             given = self._staging.tasks.computation(workload.identity, self.device.target["kind"])
             workload = replace(workload, recipe=given or workload.recipe)
-            self.device = ready_for_lifting(self.device) if workload.recipe else self.device
+            self.device = ready_for_lifting(self.device, record.target) if workload.recipe else self.device
         return WorkloadTasks(workload, self.device, self._task_sides, self._staging.say)
 
     def _choose_side(self, tasks: WorkloadTasks) -> _Side:

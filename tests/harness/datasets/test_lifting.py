@@ -83,6 +83,11 @@ def test_a_program_outside_metaschedules_sketch_keeps_its_steps_in_the_same_task
     assert list(map(lowered_launch, programs.schedules)) == list(map(implied_launch, lines))
 
 
+def test_a_first_record_without_the_gpus_limits_does_not_stop_the_later_ones(tmp_path):
+    fidelity, _, _ = imported(tmp_path, logs.ansor(version=2), line(PRODUCT, usual_steps(*TILES)))
+    assert (fidelity.exact, fidelity.not_lifted) == (1, 1)
+
+
 def test_a_data_set_of_logged_steps_does_not_gain_their_lifted_copies(tmp_path):
     text = line(PRODUCT, usual_steps(*TILES))
     assert imported(tmp_path, text, as_logged=True)[0].not_lifted == 1

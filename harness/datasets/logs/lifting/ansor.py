@@ -13,7 +13,7 @@ from cost_models.programs.ansor.scheduling import apply_steps, read_operations
 from cost_models.programs.ansor.stages import BadSteps
 from cost_models.programs.ansor.steps import Step
 from cost_models.programs.gpu_blocks import is_ansor_gpu
-from cost_models.programs.nests import main_block
+from cost_models.programs.nests import main_block, top_blocks
 from cost_models.programs.sketching import task_of
 from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload, kind_in
 from harness.datasets.logs.lifting import Lifter, NotLifted, Program, rebuilt_task
@@ -54,6 +54,9 @@ class AnsorLifter(Lifter):
         make = known_computation(workload.identity) if workload.recipe == workload.identity else None
         tensors = make() if make else old_tensors(workload.recipe)
         self._module = tvm.IRModule({"main": tvm.te.create_prim_func(tensors)})
+        axes = (axis for block in top_blocks(self._module) for axis in block.iter_vars)
+        if not all(hasattr(axis.dom.extent, "value") for axis in axes):
+            raise NotLifted("the length of one of its reductions varies")
         self._gpu_sketch = None
         if make and device.is_gpu and json.loads(workload.identity)[0] in ROLLER:
             self._gpu_sketch = GpuSketch(rebuilt_task(self._module, workload, device))
@@ -79,7 +82,7 @@ class AnsorLifter(Lifter):
             raise NotLifted(str(error)) from None
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
             raise NotLifted("a step has other arguments than Ansor writes") from None
-        # Scheduling takes a hundred times as long as the rest of an import, so one program stands for its sketch.
+        # Scheduling takes far longer than all the rest, so one program stands for its sketch.
         if layout.key not in self._tried:
             self._try(steps)
             self._tried.add(layout.key)
