@@ -15,7 +15,7 @@ from harness.datasets.marks import mark_of
 from harness.datasets.public import public_data
 from harness.datasets.sampling import WHOLE, Sample
 from harness.datasets.shards import Record
-from harness.datasets.shared_sketches import SharedSketches
+from harness.datasets.shared_sketches import SharedSketches, renumbered
 from harness.digests import digest
 from harness.errors import InputError, complain
 from harness.store.atomic import recover
@@ -87,7 +87,8 @@ def data_digest(data: Iterable[TaskRecords]) -> str:
 def read_folder(folder: Path) -> tuple[Catalogue, list[Record]]:
     """The catalogue and the records of one device's folder."""
     found = Catalogue.read(folder)
-    return found, _read_records(folder, found, None, WHOLE)
+    stored = [record for path in _all_shards(folder, found) for record in shards.read_shard(path, found)]
+    return found, _each_once(stored, folder, found)
 
 
 def _all_shards(folder: Path, found: Catalogue) -> list[Path]:
@@ -96,8 +97,7 @@ def _all_shards(folder: Path, found: Catalogue) -> list[Path]:
     return sorted(folder.glob(shards.PATTERN))
 
 
-def _read_records(folder: Path, found: Catalogue, keys: Collection[str] | None, sample: Sample) -> list[Record]:
-    stored = sample.thinned(shards.read_shard(path, found, keys) for path in _all_shards(folder, found))
+def _each_once(stored: list[Record], folder: Path, found: Catalogue) -> list[Record]:
     records = without_doubles(stored, found.tasks) if found.sources else stored
     if doubles := len(stored) - len(records):
         complain(f"warning: {folder} holds {doubles} records twice, from copies of a log; each counts once")
@@ -213,29 +213,36 @@ def _catalogues(folders: Collection[Path], sample: Sample, shared: SharedSketche
     return catalogues
 
 
+def _sampled_records(folder: Path, found: Catalogue, tasks: dict[str, Task], sample: Sample) -> dict[str, list[Record]]:
+    """By their tasks, which are the catalogue's with more sketches. One shard is in memory at a time."""
+    keys = None if sample.tasks is None else list(tasks)
+    batches = (shards.read_shard(path, found, keys) for path in _all_shards(folder, found))
+    by_task = defaultdict(list)
+    for record in _each_once(sample.thinned(renumbered(batch, found.tasks, tasks) for batch in batches), folder, found):
+        by_task[record.task].append(record)
+    return by_task
+
+
 def read_data(paths: Sequence[Path], sample: Sample = WHOLE) -> list[TaskRecords]:
     """A program that occurs again, in any of the folders, counts as a second timing of the first."""
     named = {folder.resolve(): (folder, index) for index, path in enumerate(paths) for folder in _device_folders(path)}
     indexes, shared = dict(named.values()), SharedSketches()
     catalogues = _catalogues(indexes, sample, shared)
-    arguments = {
-        catalogues[folder].device.name: indexes[folder] for folder in sorted(catalogues, key=indexes.__getitem__)
-    }
+    arguments: dict[str, int] = {}
+    for folder, found in catalogues.items():
+        arguments[found.device.name] = max(indexes[folder], arguments.get(found.device.name, 0))
     last_folders = {(found.device.name, key): folder for folder, found in catalogues.items() for key in found.tasks}
     sources: defaultdict[tuple[str, str], list[tuple[Catalogue, Task]]] = defaultdict(list)
     records: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
     groups = {}
     for folder, found in catalogues.items():
-        device, by_task = found.device.name, defaultdict(list)
-        for record in _read_records(folder, found, None if sample.tasks is None else list(found.tasks), sample):
-            by_task[record.task].append(record)
-        for key, stored in by_task.items():
-            task, renumbered = shared.renumbered(found.tasks[key], stored)
-            if not all(_share_sketches(other, task) for _, other in sources[device, key]):
-                raise InputError(f"{folder} has other sketches for {task.name}; use the data sets apart")
-            sources[device, key].append((found, task))
-            records[device, key] += renumbered
-        # Arrays take a tenth of the memory of records, so a task is packed as soon as it is whole.
+        device, tasks = found.device.name, {key: shared.completed(task) for key, task in found.tasks.items()}
+        for key, stored in _sampled_records(folder, found, tasks, sample).items():
+            if not all(_share_sketches(other, tasks[key]) for _, other in sources[device, key]):
+                raise InputError(f"{folder} has other sketches for {tasks[key].name}; use the data sets apart")
+            sources[device, key].append((found, tasks[key]))
+            records[device, key] += stored
+        # Arrays take far less memory than records, so a task is packed as soon as it is whole.
         for place in [place for place in records if last_folders[place] == folder]:
             task = max((version for _, version in sources[place]), key=lambda version: len(version.sketches))
             whole = sample.thinned([records.pop(place)])

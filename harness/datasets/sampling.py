@@ -66,11 +66,13 @@ class Sample:
         return [record for records in kept.values() for record in records]
 
     def _drawn(self, records: list[Record], count: int) -> list[Record]:
-        programs = [repr(trimmed(record.decisions)) for record in records]
+        programs = [(repr(trimmed(record.decisions)), record.sketch) for record in records]
         valid = [program for program, record in zip(programs, records, strict=True) if record.seconds]
         # One program is in the sample of every seed, so that weights from any sample are known to have seen the task.
-        first = min(valid, key=_lot, default=None)
-        drawn = set(heapq.nsmallest(count, set(programs), lambda program: (program != first, _lot(self.seed, program))))
+        first = min(valid, key=lambda program: (_lot(program[0]), program), default=None)
+        # A sketch's number only breaks ties, since it depends on which other sketches the task has.
+        lots = ((program != first, _lot(self.seed, program[0]), program) for program in set(programs))
+        drawn = {program for *_, program in heapq.nsmallest(count, lots)}
         return [record for record, program in zip(records, programs, strict=True) if program in drawn]
 
 

@@ -122,9 +122,7 @@ def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
         train, test = _divide(data, lambda records: records.device.name in devices)
     elif split.kind == "tenset":
         # As in the papers, only these very tasks are held out, and their like in other networks are trained on.
-        test = of_networks(data, TENSET_NETWORKS)
-        held_out = {workload_of(records.task.key) for records in test}
-        train = [records for records in data if workload_of(records.task.key) not in held_out]
+        train, test = list(data), of_networks(data, TENSET_NETWORKS)
         if not test:
             raise no_such_networks(TENSET_NETWORKS)
     else:
@@ -132,6 +130,10 @@ def split_data(data: Sequence[TaskRecords], split: Split, seed: int) -> Sides:
         test = of_networks(data, networks)
         shapes = {operator_shapes(records.task) for records in test}
         train = [records for records in data if operator_shapes(records.task) not in shapes]
+    if split.kind not in ("within-task", "by-target"):
+        # A test task's records that were not lifted are a task of their own.
+        held_out = {workload_of(records.task.key) for records in test}
+        train = [records for records in train if workload_of(records.task.key) not in held_out]
     for side, tasks in (("test", test), ("training", train)):
         if not tasks:
             unit = {"within-task": "records a task", "tenset": "tasks"}.get(split.kind, f"{split.kind[3:]}s")

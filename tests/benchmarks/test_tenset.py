@@ -3,11 +3,12 @@
 import json
 import lzma
 import operator
-import os
 import random
 import shutil
 import statistics
 import subprocess
+import sys
+import textwrap
 import time
 from collections import Counter
 from functools import cache
@@ -191,10 +192,15 @@ def test_five_models_train_and_are_evaluated_on_three_machines(record, tmp_path)
 
 def cost(*arguments):
     """Of all of a command's processes: the CPU seconds, user and system, and the memory of the largest."""
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 1024:.0f} MB"
+    # A process starts with the peak memory of its parent, so a small one stands between.
+    program = """
+        import os, subprocess, sys
+        _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+        print(f"{usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 1024:.0f} MB")
+        sys.exit(bool(status))
+    """
+    words = [sys.executable, "-c", textwrap.dedent(program), *COMMAND, *map(str, arguments)]
+    return subprocess.check_output(words, text=True).strip()
 
 
 def megabytes(folder):

@@ -17,7 +17,7 @@ from harness.errors import InputError
 
 Formats = Mapping[str, type[LogFormat]]
 DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
-_LOG_NAME = re.compile(r".*\.(log|jsonl?)(\.gz|\.xz)?$", re.IGNORECASE)
+LOG_NAME = re.compile(r".*\.(log|jsonl?)(\.gz|\.xz)?$", re.IGNORECASE)
 _LINES_TO_DETECT = 200
 
 
@@ -102,7 +102,7 @@ def find_logs(named: Path, formats: Formats, say: Callable[[str], None]) -> tupl
     files = [path for path in sorted(named.rglob("[!.]*")) if path.is_file()] if named.is_dir() else [named]
     logs, task_files = [], list(filter(is_task_file, files))
     for path in (path for path in files if not PICKLE_NAME.match(path.name)):
-        must_be_log = path == named or _LOG_NAME.match(path.name)
+        must_be_log = path == named or LOG_NAME.match(path.name)
         try:
             if LineReader(path, "", formats).is_log():
                 logs.append(path)

@@ -169,6 +169,8 @@ def import_download(
     staging = Staging(out.absolute(), out, hold_out, say, read_task_files(download.task_files), as_logged)
     if not (parts := _plan(download, name, staging)):
         raise InputError(f"there is no record in {download.logs[0].parent}, so {out} is as it was")
+    if download.others:
+        say(f"Passing over {len(download.others)} file(s) outside TenSet's layout, such as {download.others[0]}")
     if not download.task_files:
         say("No task file was found, so these records cannot be lifted; name TenSet's network_info too")
     totals, waiting = Imported(), []
@@ -181,7 +183,7 @@ def import_download(
             else:
                 waiting.append(part)
         size = sum(part.size for part in waiting) / 1000
-        say(f"Importing {len(waiting)} tasks, {size:,.0f} MB; {len(parts) - len(waiting)} were imported before")
+        say(f"{len(waiting)} task(s) to read, {size:,.0f} MB; {len(parts) - len(waiting)} were imported before")
         if waiting:
             with fork_server() as workers:
                 totals.include(_import_parts(waiting, staging, workers, advance))

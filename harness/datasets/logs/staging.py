@@ -13,7 +13,7 @@ from harness.datasets.logs.entries import UnplacedRecord
 from harness.datasets.logs.lifting import Program
 from harness.datasets.logs.machines import Hardware, hardware_of, ready_for_lifting
 from harness.datasets.logs.task_files import TaskFiles
-from harness.datasets.logs.workloads import Fidelity, WorkloadTasks
+from harness.datasets.logs.workloads import STORED_AS_LOGGED, Fidelity, WorkloadTasks
 from harness.digests import digest
 from harness.errors import InputError
 
@@ -61,11 +61,19 @@ class _Side:
         self._new_checksums: Counter[str] = Counter()
         self._fingerprints: set[bytes] = set()
         self.indexes = {key: SketchIndex(task) for key, task in catalogue.tasks.items()}
+        self._stored = {key: SketchIndex(task) for key, task in catalogue.tasks.items() if not task.definition}
         catalogue.shards = shards.listed_shards(self._folder, catalogue)
         for shard in self._folder.glob(shards.PATTERN):
             records = shards.read_shard(shard, catalogue)
             self._fingerprints.update(record.fingerprint(record.task) for record in records)
             catalogue.checksums[shard.name] = shards.checksum(records)
+
+    def holds_as_logged(self, key: str, record: UnplacedRecord) -> bool:
+        """Whether an earlier import stored the record under this task without lifting it."""
+        if key not in self._stored:
+            return False
+        program = self._stored[key].place(record.trace.instructions, record.trace.decisions, record.form)
+        return record.placed(key, *program, shards.LOGGED).fingerprint(key) in self._fingerprints
 
     def add(self, record: shards.Record) -> bool:
         if (fingerprint := record.fingerprint(record.task)) in self._fingerprints:
@@ -127,10 +135,14 @@ class StagedDevice:
         workload = record.workload
         if (place := (workload.origin, workload.identity)) not in self._workloads:
             self._workloads[place] = self._tasks_of(record)
-        task, program, cause = self._workloads[place].place(record)
+        tasks = self._workloads[place]
+        task, program, cause = tasks.place(record)
         if (side := self._task_sides.get(task.key)) is None:
-            side = self._task_sides[task.key] = self._choose_side(self._workloads[place])
+            side = self._task_sides[task.key] = self._choose_side(tasks)
             side.indexes[task.key] = SketchIndex(task)
+        if not cause and side.holds_as_logged(tasks.logged.key, record):
+            fidelity.count(None, STORED_AS_LOGGED)
+            return False
         index = side.indexes[task.key]
         if isinstance(program, Program):
             sketch, decisions = index.number_of(program.key, program.sketch), program.decisions
@@ -138,7 +150,7 @@ class StagedDevice:
             sketch, decisions = index.place(program.instructions, program.decisions, record.form)
         if sketch >= _MOST_SKETCHES:
             raise ValueError(f"its task has over {_MOST_SKETCHES} shapes of schedule")
-        fidelity.count(program.difference, cause)
+        fidelity.count(program.difference, "--as-logged was given" if cause and self._staging.as_logged else cause)
         # TenSet's programs were drawn at random, where another log's come from a search.
         return side.add(
             record.placed(task.key, sketch, decisions, shards.RANDOM if self._staging.part else shards.LOGGED)

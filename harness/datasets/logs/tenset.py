@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.datasets.logs.detection import LOG_NAME
 from harness.datasets.logs.task_files import is_task_file
 from harness.errors import InputError
 
 _RECORDS = re.compile(r".*\.json(\.gz|\.xz)?$")
 _NAMED_BY_KEY = re.compile(r"\(\[.*\], ?'?\w+'?\)\.json")
+_UNMEASURED = "to_measure_programs"
 _DEPTHS = range(4)
 
 
@@ -17,6 +19,8 @@ _DEPTHS = range(4)
 class Download:
     logs: list[Path]
     task_files: list[Path]
+    others: list[Path]
+    """Files that are named like logs, and are no part of it."""
 
 
 def _files(named: Path) -> Iterator[Path]:
@@ -29,7 +33,7 @@ def _files(named: Path) -> Iterator[Path]:
 
 def _holds_records(path: Path) -> bool:
     is_in_place = path.parent.parent.name == "measure_records" and _RECORDS.match(path.name)
-    return bool(is_in_place or _NAMED_BY_KEY.match(path.name)) and path.parent.name != "to_measure_programs"
+    return bool(is_in_place or _NAMED_BY_KEY.match(path.name)) and path.parent.name != _UNMEASURED
 
 
 def find_download(paths: Sequence[Path]) -> Download | None:
@@ -48,4 +52,6 @@ def find_download(paths: Sequence[Path]) -> Download | None:
     folders = {path.parent for log, named in logs.items() for path in (log, named)}
     for above in {above for folder in folders for above in folder.parents[:2]}:
         task_files |= set(filter(is_task_file, above.glob("network_info/[!.]*")))
-    return Download(list(logs.values()), sorted({path.resolve(): path for path in task_files}.values()))
+    like_logs = (path for found in files.values() for path in found if LOG_NAME.match(path.name))
+    others = [path for path in like_logs if not _holds_records(path) and path.parent.name != _UNMEASURED]
+    return Download(list(logs.values()), sorted({path.resolve(): path for path in task_files}.values()), others)

@@ -10,7 +10,8 @@ from harness.datasets.logs.entries import Trace, UnplacedRecord, Workload
 from harness.datasets.logs.lifting import Lifter, NotLifted, Program, lifter_for
 from harness.errors import summary
 
-_NO_COMPUTATION = "neither its log nor a task file gives its computation, or --as-logged was given"
+_NO_COMPUTATION = "neither its log nor a task file gives its computation"
+STORED_AS_LOGGED = "the data set holds such records as they were logged"
 
 
 @dataclass
@@ -54,14 +55,14 @@ class WorkloadTasks:
     """The task with the computation if there is one, and the task of the records that stay as they were logged."""
 
     def __init__(self, workload: Workload, device: Device, stored: Container[str], say: Callable[[str], None]) -> None:
-        self._logged = workload.bare_task()
+        self.logged = workload.bare_task()
         self._say = say
         self._has_warned = False
         self._lifter: Lifter | None = None
         self._cause: str | None = _NO_COMPUTATION
         try:
             if workload.definition:
-                self._logged, self._cause = _defined_task(workload, device), None
+                self.logged, self._cause = _defined_task(workload, device), None
             elif workload.recipe:
                 self._lifter = lifter_for(workload, device)
         except Exception as error:
@@ -69,25 +70,25 @@ class WorkloadTasks:
             self._cause = str(error) if is_known else "its computation cannot be rebuilt"
             say(f"warning: {workload.name} gets only knobs and primitives: {error if is_known else summary(error)}")
         # Lifted now, the records that a data set holds as they were logged would be there twice.
-        if self._lifter and self._logged.key in stored and self._lifter.task.key not in stored:
+        if self._lifter and self.logged.key in stored and self._lifter.task.key not in stored:
             say(f"{workload.name} stays as it was logged, like its records in the data set; a new one would lift it")
-            self._lifter, self._cause = None, "the data set holds its task as it was logged"
+            self._lifter, self._cause = None, STORED_AS_LOGGED
 
     @property
     def all(self) -> list[Task]:
-        return [self._lifter.task, self._logged] if self._lifter else [self._logged]
+        return [self._lifter.task, self.logged] if self._lifter else [self.logged]
 
     def place(self, record: UnplacedRecord) -> tuple[Task, Trace | Program, str | None]:
         """The record's task and program, and why it was not lifted, if it was not."""
         if not self._lifter:
-            return self._logged, record.trace, self._cause
+            return self.logged, record.trace, self._cause
         try:
             return self._lifter.task, self._lifter.lift(record), None
         except NotLifted as error:
             if not self._has_warned:
-                self._say(f"warning: a record of {self._logged.name} gets only knobs and primitives: {error}")
+                self._say(f"warning: a record of {self.logged.name} gets only knobs and primitives: {error}")
             self._has_warned = True
-            return self._logged, record.trace, str(error)
+            return self.logged, record.trace, str(error)
 
 
 def _defined_task(workload: Workload, device: Device) -> Task:

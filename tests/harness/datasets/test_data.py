@@ -99,7 +99,7 @@ def test_a_shard_cut_anywhere_is_named(tmp_path_factory, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c | {"format": 2}, "format 2, newer than this tunebench reads"),
+        (lambda c: c | {"format": 3}, "format 3, newer than this tunebench reads"),
         (lambda c: c | {"device": c["device"] | {"name": "other"}}, "not on other"),
         (lambda c: c | {"tasks": {}}, "fits no task of the catalogue"),
         (lambda c: [], "catalogue.json.gz is damaged"),
@@ -116,7 +116,7 @@ def programs(side):
     return [(r.name, seconds) for r in side for seconds in r.seconds]
 
 
-@given(st.sampled_from(KINDS), st.integers(0, 2**31))
+@given(st.sampled_from([kind for kind in KINDS if kind != "tenset"]), st.integers(0, 2**31))
 def test_the_sides_of_a_split_never_meet(data, kind, seed):
     train, test = split_data(data, Split(kind), seed)
     assert sorted(programs(train) + programs(test)) == sorted(programs(data)) and train and test
@@ -135,6 +135,7 @@ def test_the_sides_of_a_split_never_meet(data, kind, seed):
     [
         ("by_target", "leaves the test set empty: the data has too few targets"),
         ("by-network=nope", "the data has no network 'nope'"),
+        ("tenset", "the data has no task of bert_base, bert_tiny"),
         ("by-tsk", "did you mean 'by-task'"),
     ],
 )

@@ -95,6 +95,14 @@ def test_a_data_set_of_logged_steps_does_not_gain_their_lifted_copies(tmp_path):
     assert (len(records), records.task.views) == (1, ("knobs", "primitives")) and "as it was logged" in said
 
 
+def test_a_record_that_was_not_lifted_once_is_not_stored_again_when_it_can_be(tmp_path):
+    usual, other = (line(PRODUCT, usual_steps(*TILES, unroll=unroll)) for unroll in (64, 7))
+    imported(tmp_path, usual)
+    imported(tmp_path, other, as_logged=True)
+    fidelity, data, _ = imported(tmp_path, usual, other)
+    assert (fidelity.exact, fidelity.not_lifted, list(map(len, data))) == (1, 1, [1, 1])
+
+
 def test_results_on_lifted_records_say_whose_builds_they_are(tmp_path):
     imported(tmp_path, product_search(16), product_search(32))
     scored = tunebench("evaluate", "--models", "analytical", "--data", tmp_path / "data")

@@ -1,11 +1,13 @@
 import json
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import harness
+from cost_models.views.loops import Column
 from harness import InputError
 from harness.datasets.logs.parts import import_download
 from harness.datasets.logs.tenset import find_download
@@ -82,12 +84,12 @@ def test_an_interrupted_import_of_one_machine_carries_on(download, imported, tmp
         import_download(find_download([machine]), None, out, 0, False, print, interrupt)
     (kept,) = read_data([out])
     done = tunebench("import", machine, "--out", out, "--json")
-    assert "Importing 4 tasks" in done.stderr and "1 were imported before" in done.stderr
+    assert "4 task(s) to read" in done.stderr and "1 were imported before" in done.stderr
     found = json.loads(done.stdout)
     assert found["added"] == found["records"] - len(kept) and found["exact"] == found["records"]
     assert programs_of(read_data([out])) == programs_of(read_data([imported[0] / "train/epyc-7452"]))
     next(out.rglob("*.parquet")).unlink()
-    assert "Importing 1 tasks" in tunebench("import", machine, "--out", out).stderr
+    assert "1 task(s) to read" in tunebench("import", machine, "--out", out).stderr
     assert sum(map(len, read_data([out]))) == found["records"]
 
 
@@ -109,6 +111,9 @@ def test_the_papers_split_holds_out_their_networks_and_weighs_by_them_alone(impo
     train, test = split_data(read_data([imported[0] / "train/e5-2673"]), Split.parse("tenset"), 0)
     assert len(train) == 3 and all(records.task.definition for records in train)
     assert sorted(sum(records.networks.values()) for records in test) == [3, 6]
+    for split, seed in (("by-network=resnet_50", 0), *(("by-task", seed) for seed in range(8))):
+        sides = split_data(read_data([imported[0] / "train/e5-2673"]), Split.parse(split), seed)
+        assert set.isdisjoint(*({records.task.key[:16] for records in side} for side in sides))
     options = ("--models", "first-tile", "--plugin", write(tmp_path / "p.py", PLUGIN), "--split", "tenset")
     (found,) = json.loads(tunebench("evaluate", *options, "--data", imported[0], "--json").stdout)["models"]
     best, picked = 0, 0
@@ -140,6 +145,7 @@ def test_a_sample_is_seeded_nested_and_the_same_on_every_machine(imported):
     for (device, key), rows in small.items():
         assert len(rows) == 4 and rows == small["graviton2", key] and all(row in large[device, key] for row in rows)
     assert all(map(TrainingData.of(sample(records=2)).has_seen, sample(records=2, seed=1)))
+    assert {len(records) for records in sample(records=7)} == {7}
     assert len(sample(tasks=1, networks=frozenset({"resnet_50"}))) == 6
     with pytest.raises(InputError, match="--records-per-task: 1 is not"):
         harness.evaluate("random", imported[0], records_per_task=1)
@@ -168,6 +174,20 @@ def test_a_replay_takes_the_recorded_networks(imported, tmp_path):
     for network, error in (("densenet_122", "only of bert_tiny"), ({"name": "resnet50", "batch": 4}, "other keys")):
         wrong = write(tmp_path / "s.yaml", json.dumps(suite | {"networks": [network]}))
         assert error in tunebench("run", wrong, "--out", tmp_path / "other", status=2).stderr
+
+
+def test_the_sample_of_format_2_gives_the_programs_that_it_gave():
+    sample = Path(__file__).parents[2] / "samples/imported-format-2"
+    found = {
+        records.name: {
+            "networks": records.networks,
+            "knobs": records.vectors.tolist(),
+            "seconds": records.seconds.tolist(),
+            "extents": [records.programs().loops[row][:, Column.EXTENT].tolist() for row in range(len(records))],
+        }
+        for records in read_data([sample])
+    }
+    assert found == json.loads(sample.with_suffix(".json").read_text())
 
 
 def test_a_long_job_says_early_how_long_it_will_take():
