@@ -66,7 +66,13 @@ def import_logs(
     if download := find_download(named):
         with showing("import") as show:
             found = import_download(
-                download, device, folder, share, as_logged, show, lambda *sizes: show(Step("reading kB", *sizes))
+                download,
+                device,
+                folder,
+                share,
+                as_logged,
+                show,
+                lambda *sizes: show(Step("reading the logs (kB)", *sizes)),
             )
     else:
         found = importing.import_logs(named, device, folder, share, complain, as_logged=as_logged)

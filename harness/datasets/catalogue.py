@@ -25,6 +25,8 @@ class NetworkEntry(BaseModel):
     """The digest of a built-in network, which need not be imported again while this stays the same."""
     pipeline: int = 1
     """The version of the graph passes that gave these tasks."""
+    task_count: int = 0
+    """How many tasks an imported network has in its task file, with records or without."""
 
 
 class Catalogue(Versioned):

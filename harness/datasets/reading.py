@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +45,8 @@ class TaskRecords:
     proposers: frozenset[str]
     argument: int = 0
     """The index of the path that it came from, among those that were named."""
+    task_counts: dict[str, int] = field(default_factory=dict)
+    """How many tasks each of its networks has in all, or 0 where that is not known."""
 
     @property
     def name(self) -> str:
@@ -162,17 +164,15 @@ def _group(task: Task, sources: list[Catalogue], records: list[Record], argument
     firsts = [first for first, *_ in timings.values()]
     repeated = [later[0].seconds if later else None for _, *later in timings.values()]
     vectors, seconds = vectors_and_seconds(firsts, task)
+    networks = {
+        label: entry for source in sources for label, entry in source.networks.items() if task.key in entry.weights
+    }
     builders = sources[0].machine.cores if sources[0].machine else 1
     return TaskRecords(
         task=task,
         device=sources[0].device,
         held_out=any(source.held_out for source in sources),
-        networks={
-            label: network.weights[task.key]
-            for source in sources
-            for label, network in source.networks.items()
-            if task.key in network.weights
-        },
+        networks={label: entry.weights[task.key] for label, entry in networks.items()},
         vectors=vectors,
         seconds=seconds,
         repeated_seconds=np.array(repeated, dtype=float),
@@ -180,6 +180,7 @@ def _group(task: Task, sources: list[Catalogue], records: list[Record], argument
         marks=np.fromiter((tuple(marks[program]) for program in timings), dtype=object),
         proposers=frozenset(record.proposer for record in firsts),
         argument=argument,
+        task_counts={label: entry.task_count for label, entry in networks.items()},
     )
 
 

@@ -66,6 +66,8 @@ class Evaluation(BaseModel):
     """The tasks that some model was trained on. `tasks` and `programs` do not count them."""
     unlifted_tasks: int = 0
     """The tasks that were not lifted, and that some model cannot read. Nor are they counted."""
+    partial_networks: list[str] = []
+    """The imported networks of which only some tasks were scored."""
     sample: dict[str, int] = {}
     """The limits `tasks` and `records_per_task`, where they were given."""
     allow_seen: bool = False
@@ -140,6 +142,8 @@ def papers_table(evaluation: Evaluation, networks: Sequence[str]) -> Table | Non
     gaps = []
     if missing := [name for name in networks if any(name not in ranking.networks for *_, ranking in found)]:
         gaps.append(f"records of {', '.join(missing)} are missing")
+    if evaluation.partial_networks:
+        gaps.append(f"some tasks of {', '.join(evaluation.partial_networks)} are missing")
     if "records_per_task" in evaluation.sample:
         gaps.append("fewer programs a task make the score easier")
     if evaluation.unlifted_tasks:

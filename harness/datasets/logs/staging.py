@@ -1,6 +1,6 @@
 """One device's imported records. They go into a copy of the data set, which takes its place when all is read."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from harness.datasets.catalogue import DATA_FORMAT, FILE, SIDES, Catalogue, Netw
 from harness.datasets.logs.entries import UnplacedRecord
 from harness.datasets.logs.lifting import Program
 from harness.datasets.logs.machines import Hardware, hardware_of, ready_for_lifting
-from harness.datasets.logs.task_files import TaskFiles
+from harness.datasets.logs.task_files import Share, TaskFiles
 from harness.datasets.logs.workloads import STORED_AS_LOGGED, Fidelity, WorkloadTasks
 from harness.digests import digest
 from harness.errors import InputError
@@ -84,18 +84,20 @@ class _Side:
             self._flush()
         return True
 
-    def finish(self, device: Device, networks: dict[str, dict[str, int]]) -> None:
-        """Writes the last shard and the catalogue. `networks` has, by a task's key, its weight in each network."""
+    def finish(self, device: Device, networks: dict[str, dict[str, Share]]) -> None:
+        """Writes the last shard and the catalogue. `networks` has, by a task's key, its share in each network."""
         self._flush()
         catalogue = self._catalogue
         catalogue.tasks = {key: index.task for key, index in self.indexes.items() if index.task.sketches}
-        weights: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        entries = {label: entry.model_copy(deep=True) for label, entry in catalogue.networks.items()}
+        entries.pop(shards.LOGGED, None)
         for key in catalogue.tasks:
-            stored = {label: entry.weights[key] for label, entry in catalogue.networks.items() if key in entry.weights}
-            stored.pop(shards.LOGGED, None)
-            for label, weight in (stored | networks.get(key, {}) or {shards.LOGGED: 1}).items():
-                weights[label][key] = weight
-        entries = {label: NetworkEntry(weights=found) for label, found in weights.items()}
+            for label, share in networks.get(key, {}).items():
+                entry = entries.setdefault(label, NetworkEntry(weights={}))
+                entry.weights[key], entry.task_count = share
+        in_networks = {key for entry in entries.values() for key in entry.weights}
+        if others := [key for key in catalogue.tasks if key not in in_networks]:
+            entries[shards.LOGGED] = NetworkEntry(weights=dict.fromkeys(others, 1))
         if not self._new_checksums and entries == catalogue.networks:
             return
         self._forget_restored()

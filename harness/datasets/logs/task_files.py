@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.datasets.logs.lines import read_bytes
 from harness.datasets.logs.pickles import Instance, plain_data
@@ -19,20 +19,27 @@ _USUAL_INPUTS = ("1,3,224,224", "1,3,299,299", "1,3,64,64", "1,3,112,112,16", "1
 _ANY_KIND = ""
 
 
+class Share(NamedTuple):
+    """A task's place in one network."""
+
+    weight: int
+    of_tasks: int
+
+
 @dataclass
 class TaskFiles:
     """Both are by a workload's identity, and then by the kind of target that a file is for."""
 
     computations: dict[str, dict[str, str]] = field(default_factory=dict)
-    weights: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    weights: dict[str, dict[str, dict[str, Share]]] = field(default_factory=dict)
 
     def computation(self, identity: str, kind: str) -> str:
         """Empty if it is unknown. A key stands for the same computation on every kind of target."""
         known = self.computations.get(identity, {})
         return known.get(kind) or next(iter(known.values()), "")
 
-    def networks(self, identity: str, kind: str) -> dict[str, int]:
-        """The task's weight in each network that has it."""
+    def networks(self, identity: str, kind: str) -> dict[str, Share]:
+        """By the label of each network that has the task."""
         known = self.weights.get(identity, {})
         return known.get(_ANY_KIND, {}) | known.get(kind, {})
 
@@ -92,5 +99,5 @@ def read_task_files(paths: Iterable[Path]) -> TaskFiles:
         if earlier != weights:
             raise InputError(f"{other} and {path} give the network {label} different tasks; rename one")
         for identity, weight in weights.items():
-            files.weights.setdefault(identity, {}).setdefault(kind, {})[label] = weight
+            files.weights.setdefault(identity, {}).setdefault(kind, {})[label] = Share(weight, len(weights))
     return files

@@ -1,5 +1,6 @@
 """`evaluate`."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -145,6 +146,12 @@ def _agreement(test: Sequence[TaskRecords]) -> tuple[int, float | None]:
     return sum(map(len, twice)), accuracy.pairwise_accuracy(scored)
 
 
+def _partial_networks(test: Sequence[TaskRecords]) -> list[str]:
+    scored = Counter((records.device.name, label) for records in test for label in records.networks)
+    shares = ((label, scored[r.device.name, label], r.task_counts.get(label, 0)) for r in test for label in r.networks)
+    return sorted({label for label, count, whole in shares if count < whole})
+
+
 def evaluate(
     models: str | Iterable[str],
     data: PathNames,
@@ -235,6 +242,7 @@ def evaluate(
         programs=sum(map(len, test)),
         left_out_tasks=len(offered) - len(test),
         unlifted_tasks=rankable - len(offered),
+        partial_networks=_partial_networks(test),
         sample=sample.limits,
         allow_seen=allow_seen,
         repeats=repeats,

@@ -161,7 +161,7 @@ def test_a_task_file_names_its_network_and_sums_its_weights(tmp_path, protocol):
         content = tenset.task_file({'["k",1]': '{"nodes": []}', '["k", 1]': '{"nodes": []}'}, [2, 300], protocol)
         (tmp_path / f"{stem}.task.pkl").write_bytes(content)
     files = read_task_files(tmp_path.iterdir())
-    assert files.networks('["k", 1]', "llvm") == {"resnet_50": 302, "resnet_50-4x3x240x240": 302}
+    assert files.networks('["k", 1]', "llvm") == {"resnet_50": (302, 1), "resnet_50-4x3x240x240": (302, 1)}
     assert files.computation('["k", 1]', "rocm") == '{"nodes": []}'
 
 

@@ -127,6 +127,14 @@ def test_the_papers_split_holds_out_their_networks_and_weighs_by_them_alone(impo
     assert "random programs" in printed
 
 
+def test_a_network_that_lacks_tasks_is_not_passed_off_as_the_papers(download, imported, tmp_path):
+    log = tenset.records_path(download, "graviton2", tenset.key_of(tenset.dense(8, 12, 16)))
+    tunebench("import", log, "--out", tmp_path / "data")
+    command = ("evaluate", "--models", "random", "--split", "tenset", "--data")
+    assert "some tasks of resnet_50 are missing" in " ".join(tunebench(*command, tmp_path / "data").stdout.split())
+    assert json.loads(tunebench(*command, imported[0], "--json").stdout)["partial_networks"] == []
+
+
 def test_records_that_were_not_lifted_stop_no_model(imported, tmp_path):
     machine = imported[0] / "train/e5-2673"
     found = harness.evaluate("analytical,random", machine)
