@@ -46,6 +46,21 @@ def metaschedule(seconds=1e-3, *, workload=0, choice=1):
     return json.dumps([workload, [[steps, [[2, [4, 8]], [4, choice]]], [seconds], {"kind": "llvm"}, []]])
 
 
+def old_graph():
+    """The nodes of an old TVM's JSON, and two functions that add one: with attributes, or with other content."""
+    nodes = [{"type_key": ""}]
+
+    def node(kind, **attributes):
+        nodes.append({"type_key": kind, "attrs": {name: str(value) for name, value in attributes.items()}})
+        return len(nodes) - 1
+
+    def other(kind, **content):
+        nodes.append({"type_key": kind, **content})
+        return len(nodes) - 1
+
+    return nodes, node, other
+
+
 def old_workload(number):
     return json.dumps([str(number), base64.b64encode(bytes(8) + b'{"root": 1, "tvm_version": "0.16"}').decode()])
 

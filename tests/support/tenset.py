@@ -13,6 +13,7 @@ import tvm
 from tvm import te, topi
 
 from tests.support.ansor_check import Implied
+from tests.support.logs import old_graph
 
 MACHINES = {
     "e5-2673": "llvm -keys=cpu -link-params=0 -mcpu=core-avx2 -model=e5-2673",
@@ -41,15 +42,8 @@ def softmax(rows, columns):
 
 def old_json(tensors):
     """As TVM 0.8 saved them."""
-    nodes, numbers, kept = [{"type_key": ""}], {}, []
-
-    def node(kind, **attributes):
-        nodes.append({"type_key": kind, "attrs": {name: str(value) for name, value in attributes.items()}})
-        return len(nodes) - 1
-
-    def other(kind, **content):
-        nodes.append({"type_key": kind, **content})
-        return len(nodes) - 1
+    nodes, node, other = old_graph()
+    numbers, kept = {}, []
 
     def saved(item):
         if isinstance(item, list | tvm.ir.Array):

@@ -115,15 +115,7 @@ def test_results_on_lifted_records_say_whose_builds_they_are(tmp_path):
 
 def old_json(call="exp"):
     """As TVM 0.16 wrote `sums[i] = sum(call(data[i, k]) * 2)`, with 8 rows of 6."""
-    nodes = [{"type_key": ""}]
-
-    def node(kind, **attributes):
-        nodes.append({"type_key": kind, "attrs": {name: str(value) for name, value in attributes.items()}})
-        return len(nodes) - 1
-
-    def other(kind, **content):
-        nodes.append({"type_key": kind, **content})
-        return len(nodes) - 1
+    nodes, node, other = logs.old_graph()
 
     def array(*items):
         return other("Array", data=items)
