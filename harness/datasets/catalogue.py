@@ -12,7 +12,7 @@ from harness.store.stamps import Versioned
 from harness.suite import NetworkSpec
 from harness.system.machine import Machine
 
-DATA_FORMAT = 1
+DATA_FORMAT = 2
 FILE = "catalogue.json.gz"
 SIDES = {False: "train", True: "test"}
 """The folder for a task, by whether it is held out."""
@@ -25,6 +25,8 @@ class NetworkEntry(BaseModel):
     """The digest of a built-in network, which need not be imported again while this stays the same."""
     pipeline: int = 1
     """The version of the graph passes that gave these tasks."""
+    task_count: int = 0
+    """How many tasks an imported network has in its task file, with records or without."""
 
 
 class Catalogue(Versioned):
@@ -61,6 +63,11 @@ def device_name(device: Device, machine: Machine | str | None) -> str:
 
 def network_identity(spec: NetworkSpec, versions: dict[str, str]) -> str | None:
     return None if spec.source else digest(spec.name, spec.variant, versions)
+
+
+def workload_of(key: str) -> str:
+    """What a lifted task's key shares with that of the same task's records that were not lifted."""
+    return key[:16]
 
 
 def operator_shapes(task: Task) -> str:
