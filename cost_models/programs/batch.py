@@ -23,6 +23,8 @@ class MissingView(Exception):
 class Executor:
     """Where views are computed. This one uses the calling process; the harness supplies its workers."""
 
+    workers = 1
+
     def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         return [job() for job in jobs]
 
@@ -89,7 +91,7 @@ class Programs:
         from cost_models.programs.scheduling import apply_to_schedules
 
         # Small batches are still split, so that they reach several workers.
-        size = max(1, min(_PROGRAMS_PER_JOB, len(self) // 4))
+        size = max(1, min(_PROGRAMS_PER_JOB, len(self) // max(4, self.executor.workers)))
         parts = [self.vectors[start : start + size] for start in range(0, len(self), size)]
         jobs = [partial(apply_to_schedules, function, self.task, self.device, part) for part in parts]
         with self.executor.computing_view():

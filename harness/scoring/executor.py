@@ -13,7 +13,7 @@ from harness.system.workers import ForkServer, Pool
 
 class PoolExecutor(Executor):
     def __init__(self, pool: Pool[Any], clock: Clock) -> None:
-        self._pool, self._clock = pool, clock
+        self._pool, self._clock, self.workers = pool, clock, pool.size
 
     def run(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         # A plugin's functions may import its neighbours, which the workers must then find too.
