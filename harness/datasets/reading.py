@@ -129,6 +129,7 @@ def _device_folders(named: Path) -> list[Path]:
         raise InputError(
             f"{min(lacking) / catalogue.FILE} is missing, and the shards beside it mean nothing without it"
         )
+    shards.require_listed_parts(path)
     return sorted(folders)
 
 

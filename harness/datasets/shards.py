@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from harness.datasets.catalogue import DATA_FORMAT, Catalogue
+from harness.datasets.catalogue import DATA_FORMAT, FILE, Catalogue
 from harness.errors import InputError
 from harness.store.atomic import write_atomically
 from harness.store.migrations import require_known_format
@@ -114,6 +114,22 @@ def describe_loss(folder: Path, catalogue: Catalogue, lost: Sequence[str]) -> st
     again = ", or import the same logs again" if catalogue.checksums.keys() >= set(lost) else ""
     command = shlex.join(["touch", *(str(_given_up(folder / name)) for name in lost)])
     return f"{folder} has lost {', '.join(lost)}; restore it{again}. To go on without its records, run: {command}"
+
+
+def list_part(folder: Path) -> None:
+    """An empty file outside a task's folder shows its loss, as a catalogue shows that of a shard."""
+    (folder.parent / "tasks").mkdir(exist_ok=True)
+    (folder.parent / "tasks" / f"{folder.name}.listed").touch()
+
+
+def require_listed_parts(path: Path) -> None:
+    entries = path.rglob("tasks/*.listed")
+    if lost := sorted(entry for entry in entries if not (entry.parents[1] / entry.stem / FILE).exists()):
+        others = f" and {len(lost) - 1} other task(s)" if lost[1:] else ""
+        raise InputError(
+            f"{lost[0].parents[1]} has lost {lost[0].stem}{others}; restore it, or import the same logs again. "
+            f"To go on without its records, run: {shlex.join(['rm', str(lost[0])])}"
+        )
 
 
 def checksum(records: Iterable[Record]) -> int:

@@ -20,6 +20,7 @@ from harness.datasets.logs.machines import Hardware, hardware_of, in_words, mode
 from harness.datasets.logs.staging import Staging
 from harness.datasets.logs.task_files import TaskFiles, read_task_files
 from harness.datasets.logs.tenset import Download
+from harness.datasets.shards import list_part
 from harness.digests import digest
 from harness.errors import InputError
 from harness.store.atomic import recover, replacing_folder
@@ -122,6 +123,8 @@ def _keep(part: _Part, copy: Path, out: Path, totals: Imported) -> None:
     shutil.rmtree(copy)
     folders = [path.parent for device in totals.devices for path in out.glob(f"*/{device}/{part.name}/{FILE}")]
     files = [str(file.relative_to(out)) for folder in folders for file in folder.iterdir() if file.name != _RECEIPT]
+    for folder in folders:
+        list_part(folder)
     write_record(folders[0] / _RECEIPT, Receipt(source=part.source, files=sorted(files), totals=totals))
 
 

@@ -93,6 +93,20 @@ def test_an_interrupted_import_of_one_machine_carries_on(download, imported, tmp
     assert sum(map(len, read_data([out]))) == found["records"]
 
 
+def test_a_lost_task_is_refused_until_it_is_imported_again_or_given_up(download, imported, tmp_path):
+    data = shutil.copytree(imported[0], tmp_path / "data")
+    machine = data / "train/graviton2"
+    lost = next(machine.glob("*/import.json")).parent
+    shutil.rmtree(lost)
+    for named in (data, machine):
+        with pytest.raises(InputError, match=f"has lost {lost.name}.*import the same"):
+            read_data([named])
+    (machine / "tasks" / f"{lost.name}.listed").unlink()
+    assert len(read_data([machine])) == 4
+    harness.import_logs(download, out=data)
+    assert len(read_data([machine])) == 5
+
+
 def test_machines_are_never_pooled_and_a_damaged_task_file_is_named(download, tmp_path):
     with pytest.raises(InputError, match="leave --device out"):
         harness.import_logs(download, "one", tmp_path / "data")
