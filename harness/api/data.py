@@ -11,7 +11,7 @@ from harness.datasets.logs.parts import import_download
 from harness.datasets.logs.tenset import find_download
 from harness.datasets.logs.workloads import Fidelity
 from harness.datasets.reading import read_data
-from harness.errors import InputError, complain
+from harness.errors import complain
 from harness.jobs import options
 from harness.jobs.offline.progress import Step, showing
 from harness.jobs.options import PathName, PathNames
@@ -38,9 +38,9 @@ class ImportResult(FolderResult):
 
 def import_logs(
     paths: PathNames,
-    device: str | None = None,
-    out: PathName | None = None,
+    out: PathName,
     *,
+    device: str | None = None,
     hold_out: float = 0,
     as_logged: bool = False,
     plugin: PathNames | None = None,
@@ -51,14 +51,12 @@ def import_logs(
 
     Args:
         paths: Logs and Ansor's task files, or folders of them. Their format is detected.
+        out: The data set's folder, which may hold records already.
         device: A name for the machine that they were measured on. By default, the `-model` of their target.
-        out: The data set's folder, which may hold records already. It must be given.
         hold_out: The share of the tasks to keep for testing.
         as_logged: Keep the logs' own steps, and rebuild no computation.
         plugin: Python files that register further log formats. They are run in the calling process.
     """
-    if out is None:
-        raise InputError("--out names no folder")
     for file in options.paths(plugin):
         load_plugin(file)
     folder, share = options.path(out), options.share("--hold-out", hold_out)

@@ -50,7 +50,7 @@ def import_logs(
 ) -> None:
     """Read the logs of Ansor, TenSet, AutoTVM, MetaSchedule or Kernel Tuner into a data set."""
     with interruptible("The same command starts again, or carries on with TenSet's download."):
-        found = harness.import_logs(paths, device, out, hold_out=hold_out, as_logged=as_logged, plugin=plugin)
+        found = harness.import_logs(paths, out, device=device, hold_out=hold_out, as_logged=as_logged, plugin=plugin)
     if as_json:
         counts = {key: value for key, value in vars(found).items() if key not in ("folder", "fidelity")}
         print(json.dumps({"format": 1, **counts, **found.fidelity.as_json()}))

@@ -120,7 +120,7 @@ def test_the_keys_are_rebuilt(record, tmp_path):
 @pytest.mark.parametrize(("folder", "built"), [("bennu/x86", BUILT_A_TASK), ("tenset-tutorial", 1)])
 def test_real_records_pass_the_check(record, tmp_path, folder, built):
     paths = sorted((PUBLIC / "ansor" / folder).glob("*.xz"))
-    done = harness.import_logs([*paths, TASK_FILES], "machine", tmp_path / "data")
+    done = harness.import_logs([*paths, TASK_FILES], tmp_path / "data", device="machine")
     stored = {}
     for device in done.folder.glob("train/*"):
         catalogue, records = read_folder(device)

@@ -145,7 +145,7 @@ def test_a_report_has_its_tables_as_frames():
         (lambda: harness.export("absent", "out"), "export absent --out out"),
         (lambda: harness.profile("absent"), "profile absent"),
         (lambda: harness.collect("absent", "data"), "collect absent --out data"),
-        (lambda: harness.import_logs("absent", "cpu", "data"), "import absent --device cpu --out data"),
+        (lambda: harness.import_logs("absent", "data", device="cpu"), "import absent --device cpu --out data"),
         (lambda: harness.rank("tlp", set="epochs"), "rank tlp --set epochs"),
         (lambda: harness.plugins_check("modle", "tlp"), "plugins check modle tlp"),
         (lambda: harness.evaluate("tlp", DATA, seeds=3), "evaluate --models tlp --data DATA --seeds 3"),

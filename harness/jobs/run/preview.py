@@ -61,7 +61,8 @@ def preview(named: str, deep: bool, say: Callable[[str], None]) -> Preview:
         with source.errors_at(("targets", index)):
             threads[target.name] = _threads(target)
     with fork_server() as workers:
-        require_usable_tvm(workers)
+        if deep:
+            require_usable_tvm(workers)
         plugins = suite_plugins(source, workers)
         search = plan_search(source, plugins, workers)
         find_baselines(source, plugins)

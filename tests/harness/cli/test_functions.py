@@ -86,7 +86,7 @@ def test_imported_and_collected_data_can_be_read(tmp_path, workers):
     imported = harness.import_logs(log, device="gpu", out=tmp_path / "imported", as_logged=True)
     ((_, seconds),) = harness.load_data(imported)
     assert (imported.added, imported.tasks, imported.devices) == (len(seconds), 1, ["gpu"])
-    assert harness.import_logs([str(log)], "gpu", imported, as_logged=True).added == 0
+    assert harness.import_logs([str(log)], imported, device="gpu", as_logged=True).added == 0
 
     suite = write(tmp_path / "s.yaml", "{networks: {name: dense, m: 4, n: 8, k: 8}, models: random, budget: 2}")
     (collected,) = harness.collect(suite, out=tmp_path / "collected")

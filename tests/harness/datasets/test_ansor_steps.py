@@ -44,7 +44,7 @@ def lifted(folder, name, programs, gpu=False, **options):
     ]
     log = write(folder / "log.json", "\n".join(lines))
     (folder / "mine.pkl").write_bytes(tenset.task_file({key: tenset.old_json(tensors_of(name))}, [3]))
-    done = harness.import_logs([log, folder / "mine.pkl"], "mine", folder / "data", **options)
+    done = harness.import_logs([log, folder / "mine.pkl"], folder / "data", device="mine", **options)
     return done.fidelity, read_data([done.folder])
 
 

@@ -109,7 +109,7 @@ def test_a_lost_task_is_refused_until_it_is_imported_again_or_given_up(download,
 
 def test_machines_are_never_pooled_and_a_damaged_task_file_is_named(download, tmp_path):
     with pytest.raises(InputError, match="leave --device out"):
-        harness.import_logs(download, "one", tmp_path / "data")
+        harness.import_logs(download, tmp_path / "data", device="one")
     with pytest.raises(InputError, match="give it a name with --device"):
         harness.import_logs(write(tmp_path / "a.log", logs.ansor()), out=tmp_path / "data")
     log = write(tmp_path / "b.log", "\n".join(logs.ansor(target=target) for target in tenset.MACHINES.values()))
@@ -176,7 +176,7 @@ def test_a_sample_is_seeded_nested_and_the_same_on_every_machine(imported):
 def test_memory_does_not_grow_with_the_records_that_are_skipped(tmp_path):
     def peak(count, sample):
         log = write(tmp_path / "a.log", "\n".join(logs.ansor(lengths=(n, 1, 1, 1)) for n in range(1, count)))
-        data = harness.import_logs(log, "gpu", tmp_path / str(count))
+        data = harness.import_logs(log, tmp_path / str(count), device="gpu")
         tracemalloc.start()
         read_data([data.folder], sample)
         try:

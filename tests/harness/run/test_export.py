@@ -62,7 +62,8 @@ def test_an_export_serves_plain_tvm_and_imports_back_with_every_view(tmp_path):
     np.testing.assert_allclose(np.load(out / "result.npy"), scope["make"]()[0](mine).detach(), atol=1e-5)
     assert json.loads((out / "export.json").read_text())["format"] == 1
 
-    data = read_data([harness.import_logs(out / "database_tuning_record.json", "host", tmp_path / "data").folder])
+    imported = harness.import_logs(out / "database_tuning_record.json", tmp_path / "data", device="host")
+    data = read_data([imported.folder])
     found = sorted((vector[0], vector[1:].tolist()) for records in data for vector in records.vectors)
     assert found == sorted((trial.sketch, trial.decisions) for trial in trials)
     for records in data:
