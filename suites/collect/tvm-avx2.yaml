@@ -24,5 +24,5 @@ models:
   - {name: tlp, frozen: true}
   - {name: gnn, frozen: true}
 budget: {trials: 25500}
-search: {space: tvm, trials_per_round: 6, candidates_per_trial: 16}
+search: {space: tvm, trials_per_round: 6, candidates_per_trial: 80}
 collect: {random_share: 0.65, repeat_share: 0.01}
