@@ -9,10 +9,11 @@ from torch import nn
 from torch.nn import functional
 
 from cost_models import Programs, register
+from cost_models.features.alignment import COLUMNS_A_SIZE, AlignmentChoice, alignment_columns
 from cost_models.neural.layers import ColumnScale, padded, perceptron, segment_sum, starts
 from cost_models.neural.model import NeuralModel, NeuralSettings
 from cost_models.programs.rows import Rows, signed_log
-from cost_models.views.graph import CONFIGURATION_WIDTH, NODE_WIDTH, OPCODES, OPERANDS
+from cost_models.views.graph import CONFIGURATION_WIDTH, NODE_WIDTH, OPCODES, OPERANDS, TILE_SIZES
 
 _OPCODE_WIDTH = 256
 _HEADS = 4
@@ -34,14 +35,14 @@ class SageLayer(nn.Module):
 
 
 class GraphNetwork(nn.Module):
-    def __init__(self, width: int, layers: int, reduction: str) -> None:
+    def __init__(self, inputs: int, width: int, layers: int, reduction: str) -> None:
         super().__init__()
         self.width, self.reduction = width, reduction
         self.opcodes = nn.Embedding(len(OPCODES), _OPCODE_WIDTH)
         # Small at first, or its many columns would drown the tile sizes.
         nn.init.normal_(self.opcodes.weight, std=0.05)
-        self.scale = ColumnScale(NODE_WIDTH + CONFIGURATION_WIDTH)
-        self.encoder = perceptron(_OPCODE_WIDTH + NODE_WIDTH + CONFIGURATION_WIDTH, width, width)
+        self.scale = ColumnScale(inputs)
+        self.encoder = perceptron(_OPCODE_WIDTH + inputs, width, width)
         self.layers = nn.ModuleList(SageLayer(width) for _ in range(layers))
         if reduction == "lstm":
             self.lstm = nn.LSTM(width, width, batch_first=True)
@@ -75,18 +76,21 @@ class GraphNetwork(nn.Module):
 class GNN(NeuralModel):
     views = ("graph",)
 
-    class Settings(NeuralSettings):
+    class Settings(NeuralSettings, AlignmentChoice):
         loss: Literal["logistic", "hinge", "log-latency"] = "logistic"
         reduction: Literal["column-wise", "lstm", "transformer"] = "lstm"
         width: int = Field(256, ge=_HEADS, multiple_of=_HEADS)
         layers: int = Field(3, ge=1)
 
     def build(self) -> nn.Module:
-        return GraphNetwork(self.settings.width, self.settings.layers, self.settings.reduction)
+        inputs = NODE_WIDTH + CONFIGURATION_WIDTH + self.settings.alignment * COLUMNS_A_SIZE * TILE_SIZES
+        return GraphNetwork(inputs, self.settings.width, self.settings.layers, self.settings.reduction)
 
     def features(self, programs: Programs) -> Rows:
         graph, count = programs.graph, len(programs)
         nodes = np.column_stack([graph.opcodes, graph.operands, signed_log(graph.features)])
-        kernels = np.repeat(signed_log(graph.configurations), len(nodes), axis=0)
-        values = np.hstack([np.tile(nodes, (count, 1)), kernels], dtype=np.float32)
+        kernels = signed_log(graph.configurations)
+        if self.settings.alignment:
+            kernels = np.hstack([kernels, alignment_columns(graph.tile_sizes, programs.device.lanes)])
+        values = np.hstack([np.tile(nodes, (count, 1)), np.repeat(kernels, len(nodes), axis=0)], dtype=np.float32)
         return Rows(values, np.full(count, len(nodes)))

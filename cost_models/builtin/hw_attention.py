@@ -8,15 +8,15 @@ from pydantic import Field
 from torch import nn
 
 from cost_models import Device, Programs, Task, register
+from cost_models.features.alignment import AlignmentChoice
 from cost_models.features.operator_flags import FLAGS, flagged
+from cost_models.features.steps import one_hot_steps, step_width
 from cost_models.neural.layers import ColumnScale, padded, perceptron
 from cost_models.neural.model import NeuralModel, NeuralSettings
 from cost_models.programs.rows import Rows, signed_log
-from cost_models.views.primitives import ARGUMENTS, KINDS, one_hot_steps
 
 _HEADS = 4
 _GPU_LIMITS = ("max_shared_memory_per_block", "max_threads_per_block", "max_vthread_extent", "thread_warp_size")
-_STEP_WIDTH = len(KINDS) + ARGUMENTS
 _SETTING_WIDTH = 3 + 5 + len(_GPU_LIMITS) + FLAGS
 
 
@@ -32,17 +32,17 @@ def _setting(task: Task, device: Device) -> np.ndarray:
 class JointNetwork(nn.Module):
     """Task and hardware make one more token, which attends to the schedule's steps as they attend to it."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.scale = ColumnScale(_STEP_WIDTH + _SETTING_WIDTH)
-        self.step, self.setting = perceptron(_STEP_WIDTH, width), perceptron(_SETTING_WIDTH, width, width)
+        self.scale = ColumnScale(inputs + _SETTING_WIDTH)
+        self.step, self.setting = perceptron(inputs, width), perceptron(_SETTING_WIDTH, width, width)
         self.onwards, self.backwards = (nn.LSTM(width, width // 2, batch_first=True) for _ in range(2))
         self.attention = nn.MultiheadAttention(width, _HEADS, batch_first=True)
         self.head = perceptron(2 * width, width, 1, last_activation=False)
 
     def forward(self, values: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
         rows = padded(self.scale(values), counts, int(counts.max()))
-        steps, setting = self.step(rows[..., :_STEP_WIDTH]), self.setting(rows[:, :1, _STEP_WIDTH:])
+        steps, setting = self.step(rows[..., :-_SETTING_WIDTH]), self.setting(rows[:, :1, -_SETTING_WIDTH:])
         places = torch.arange(rows.shape[1] + 1, device=counts.device)
         # Each program is reversed within its own length, so that padding never reaches a real step.
         mirror = (counts[:, None] - 1 - places[:-1]).clamp(min=0)[..., None]
@@ -59,14 +59,14 @@ class HardwareAttention(NeuralModel):
     views = ("primitives",)
     features_version = 2
 
-    class Settings(NeuralSettings):
+    class Settings(NeuralSettings, AlignmentChoice):
         loss: Literal["mse", "lambdarank", "logistic"] = "mse"
         width: int = Field(128, ge=_HEADS, multiple_of=_HEADS)
 
     def build(self) -> nn.Module:
-        return JointNetwork(self.settings.width)
+        return JointNetwork(step_width(self.settings.alignment), self.settings.width)
 
     def features(self, programs: Programs) -> Rows:
-        steps = one_hot_steps(programs.primitives, logarithms=True)
+        steps = one_hot_steps(programs, logarithms=True, alignment=self.settings.alignment)
         setting = np.tile(_setting(programs.task, programs.device), (len(steps.values), 1))
         return flagged(Rows(np.hstack([steps.values, setting]), steps.counts), programs.task)

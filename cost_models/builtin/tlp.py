@@ -9,10 +9,12 @@ from torch import nn
 from torch.nn import functional
 
 from cost_models import Programs, Task, register
+from cost_models.features.alignment import AlignmentChoice
+from cost_models.features.steps import one_hot_steps, step_width
 from cost_models.neural.layers import Residual, padded, perceptron, segment_sum
 from cost_models.neural.model import NeuralModel, NeuralSettings
 from cost_models.programs.rows import Rows
-from cost_models.views.primitives import ARGUMENTS, KINDS, longest_trace, one_hot_steps
+from cost_models.views.primitives import longest_trace
 
 
 class AttentionNetwork(nn.Module):
@@ -21,11 +23,11 @@ class AttentionNetwork(nn.Module):
     So a program's padding rows stay equal throughout. One is computed, and counted as often as it stands.
     """
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, inputs: int, rows: int) -> None:
         super().__init__()
         self.rows = self.padded_rows = rows
         """Where a trace is cut, and to what length a shorter one is padded."""
-        self.encoder = perceptron(len(KINDS) + ARGUMENTS, 64, 128, 256, 256)
+        self.encoder = perceptron(inputs, 64, 128, 256, 256)
         self.attention = nn.MultiheadAttention(256, 8, batch_first=True)
         self.residuals = nn.Sequential(Residual(256), Residual(256))
         self.head = perceptron(256, 256, 128, 64, 1, last_activation=False)
@@ -63,7 +65,7 @@ class TLP(NeuralModel):
     adjustable = ("rows",)
     gpu_defaults: ClassVar[Mapping[str, Any]] = {"rows": 40}
 
-    class Settings(NeuralSettings):
+    class Settings(NeuralSettings, AlignmentChoice):
         loss: Literal["lambdarank", "logistic", "mse"] = "lambdarank"
         rows: int = Field(25, ge=1)
         arguments: Literal["raw", "log"] = "log"
@@ -82,7 +84,7 @@ class TLP(NeuralModel):
         self.network.padded_rows = header["rows"]
 
     def build(self) -> nn.Module:
-        return AttentionNetwork(self.settings.rows)
+        return AttentionNetwork(step_width(self.settings.alignment), self.settings.rows)
 
     def features(self, programs: Programs) -> Rows:
-        return one_hot_steps(programs.primitives, logarithms=self.settings.arguments == "log")
+        return one_hot_steps(programs, self.settings.arguments == "log", self.settings.alignment)

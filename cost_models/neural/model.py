@@ -33,6 +33,8 @@ class NeuralSettings(BaseModel):
     epochs: int = Field(50, ge=1)
     batch_size: int = Field(128, ge=2)
     learning_rate: float = Field(7e-4, gt=0)
+    rate_decay: bool = False
+    """In offline training, the rate rises for a twentieth of the steps, and then falls in a line to 0."""
     steps_per_round: int = Field(8, ge=1)
 
 
@@ -45,7 +47,7 @@ class NeuralModel(CostModel):
     input_settings: ClassVar[tuple[str, ...]] = ()
     """Settings that change what the network reads, but not its shape, so that only a header can tell them."""
     loss_by_device: ClassVar[bool] = False
-    adjustable: ClassVar[Sequence[str]] = ("epochs", "batch_size", "learning_rate", "steps_per_round")
+    adjustable: ClassVar[Sequence[str]] = ("epochs", "batch_size", "learning_rate", "rate_decay", "steps_per_round")
 
     @classmethod
     def is_frozen(cls, settings: Any, has_weights: bool) -> bool:
@@ -55,7 +57,7 @@ class NeuralModel(CostModel):
     def idle_settings(cls, settings: Any, use: Use) -> dict[str, str]:
         idle: dict[str, str] = {}
         if not use.trains:
-            idle |= dict.fromkeys(("epochs", "batch_size"), "only offline training reads it")
+            idle |= dict.fromkeys(("epochs", "batch_size", "rate_decay"), "only offline training reads it")
         if reason := why_not_learning(use, cls.is_frozen(settings, use.has_weights)):
             idle["steps_per_round"] = reason
             if not use.trains:
@@ -127,7 +129,7 @@ class NeuralModel(CostModel):
     def learn_offline(self, train: Measured, validation: Measured) -> None:
         if examples := self.training_set(train):
             trainer = self.trainer(_FINE_TUNING_RATE if self.is_pretrained else 1, self.settings.batch_size)
-            trainer.fit(examples, self.training_set(validation), self.settings.epochs)
+            trainer.fit(examples, self.training_set(validation), self.settings.epochs, self.settings.rate_decay)
 
     def fit(self, train: Measured, validation: Measured) -> None:
         if (examples := self.training_set(train)) is None:

@@ -22,6 +22,7 @@ _SCORING_BATCH = 512
 _PROGRAMS_A_GROUP = 32
 _WEIGHT_DECAY = 1e-6
 _NEGLIGIBLE = 1e-15
+_WARM_UP = 0.05
 GRADIENT_NORM = 0.5
 
 
@@ -87,12 +88,21 @@ class Trainer:
         self, network: nn.Module, loss: str, rate: float, batch_size: int, seed: int, by_device: bool = False
     ) -> None:
         self._network, self._loss, self._batch_size, self._by_device = network, loss, batch_size, by_device
-        self._optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY)
+        self._rate = rate
+        self._optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
         self._rng = np.random.default_rng(seed)
 
-    def fit(self, train: TrainingSet, validation: TrainingSet | None, epochs: int) -> None:
-        def one_pass() -> float:
-            return float(torch.stack([self._step(train, batch) for batch in self._batches(train, self._rng)]).mean())
+    def fit(self, train: TrainingSet, validation: TrainingSet | None, epochs: int, decays: bool = False) -> None:
+        def one_pass(epoch: int) -> float:
+            batches, losses = list(self._batches(train, self._rng)), []
+            for number, batch in enumerate(batches):
+                if decays:
+                    done = (epoch - 1 + (number + 0.5) / len(batches)) / epochs
+                    self._optimizer.param_groups[0]["lr"] = self._rate * min(
+                        done / _WARM_UP, (1 - done) / (1 - _WARM_UP)
+                    )
+                losses.append(self._step(train, batch))
+            return float(torch.stack(losses).mean())
 
         left = Epochs(epochs)
         if not left.saved:
@@ -104,17 +114,17 @@ class Trainer:
         self, learn: Callable[[], float | None], validation: TrainingSet | None, epochs: int, title: str
     ) -> None:
         """`learn` returns its loss. Its state is unknown here, so a killed training starts this stage again."""
-        self._keep_best(learn, validation, Epochs(epochs, title), can_resume=False)
+        self._keep_best(lambda _: learn(), validation, Epochs(epochs, title), can_resume=False)
 
     def _keep_best(
-        self, learn: Callable[[], float | None], validation: TrainingSet | None, epochs: Epochs, can_resume: bool
+        self, learn: Callable[[int], float | None], validation: TrainingSet | None, epochs: Epochs, can_resume: bool
     ) -> None:
         """Ends with the epoch of least validation loss, or without validation the last."""
         parts = self._network, self._optimizer, self._rng
         least, chosen, best = restore(epochs.saved, *parts) if epochs.saved else (math.inf, 0, None)
         for epoch in epochs:
             with _flushing_denormals():
-                loss = learn()
+                loss = learn(epoch)
             zero_negligible(self._network)
             validation_loss, scores = self._validate(validation) if validation else (None, ())
             if validation_loss is not None and validation_loss < least:

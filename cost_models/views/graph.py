@@ -22,6 +22,7 @@ _WINDOW_SLOTS = 4
 _LEVELS = 6
 _AXES = 4
 _RAW_KNOBS = 12
+TILE_SIZES = _LEVELS * _AXES
 CONFIGURATION_WIDTH = _LEVELS * (_AXES + 2) + 6 + _RAW_KNOBS
 
 
@@ -37,6 +38,12 @@ class Graph:
     """(nodes, 5): the nodes that each one reads, padded with -1."""
     configurations: np.ndarray
     """A row a program: tile sizes at each level with their sum and product, then its other decisions."""
+
+    @property
+    def tile_sizes(self) -> np.ndarray:
+        """(programs, 24): the sizes among `configurations`."""
+        levels = self.configurations[:, : _LEVELS * (_AXES + 2)].reshape(-1, _LEVELS, _AXES + 2)
+        return levels[..., :_AXES].reshape(-1, TILE_SIZES)
 
 
 def opcode(block_name: str) -> int:

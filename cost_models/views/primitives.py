@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cost_models import Programs, View
-from cost_models.programs.rows import Rows, signed_log
+from cost_models.programs.rows import Rows
 from cost_models.programs.task import Knob, Sketch, Task
 from cost_models.programs.traces import LOGGED
 
@@ -110,9 +110,3 @@ class PrimitivesView(View):
 def longest_trace(task: Task) -> int:
     """The most rows that a program of the task has."""
     return max((len(_template(sketch)) for sketch in task.sketches), default=0)
-
-
-def one_hot_steps(rows: Rows, logarithms: bool) -> Rows:
-    """The view as a network reads it."""
-    kinds, arguments = rows.values[:, :1] == np.arange(len(KINDS)), rows.values[:, 1:]
-    return Rows(np.hstack([kinds, signed_log(arguments) if logarithms else arguments]), rows.counts)

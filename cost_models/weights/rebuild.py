@@ -1,6 +1,7 @@
 """Trains the shipped weights again, and prints what each cost: python cost_models/weights/rebuild.py TRACK [MODEL ...]
 
-Each trains on one core, so that the weights do not depend on how many the machine has.
+Each trains on one core, so that the weights do not depend on how many the machine has. Afterwards, run
+`python -m results.studies.marks`, which makes their cards small.
 """
 
 import os
@@ -26,9 +27,9 @@ DATA: dict[Track, tuple[str, ...]] = {
 _NETWORKS = ("nltsp", "mtl-tlp", "tlp", "hw-attention", "gnn", "treegru", "pruner", "tenset-mlp")
 _TREES = ("autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint")
 TRAINED = (*_NETWORKS, "moses", *_TREES)
-# As many as take up to about five minutes on one core of a Zen 5, and at most the paper's.
-_TVM_EPOCHS = {"nltsp": 11, "gnn": 12, "tlp": 14, "mtl-tlp": 14, "moses": 30, "hw-attention": 35, "treegru": 40}
-_TVM_EPOCHS |= {"pruner": 50, "tenset-mlp": 50}
+# As many as take up to about four minutes on one core of a Zen 5, and at most the paper's.
+_TVM_EPOCHS = {"nltsp": 4, "tlp": 7, "mtl-tlp": 7, "hw-attention": 12, "treegru": 20, "pruner": 20, "moses": 30}
+_TVM_EPOCHS |= {"gnn": 30, "tenset-mlp": 50}
 _OWN_EPOCHS = 5
 _OTHER_DATA = {
     "tvm-cpu/mtl-tlp": (*DATA["tvm-cpu"], "--target-share", "1"),
@@ -43,8 +44,14 @@ _OTHER_DATA = {
 }
 # Better than the published setting on validation tasks; see docs/results/settings.md.
 SETTINGS = {
-    **{f"tvm-cpu/{name}": ("loss=logistic",) for name in ("tlp", "mtl-tlp", "hw-attention", "nltsp")},
-    "tvm-cpu/tenset-mlp": ("loss=mse",),
+    **dict.fromkeys(("tvm-cpu/tlp", "tvm-cpu/mtl-tlp"), ("loss=logistic", "rate_decay=true", "alignment=true")),
+    "tvm-cpu/hw-attention": ("loss=logistic", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
+    "tvm-cpu/gnn": ("width=64", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
+    "tvm-cpu/nltsp": ("loss=logistic", "rate_decay=true"),
+    "tvm-cpu/treegru": ("learning_rate=0.004", "rate_decay=true"),
+    "tvm-cpu/tenset-mlp": ("loss=logistic", "learning_rate=0.002", "rate_decay=true"),
+    "tvm-cpu/pruner": ("rate_decay=true",),
+    "tvm-cpu/moses": ("rate_decay=true",),
     "tunebench-cpu/tlp": ("loss=logistic",),
     "tunebench-cpu/tenset-mlp": ("loss=mse",),
     "tunebench-cpu/xgboost": ("max_depth=6", "gamma=0.003", "min_child_weight=2"),
@@ -93,14 +100,18 @@ def set_options(settings: Iterable[str]) -> list[str]:
     return [word for setting in settings for word in ("--set", setting)]
 
 
-def effort(track: Track, model: str) -> list[str]:
+def _effort(track: Track, model: str) -> list[str]:
     if track == "gpu":
         return gpu_settings(model)
     return [] if model in _TREES else [f"epochs={_TVM_EPOCHS[model] if track == 'tvm-cpu' else _OWN_EPOCHS}"]
 
 
+def shipped_settings(track: Track, model: str) -> list[str]:
+    return [*_effort(track, model), *SETTINGS.get(f"{track}/{model}", ())]
+
+
 def shipped_arguments(track: Track, model: str, seed: int, out: Path) -> list[str]:
-    settings = set_options([*effort(track, model), *SETTINGS.get(f"{track}/{model}", ())])
+    settings = set_options(shipped_settings(track, model))
     data = _OTHER_DATA.get(f"{track}/{model}", DATA[track])
     return [model, "--data", *data, *settings, "--seed", str(seed), "--out", str(out)]
 

@@ -11,8 +11,11 @@ from scipy import special, stats
 from harness.analysis.inference import ALPHA, Difference, Verdict, holm, student_half_width
 from harness.analysis.verdicts import LADDER, MARGINS, MISS_FACTOR
 
+Offers = Sequence[Sequence[np.ndarray]]
+"""For each seed and table, the seconds of the programs that a search could measure."""
 Picks = Sequence[Sequence[Sequence[int]]]
-"""For each seed and table, the rows that were measured, in order. Each seed may have another training."""
+"""For each seed and table, which of those were measured, in order. The seeds take the trainings in turn."""
+TRAININGS = 3
 # Searches that agree on every table still do so by luck.
 _LEAST_ERROR = 0.005
 
@@ -32,7 +35,7 @@ class Standing:
     """Whether its whole interval lies above 1. If not, its rank is never 1."""
     regret_1: float
     regret_10: float
-    """How much slower than a table's fastest the best of so many measured programs is: 0.1 is 10%."""
+    """How much slower than the fastest on offer the best of so many measured programs is: 0.1 is 10%."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +65,30 @@ def expected_log_trials(seconds: np.ndarray, budget: int) -> float:
     return float((found + still_missed[-1] * np.log(MISS_FACTOR * budget)).mean())
 
 
-def table_costs(tables: Sequence[np.ndarray], picks: Picks, budget: int) -> np.ndarray:
+def table_costs(offers: Offers, picks: Picks, budget: int) -> np.ndarray:
     """(seeds, tables): the `log_trials` of each search."""
-    return np.array([[log_trials(*pair, budget) for pair in zip(tables, seed, strict=True)] for seed in picks])
+    seeds = zip(offers, picks, strict=True)
+    return np.array([[log_trials(*pair, budget) for pair in zip(*seed, strict=True)] for seed in seeds])
 
 
-def regret(tables: Sequence[np.ndarray], picks: Picks, trials: int) -> float:
-    """From the geometric mean over seeds and tables. Without a valid program, the table's slowest one counts."""
+def chance_costs(offers: Offers, budget: int) -> np.ndarray:
+    """(seeds, tables): what random picks are expected to cost."""
+    return np.array([[expected_log_trials(seconds, budget) for seconds in seed] for seed in offers])
+
+
+def regret(offers: Offers, picks: Picks, trials: int) -> float:
+    """From the geometric mean over seeds and tables. Without a valid program, the slowest on offer counts."""
     ratios = [
         seconds[list(rows[:trials])].min(initial=seconds[np.isfinite(seconds)].max()) / seconds.min()
-        for seed in picks
-        for seconds, rows in zip(tables, seed, strict=True)
+        for seed in zip(offers, picks, strict=True)
+        for seconds, rows in zip(*seed, strict=True)
     ]
     return float(stats.gmean(ratios) - 1)
+
+
+def _by_training(costs: np.ndarray) -> np.ndarray:
+    """Seeds that share a training share its luck, and so are a single draw."""
+    return np.array([costs[first::TRAININGS].mean(axis=0) for first in range(min(TRAININGS, len(costs)))])
 
 
 def _variance_from_seeds(costs: np.ndarray) -> float:
@@ -95,6 +109,7 @@ def _gain(ours: np.ndarray, theirs: np.ndarray, shapes: Sequence[str]) -> Differ
     gains = theirs.mean(axis=0) - ours.mean(axis=0)
     draws = np.bincount(np.unique(shapes, return_inverse=True)[1], gains - gains.mean())
     of_tables = max(len(draws) * draws.var(ddof=1) / len(gains) ** 2, _LEAST_ERROR**2)
+    ours, theirs = _by_training(ours), _by_training(theirs)
     variances = np.array([of_tables, _variance_from_seeds(ours), _variance_from_seeds(theirs)])
     freedoms = np.maximum([len(draws) - 1, len(ours) - 1, len(theirs) - 1], 1)
     error, freedom = np.sqrt(variances.sum()), variances.sum() ** 2 / (variances**2 / freedoms).sum()
@@ -107,9 +122,9 @@ def _with_bounds(gain: Difference) -> list[float]:
 
 
 def against_first(
-    tables: Sequence[np.ndarray], shapes: Sequence[str], picks: Mapping[str, Picks], budget: int
+    offers: Offers, shapes: Sequence[str], picks: Mapping[str, Picks], budget: int
 ) -> list[RankComparison]:
-    costs = {model: table_costs(tables, seeds, budget) for model, seeds in picks.items()}
+    costs = {model: table_costs(offers, seeds, budget) for model, seeds in picks.items()}
     reference, *others = costs
     gains = {model: _gain(costs[model], costs[reference], shapes) for model in others}
     return [
@@ -127,7 +142,7 @@ def _shown_better(costs: Mapping[str, np.ndarray], shapes: Sequence[str]) -> lis
 
 
 def standings(
-    tables: Sequence[np.ndarray],
+    offers: Offers,
     shapes: Sequence[str],
     picks: Mapping[str, Picks],
     budget: int,
@@ -135,18 +150,18 @@ def standings(
 ) -> tuple[list[Standing], float]:
     """The models in order of score, and the share of their pairs that is resolved.
 
-    `tables` has each table's seconds, `shapes` names its task's shape, and `budget` is the trials for one of them. The
-    `unranked` models get a score, and cost no other model a place.
+    `shapes` names each table's shape, and `budget` is the trials for one of them. The `unranked` models get a score,
+    and cost no other model a place.
     """
-    chance = np.array([[expected_log_trials(seconds, budget) for seconds in tables]])
-    costs = {model: table_costs(tables, seeds, budget) for model, seeds in picks.items()}
+    chance = chance_costs(offers, budget)
+    costs = {model: table_costs(offers, seeds, budget) for model, seeds in picks.items()}
     rivals = {model: cost for model, cost in costs.items() if model not in unranked}
     pairs, found = _shown_better(rivals, shapes), []
     for model, cost in costs.items():
         score, low, high = _with_bounds(_gain(cost, chance, shapes))
         best = max(1 + sum(loser == model for _, loser in pairs), 1 if low > 1 else 2)
         worst = max(len(rivals) - sum(winner == model for winner, _ in pairs), best)
-        regrets = (regret(tables, picks[model], trials) for trials in (1, 10))
+        regrets = (regret(offers, picks[model], trials) for trials in (1, 10))
         standing = Standing(model, best, worst, score, low, high, low > 1, *regrets)
         found.append(standing if model in rivals else replace(standing, rank=None, worst_rank=None))
     return sorted(found, key=lambda standing: -standing.score), len(pairs) / max(math.comb(len(rivals), 2), 1)

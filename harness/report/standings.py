@@ -26,7 +26,7 @@ class TableResult(BaseModel):
     trials: float
     """The geometric mean of its trials to the targets."""
     slowdown: float | None
-    """How much slower than the best its median search ended; None if that found no valid program."""
+    """How much slower than the best on offer its median search ended; None if that found no valid program."""
     first_pick: Program | None = None
     """The program that it scores highest in the whole table."""
     best: Program | None = None

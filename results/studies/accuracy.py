@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from cost_models import Context
+from cost_models import Context, CostModel
 from cost_models.models import BUILT_IN
 from cost_models.programs.batch import Executor
 from cost_models.tracks import TRACKS, Track, track_named
-from harness.analysis.accuracy import METRICS, Scored
+from harness.analysis.accuracy import METRICS, Scored, top_k_slowdown
 from harness.datasets.reading import TaskRecords, read_data, track_of
 from harness.jobs.rank.replaying import by_device
 from harness.jobs.rank.table_views import TableViews
@@ -27,7 +27,7 @@ _SETS = {track.replace("-", "_"): track for track in TRACKS} | {"icelake": "ship
 _LEARN_ONLY_IN_A_SEARCH = ("smac", "lfbo")
 
 
-def _tasks(name: str) -> tuple[Track, list[Tasks]]:
+def valid_tasks(name: str) -> tuple[Track, list[Tasks]]:
     """The valid programs, device by device."""
     if name not in TRACKS:
         data = read_data([Path(name)])
@@ -39,27 +39,33 @@ def _tasks(name: str) -> tuple[Track, list[Tasks]]:
     return track, devices
 
 
-def _scored(training: InspectedModel, tasks: Tasks) -> list[Scored]:
+def weighted_scores(model: CostModel, tasks: Tasks) -> list[Scored]:
     """Each task counts as often as its networks call it."""
-    model = training.create(Context(0, tasks[0][0].device, 1))
     weights = [sum(records.networks.values()) for records, _ in tasks]
     return [replace(task, weight=weight) for task, weight in zip(score(model, tasks), weights, strict=True)]
 
 
-def _figures(trainings: list[InspectedModel], devices: list[Tasks]) -> Row:
-    scored = [[task for tasks in devices for task in _scored(training, tasks)] for training in trainings]
-    row: Row = {"seeds": sum(bool(training.weights_name) for training in trainings)}
+def figures(scored: list[list[Scored]]) -> Row:
+    """From each training's scores."""
+    slowdown = top_k_slowdown(1)
+    row: Row = {"worst_pick": 1 + max(slowdown([task]) or 0 for tasks in scored for task in tasks)}
     for metric in METRIC_TITLES:
         row |= interval_columns(metric, *METRICS[metric].over_seeds(scored))
     return row
 
 
+def _scored(training: InspectedModel, devices: list[Tasks]) -> list[Scored]:
+    models = [training.create(Context(0, tasks[0][0].device, 1)) for tasks in devices]
+    return [task for pair in zip(models, devices, strict=True) for task in weighted_scores(*pair)]
+
+
 def _table(data: str) -> Rows:
     scores = SCORES.read()
     ordered = scores[scores.data == data].sort_values("pairwise_accuracy", ascending=False, kind="stable")
-    yield ["Model", "Trainings", *METRIC_TITLES.values()]
+    yield ["Model", "Trainings", *METRIC_TITLES.values(), "Worst first pick"]
     for row in ordered.to_dict("records"):
-        yield [f"`{row['model']}`", str(row["seeds"] or ""), *(stored_interval(row, key) for key in METRIC_TITLES)]
+        intervals = [stored_interval(row, key) for key in METRIC_TITLES]
+        yield [f"`{row['model']}`", str(row["seeds"] or ""), *intervals, f"{row['worst_pick']:.1f}"]
 
 
 def tables() -> dict[str, Rows]:
@@ -68,9 +74,11 @@ def tables() -> dict[str, Rows]:
 
 def main(data: str, models: Annotated[list[str] | None, typer.Argument()] = None, work: Path | None = None) -> None:
     """SET is a track or a data set. WORK has further trainings, from the study `trainings`."""
-    track, devices = _tasks(data)
+    track, devices = valid_tasks(data)
     for model in models or [model for model in BUILT_IN if model not in _LEARN_ONLY_IN_A_SEARCH]:
-        SCORES.store([{"model": model, "data": data} | _figures(trainings_of(model, track, work), devices)])
+        trainings = trainings_of(model, track, work)
+        facts = {"model": model, "data": data, "seeds": sum(bool(training.weights_name) for training in trainings)}
+        SCORES.store([facts | figures([_scored(training, devices) for training in trainings])])
 
 
 if __name__ == "__main__":

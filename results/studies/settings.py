@@ -1,6 +1,7 @@
 """Tries other settings of each published model: python -m results.studies.settings WORK [MODEL ...]"""
 
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,12 @@ from results.studies.markdown import Rows
 from results.studies.scores import Row, ScoreFile, Tasks, score, train_missing, with_programs
 
 SCORES = ScoreFile(RESULTS / "settings/scores.csv", ["model", "settings"])
+
+
+def _each_added(*changes: str) -> list[str]:
+    return list(accumulate(changes, lambda before, change: f"{before} {change}"))
+
+
 # Slowest first. Each model's published settings are named too, so that a new default does not hide them.
 _TRIED = {
     "gnn": ("reduction=lstm", "reduction=column-wise", "reduction=column-wise loss=log-latency"),
@@ -34,11 +41,13 @@ _TRIED = {
     "lightgbm": ("num_leaves=72", "num_leaves=31", "learning_rate=0.05"),
     "xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2", "eta=0.05"),
     "broad/mtl-tlp": ("loss=lambdarank", "loss=logistic"),
-    "tvm-cpu/tlp": ("loss=lambdarank", "loss=logistic"),
-    "tvm-cpu/tenset-mlp": ("loss=lambdarank", "loss=mse", "loss=logistic"),
+    "tvm-cpu/tlp": ("loss=lambdarank", *_each_added("loss=logistic", "rate_decay=true", "alignment=true")),
+    "tvm-cpu/gnn": ("width=256", *_each_added("width=64 learning_rate=0.003 rate_decay=true", "alignment=true")),
+    "tvm-cpu/treegru": ("loss=logistic", "learning_rate=0.004 rate_decay=true"),
+    "tvm-cpu/tenset-mlp": ("loss=lambdarank", "loss=mse", "loss=logistic learning_rate=0.002 rate_decay=true"),
     "tvm-cpu/autotvm": ("max_depth=3", "max_depth=6"),
     "tvm-cpu/lightgbm": ("num_leaves=72", "learning_rate=0.05"),
-    "tvm-cpu/xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2"),
+    "tvm-cpu/xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2", "eta=0.05 min_child_weight=2"),
     "gpu/nltsp": ("learning_rate=0.0007", "learning_rate=0.002", "loss=logistic"),
     "gpu/tlp": ("loss=lambdarank", "loss=logistic", "loss=mse"),
     "gpu/hw-attention": ("loss=mse", "loss=logistic"),
@@ -53,7 +62,7 @@ _TRIED = {
 _GPU_SHARE = 0.1
 _GPU_EPOCHS = 8
 _BROAD_EPOCHS = 6
-_TVM_EPOCHS = {"tlp": 3, "tenset-mlp": 15}
+_TVM_EPOCHS = {"tlp": 1, "gnn": 2, "treegru": 3, "tenset-mlp": 10}
 
 
 def _data(model: str) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ import typer
 from cost_models.resolve import Resolver
 from cost_models.tracks import Track, track_named
 from cost_models.weights.rebuild import TRAINED, shipped_arguments
+from harness.analysis.standings import TRAININGS
 from harness.scoring.inspection import InspectedModel, inspect_model
 from results.studies.scores import train_missing
 
-_OTHER_SEEDS = (1, 2)
+_OTHER_SEEDS = range(1, TRAININGS)
 
 
 def _folder(work: Path, track: Track, model: str, seed: int) -> Path:

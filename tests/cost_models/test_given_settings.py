@@ -80,9 +80,10 @@ def test_a_sweep_of_epochs_over_frozen_weights_is_refused(tmp_path):
     ("name", "weights", "settings", "idle"),
     [
         ("tlp", "none", {"epochs": 3}, "epochs"),
+        ("tlp", "none", {"rate_decay": True}, "rate_decay"),
         ("tlp", "shipped", {"learning_rate": 0.1}, "learning_rate"),
         ("tlp", "shipped", {"learning_rate": 0.1, "steps_per_round": 2, "frozen": False}, None),
-        ("tlp", "shipped", {"epochs": 14, "loss": "logistic", "rows": 30}, None),
+        ("tlp", "shipped", {"epochs": 7, "loss": "logistic", "rows": 30}, None),
         ("xgboost", "shipped", {"max_depth": 2, "frozen": True}, "max_depth"),
         ("xgboost", "shipped", {"max_depth": 2}, None),
         ("xgboost", "shipped", {"warmup": 2}, "warmup"),

@@ -17,6 +17,7 @@ from cost_models.weights.rebuild import DATA
 from harness.analysis.accuracy import Scored, pairwise_accuracy
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import data_digest, read_data
+from harness.datasets.seen import TrainingData
 from harness.store.weights import read_card
 
 BUILT_IN = [entry for entry in MODELS.installed if entry.origin == "built-in"]
@@ -74,6 +75,11 @@ def test_shipped_weights_come_from_their_tracks_training_records_alone(track, da
     training, held_out = read_data([*map(Path, DATA[track])]), [table for table in data if table.held_out]
     for card in (read_card(shipped_weights(entry, track)) for entry in SHIPPED):
         assert card.data_digest == data_digest(training) and not {table.name for table in held_out} & set(card.tasks)
+        assert not card.marks, "run python -m results.studies.marks"
+        known = TrainingData.on_card(card)
+        assert all(
+            known.has_seen(table.take(np.array([-1]))) for table in training[::50] if len(table.valid()) == len(table)
+        )
     assert not [table.task for table in held_out if operator_shapes(table.task) in card.operators]
 
 

@@ -10,7 +10,7 @@ from cost_models.registry import Entry
 from cost_models.resolve import Resolver
 from cost_models.tracks import Track
 from harness.analysis.decisions import contrast
-from harness.analysis.standings import Picks, against_first, expected_log_trials, standings, table_costs
+from harness.analysis.standings import Offers, Picks, against_first, chance_costs, standings, table_costs
 from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import TaskRecords, data_digest
 from harness.errors import InputError
@@ -104,9 +104,7 @@ def rank(
         searches.setdefault(label, Searches.of(replayed, [model]))
     board = board_of(stored.model_copy(update={"models": searches}), tables, entrants)
     picks = {label: searches[label].picks for label in models}
-    board.comparisons = against_first(
-        [table.seconds for table in tables], _shapes(tables), picks, stored.protocol.trials
-    )
+    board.comparisons = against_first(stored.protocol.seconds(tables), _shapes(tables), picks, stored.protocol.trials)
     places = {(table.device.name, table.task.key): place for place, table in enumerate(tables)}
 
     def worst_first(label: str) -> list[TaskScores]:
@@ -119,12 +117,20 @@ def rank(
 
 
 def _by_task(
-    tables: Sequence[TaskRecords], chance: Sequence[float], picks: Picks, entrant: Entrant | None, budget: int
+    tables: Sequence[TaskRecords],
+    offers: Offers,
+    chance: np.ndarray,
+    picks: Picks,
+    entrant: Entrant | None,
+    budget: int,
 ) -> list[TableResult]:
     results = []
-    for place, cost in enumerate(table_costs([table.seconds for table in tables], picks, budget).mean(axis=0)):
-        table = tables[place]
-        ended = np.median([table.seconds[list(seed[place])].min(initial=np.inf) for seed in picks])
+    for place, cost in enumerate(table_costs(offers, picks, budget).mean(axis=0)):
+        table, searches = (
+            tables[place],
+            [(times[place], rows[place]) for times, rows in zip(offers, picks, strict=True)],
+        )
+        ended = np.median([seconds[list(rows)].min(initial=np.inf) / seconds.min() for seconds, rows in searches])
         found = entrant and contrast(table.task, table.vectors, entrant.replayed.scores[place], table.seconds)
         results.append(
             TableResult(
@@ -133,7 +139,7 @@ def _by_task(
                 device=table.device.name,
                 score=np.exp(chance[place] - cost),
                 trials=np.exp(cost),
-                slowdown=ended / table.seconds.min() - 1 if np.isfinite(ended) else None,
+                slowdown=ended - 1 if np.isfinite(ended) else None,
                 **dict(found or {}),
             )
         )
@@ -141,11 +147,11 @@ def _by_task(
 
 
 def board_of(stored: Leaderboard, tables: Sequence[TaskRecords], entrants: Mapping[str, Entrant]) -> Board:
-    seconds, budget = [table.seconds for table in tables], stored.protocol.trials
-    chance = [expected_log_trials(times, budget) for times in seconds]
+    offers, budget = stored.protocol.seconds(tables), stored.protocol.trials
+    chance = chance_costs(offers, budget).mean(axis=0)
     picks = {label: searches.picks for label, searches in stored.models.items()}
     unranked = [label for label, entrant in entrants.items() if entrant.seen_shapes]
-    found, resolved = standings(seconds, _shapes(tables), picks, budget, unranked)
+    found, resolved = standings(offers, _shapes(tables), picks, budget, unranked)
     rows = []
     for standing in found:
         searches, entrant = stored.models[standing.model], entrants.get(standing.model)
@@ -155,7 +161,7 @@ def board_of(stored: Leaderboard, tables: Sequence[TaskRecords], entrants: Mappi
                 scoring_ms=1e3 * searches.scoring_seconds,
                 trainings=searches.trainings,
                 training_seconds=searches.training_seconds,
-                by_task=_by_task(tables, chance, searches.picks, entrant, budget),
+                by_task=_by_task(tables, offers, chance, searches.picks, entrant, budget),
                 seen_shapes=entrant.seen_shapes if entrant else 0,
                 other_data=bool(entrant and entrant.other_data),
                 scores_after_search=bool(entrant and entrant.replayed.scores_after_search),

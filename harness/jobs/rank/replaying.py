@@ -18,7 +18,7 @@ from harness.jobs.offline.model import Limits, OfflineModel, run_offline
 from harness.jobs.rank.table_views import TableViews, is_shipped
 from harness.measure.clock import Clock, own_seconds
 from harness.measure.interface import Stop
-from harness.measure.replay import ReplayMeasurer
+from harness.measure.replay import Recording, ReplayMeasurer
 from harness.measure.supervisor import Emit, JobFailure, supervise
 from harness.scoring.executor import PoolExecutor, preload_scheduling
 from harness.scoring.inspection import InspectedModel
@@ -37,10 +37,12 @@ _TIMED_BATCH = 96
 
 @dataclass(frozen=True)
 class Protocol:
-    """How every model searches. In each round it scores all programs of a table that it has not measured."""
+    """How every model searches. In each round it scores all programs on offer that it has not measured."""
 
-    seeds: int = 3
-    rounds: int = 4
+    seeds: int = 6
+    programs: int = 100
+    """What a table offers one seed. With the whole table, every seed's luck would hang on the same few programs."""
+    rounds: int = 3
     trials_per_round: int = 8
 
     @property
@@ -48,11 +50,20 @@ class Protocol:
         """The trials that each table gets."""
         return self.rounds * self.trials_per_round
 
+    def offered(self, tables: Sequence[TaskRecords], seed: int) -> list[TaskRecords]:
+        """The seeds start at even distances in a table, whose programs are in no order."""
+        rows = [(seed * len(table) // self.seeds + np.arange(len(table))) % len(table) for table in tables]
+        return [table.take(order[: self.programs]) for table, order in zip(tables, rows, strict=True)]
+
+    def seconds(self, tables: Sequence[TaskRecords]) -> list[list[np.ndarray]]:
+        """For each seed and table, the times of the programs on offer."""
+        return [[part.seconds for part in self.offered(tables, seed)] for seed in range(self.seeds)]
+
 
 @dataclass(frozen=True)
 class Replayed:
     picks: list[list[list[int]]]
-    """For each seed and table, the rows that were measured."""
+    """For each seed and table, which of the programs on offer were measured."""
     scores: list[np.ndarray]
     """The first seed's score of every program of each table."""
     scores_after_search: bool
@@ -95,7 +106,7 @@ def _search(
 ) -> Replayed:
     """One seed on one device. As in a cell, one model serves all tasks. Only seed 0 has more than its picks."""
     size, clock = protocol.trials_per_round, Clock()
-    spec = SearchSpec(trials_per_round=size, candidates_per_trial=max(map(len, tables)), exploration=0)
+    spec = SearchSpec(trials_per_round=size, candidates_per_trial=protocol.programs, exploration=0)
     budget = Budget(trials=protocol.trials * len(tables))
     limits = Suite.model_construct(models=[], budget=budget, timeouts=Timeouts(model=seconds))
     picks: list[list[int]] = [[] for _ in tables]
@@ -104,14 +115,17 @@ def _search(
         create = partial(WatchedModel, planned, Context(seed, tables[0].device, 1), limits, views, clock, emit)
         model = create()
         is_guessing = model.is_guessing()
-        measurer, loops = ReplayMeasurer(views.recordings, clock), []
+        offers = {
+            part.task.key: Recording(part.vectors, part.seconds, part.costs) for part in protocol.offered(tables, seed)
+        }
+        measurer, loops = ReplayMeasurer(offers, clock), []
         for index, table in enumerate(tables):
-            space = RecordedSpace(table.task, table.device, views.recordings[table.task.key])
+            space = RecordedSpace(table.task, table.device, offers[table.task.key])
             search = _TableSearch(space, spec, np.random.default_rng([seed, index]), lambda: clock.seconds)
             loops.append(TaskLoop(search, measurer, [model]))
 
         def store(index: int, proposal: Proposal, _: object) -> None:
-            rows = views.recordings[tables[index].task.key].rows
+            rows = offers[tables[index].task.key].rows
             picks[index] += [rows[vector.tobytes()] for vector in proposal.vectors]
 
         # The order changes with the seed, because a model that learns does worst on the first tables.

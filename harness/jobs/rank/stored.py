@@ -47,7 +47,7 @@ class Identity(BaseModel):
 
 class Searches(BaseModel):
     picks: list[list[list[int]]]
-    """For each seed and table, the rows that were measured, in order."""
+    """For each seed and table, which of the programs on offer were measured, in order."""
     scoring_seconds: float
     trainings: int
     training_seconds: float | None

@@ -40,11 +40,11 @@ class TableViews(CachingExecutor):
         super().__init__(inner, Clock())
         self._track = track
         self._tables = {table.task.key: table for table in tables}
-        self.recordings = {table.task.key: Recording(table.vectors, table.seconds, table.costs) for table in tables}
+        self._recordings = {table.task.key: Recording(table.vectors, table.seconds, table.costs) for table in tables}
         self._held: dict[tuple[type[ScheduleView], str], Rows] = {}
 
     def cached_rows(self, view: ScheduleView, programs: Programs) -> Rows:
-        table, recording = self._tables.get(programs.task.key), self.recordings.get(programs.task.key)
+        table, recording = self._tables.get(programs.task.key), self._recordings.get(programs.task.key)
         places = [recording.rows.get(vector.tobytes()) for vector in programs.vectors] if recording else []
         if table is None or None in places:
             # A model may look at programs of its own making, such as a candidate's neighbours.

@@ -25,7 +25,7 @@ def test_the_expected_cost_is_the_mean_over_all_orders(others, budget):
 
 def searches(tables, noise, rng):
     return [
-        [np.argsort(np.log(table) + noise * rng.normal(size=len(table)))[:24] for table in tables] for _ in range(4)
+        [np.argsort(np.log(table) + noise * rng.normal(size=len(table)))[:24] for table in tables] for _ in range(3)
     ]
 
 
@@ -34,7 +34,8 @@ def made_up_tables(rng):
 
 
 def board(tables, picks, shapes=None):
-    return standings(tables, shapes or list(map(str, range(len(tables)))), picks, 24)
+    offers = [tables] * len(next(iter(picks.values())))
+    return standings(offers, shapes or list(map(str, range(len(tables)))), picks, 24)
 
 
 def test_better_models_come_first_and_equal_ones_share_their_ranks():
@@ -73,6 +74,19 @@ def test_a_trainings_luck_widens_the_interval():
     assert widths["uneven"] > 3 * widths["steady"]
 
 
+def test_a_training_that_two_seeds_share_is_one_draw():
+    tables = made_up_tables(rng := np.random.default_rng(3))
+    uneven = [searches(tables, noise, rng)[0] for noise in (0.02, 0.2, 2)]
+    (once,), (twice,) = (board(tables, {"": uneven * n})[0] for n in (1, 2))
+    assert (twice.low, twice.high) == pytest.approx((once.low, once.high))
+
+
+def test_a_search_is_judged_by_what_it_was_offered():
+    offers = [[np.array([1.0, 2])] * 2, [np.array([9.0, 5])] * 2]
+    (found,), _ = standings(offers, ["a", "b"], {"": [[[0, 1]] * 2, [[1, 0]] * 2]}, 2)
+    assert (found.score, found.regret_1) == pytest.approx((2**0.5, 0))
+
+
 def test_a_shape_on_three_devices_is_no_more_evidence_than_on_one():
     tables = made_up_tables(rng := np.random.default_rng(4))
     picks, shapes = searches(tables, 0.3, rng)[:1], list("abcdefghijkl")
@@ -82,4 +96,4 @@ def test_a_shape_on_three_devices_is_no_more_evidence_than_on_one():
 
 def test_regret_by_hand():
     tables, picks = [np.array([1.0, 2, 8, np.inf]), np.array([3.0, 6])], [[[3, 1, 0], [1, 0]]]
-    assert [regret(tables, picks, trials) for trials in (1, 2, 10)] == pytest.approx([3, 2**0.5 - 1, 0])
+    assert [regret([tables], picks, trials) for trials in (1, 2, 10)] == pytest.approx([3, 2**0.5 - 1, 0])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from cost_models import Space
 from cost_models.models import BUILT_IN
@@ -75,6 +76,14 @@ def test_other_weights_settings_or_scores_are_found_stale():
 def test_they_are_of_todays_search(track, board, tables, models, workers):
     found = replay([models["random"]], track, tables, replace(board.protocol, seeds=1), workers, print)
     assert found.picks == board.models["random"].picks[:1], "the search has changed: rebuild with --all"
+
+
+def test_the_seeds_are_offered_all_of_a_table_and_its_order_tells_nothing(board, tables):
+    for table, *offers in zip(tables, *(board.protocol.offered(tables, seed) for seed in range(6)), strict=True):
+        assert [len(set(offer.marks)) for offer in offers] == [100] * 6
+        assert {mark for offer in offers for mark in offer.marks} == set(table.marks)
+    trends = [stats.kendalltau(np.arange(len(table)), table.seconds).statistic for table in tables]
+    assert abs(np.mean(trends)) < 0.1
 
 
 def test_the_tables_are_held_out_and_of_the_track(track, tables, models):
