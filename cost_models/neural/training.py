@@ -98,9 +98,8 @@ class Trainer:
             for number, batch in enumerate(batches):
                 if decays:
                     done = (epoch - 1 + (number + 0.5) / len(batches)) / epochs
-                    self._optimizer.param_groups[0]["lr"] = self._rate * min(
-                        done / _WARM_UP, (1 - done) / (1 - _WARM_UP)
-                    )
+                    share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+                    self._optimizer.param_groups[0]["lr"] = share * self._rate
                 losses.append(self._step(train, batch))
             return float(torch.stack(losses).mean())
 

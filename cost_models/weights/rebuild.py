@@ -27,7 +27,7 @@ DATA: dict[Track, tuple[str, ...]] = {
 _NETWORKS = ("nltsp", "mtl-tlp", "tlp", "hw-attention", "gnn", "treegru", "pruner", "tenset-mlp")
 _TREES = ("autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint")
 TRAINED = (*_NETWORKS, "moses", *_TREES)
-# As many as take up to about four minutes on one core of a Zen 5, and at most the paper's.
+# They take two to five minutes on one core of a Zen 5, unless the paper's number is quicker.
 _TVM_EPOCHS = {"nltsp": 4, "tlp": 7, "mtl-tlp": 7, "hw-attention": 12, "treegru": 20, "pruner": 20, "moses": 30}
 _TVM_EPOCHS |= {"gnn": 30, "tenset-mlp": 50}
 _OWN_EPOCHS = 5

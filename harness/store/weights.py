@@ -85,7 +85,7 @@ class TrainingCard(Versioned):
     unmarked_tasks: list[str] = []
     """The tasks that a card of format 1 lists, which has no marks: this one, or that of weights it started from."""
     fingerprints: list[str] = []
-    """A digest of the first timing of each of those tasks."""
+    """A digest of the first timing of each of those tasks. Shipped weights have these in place of marks."""
     syllabus: dict[str, Any] = {}
     """The target device, its share, and the pruning."""
     trained_on: str | None = None

@@ -126,10 +126,8 @@ def _by_task(
 ) -> list[TableResult]:
     results = []
     for place, cost in enumerate(table_costs(offers, picks, budget).mean(axis=0)):
-        table, searches = (
-            tables[place],
-            [(times[place], rows[place]) for times, rows in zip(offers, picks, strict=True)],
-        )
+        table = tables[place]
+        searches = [(times[place], rows[place]) for times, rows in zip(offers, picks, strict=True)]
         ended = np.median([seconds[list(rows)].min(initial=np.inf) / seconds.min() for seconds, rows in searches])
         found = entrant and contrast(table.task, table.vectors, entrant.replayed.scores[place], table.seconds)
         results.append(

@@ -80,8 +80,8 @@ def test_they_are_of_todays_search(track, board, tables, models, workers):
 
 def test_the_seeds_are_offered_all_of_a_table_and_its_order_tells_nothing(board, tables):
     for table, *offers in zip(tables, *(board.protocol.offered(tables, seed) for seed in range(6)), strict=True):
-        assert [len(set(offer.marks)) for offer in offers] == [100] * 6
-        assert {mark for offer in offers for mark in offer.marks} == set(table.marks)
+        programs = [set(map(tuple, offer.vectors)) for offer in offers]
+        assert list(map(len, programs)) == [100] * 6 and set.union(*programs) == set(map(tuple, table.vectors))
     trends = [stats.kendalltau(np.arange(len(table)), table.seconds).statistic for table in tables]
     assert abs(np.mean(trends)) < 0.1
 
