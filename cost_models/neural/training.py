@@ -88,7 +88,6 @@ class Trainer:
         self, network: nn.Module, loss: str, rate: float, batch_size: int, seed: int, by_device: bool = False
     ) -> None:
         self._network, self._loss, self._batch_size, self._by_device = network, loss, batch_size, by_device
-        self._rate = rate
         self._optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
         self._rng = np.random.default_rng(seed)
 
@@ -99,7 +98,7 @@ class Trainer:
                 if decays:
                     done = (epoch - 1 + (number + 0.5) / len(batches)) / epochs
                     share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-                    self._optimizer.param_groups[0]["lr"] = share * self._rate
+                    self._optimizer.param_groups[0]["lr"] = share * self._optimizer.defaults["lr"]
                 losses.append(self._step(train, batch))
             return float(torch.stack(losses).mean())
 

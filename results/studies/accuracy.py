@@ -10,7 +10,7 @@ from cost_models import Context, CostModel
 from cost_models.models import BUILT_IN
 from cost_models.programs.batch import Executor
 from cost_models.tracks import TRACKS, Track, track_named
-from harness.analysis.accuracy import METRICS, Scored, top_k_slowdown
+from harness.analysis.accuracy import METRICS, Scored, best_of_top
 from harness.datasets.reading import TaskRecords, read_data, track_of
 from harness.jobs.rank.replaying import by_device
 from harness.jobs.rank.table_views import TableViews
@@ -47,8 +47,7 @@ def weighted_scores(model: CostModel, tasks: Tasks) -> list[Scored]:
 
 def figures(scored: list[list[Scored]]) -> Row:
     """From each training's scores."""
-    slowdown = top_k_slowdown(1)
-    row: Row = {"worst_pick": 1 + max(slowdown([task]) or 0 for tasks in scored for task in tasks)}
+    row: Row = {"worst_pick": max(best_of_top(task, 1) / task.seconds.min() for tasks in scored for task in tasks)}
     for metric in METRIC_TITLES:
         row |= interval_columns(metric, *METRICS[metric].over_seeds(scored))
     return row

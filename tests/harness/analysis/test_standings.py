@@ -25,7 +25,7 @@ def test_the_expected_cost_is_the_mean_over_all_orders(others, budget):
 
 def searches(tables, noise, rng):
     return [
-        [np.argsort(np.log(table) + noise * rng.normal(size=len(table)))[:24] for table in tables] for _ in range(3)
+        [np.argsort(np.log(table) + noise * rng.normal(size=len(table)))[:24] for table in tables] for _ in range(4)
     ]
 
 
