@@ -101,7 +101,10 @@ class CostModel(ABC):
         return np.arange(count)
 
     def should_measure(self, programs: Programs, scores: np.ndarray) -> bool:
-        """Return False to decline these programs, and all further measuring of their task."""
+        """Return False to decline these programs, and all further measuring of their task.
+
+        The task keeps its share of a budget of trials, so the search ends sooner.
+        """
         return True
 
     def is_guessing(self) -> bool:

@@ -27,6 +27,9 @@ class TaskProgress:
     """Seconds gained for each trial of the last round."""
     empty_rounds: int = 0
     retired: bool = False
+    """It gets no more rounds, so the others share its trials."""
+    is_declined: bool = False
+    """The model wants no more measurements of it. Its rounds still count against the budget, which saves their time."""
 
     @property
     def is_tuned(self) -> bool:
@@ -48,6 +51,7 @@ class TaskScheduler:
         """`kernels` has the same number for tasks that replace each other."""
         self.tasks = [TaskProgress(weight) for weight in weights]
         self._round_size, self._kernels = round_size, kernels or range(len(weights))
+        self._skipped_trials = 0
 
     @property
     def estimate(self) -> float:
@@ -71,9 +75,21 @@ class TaskScheduler:
 
     def next_round(self, trials_left: float, besides: Collection[int] = ()) -> tuple[int, int] | None:
         """A task and its number of trials; None when there is nothing left to try beside the tasks `besides`."""
+        while turn := self._most_promising(trials_left - self._skipped_trials, besides):
+            index, count = turn
+            task = self.tasks[index]
+            if not task.is_declined:
+                return turn
+            task.trials, task.last_gain = task.trials + count, 0.0
+            self._skipped_trials += count
+            # Without a limit of trials, there is no share to keep.
+            task.retired = math.isinf(trials_left)
+        return None
+
+    def _most_promising(self, trials_left: float, besides: Collection[int]) -> tuple[int, int] | None:
         active = {index: task for index, task in enumerate(self.tasks) if not task.retired}
         bests = self._bests()
-        if not active or trials_left < 1:
+        if all(task.is_declined for task in active.values()) or trials_left < 1:
             return None
         if waiting := [index for index in active if math.isinf(bests[self._kernels[index]])]:
             share = max(min(trials_left / len({self._kernels[index] for index in waiting}), _SMALL_ROUND), 1)

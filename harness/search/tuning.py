@@ -76,7 +76,7 @@ class Tuning:
             index, count = turn
             store = partial(self._store, on_round, self._model.is_guessing(), index)
             if not self._loops[index].round(self._model, count, store, self._out_of_time):
-                self._scheduler.tasks[index].retired = True
+                self._scheduler.tasks[index].is_declined = True
 
     def _rounds_together(self, measurer: ParallelMeasurer, on_round: OnRound) -> None:
         """Where one round would leave most builders idle, several tasks have theirs at once."""
@@ -87,7 +87,7 @@ class Tuning:
                 loop = self._loops[index]
                 proposal = loop.propose(self._model, count, self._out_of_time)
                 if loop.is_declined(self._model, proposal, count):
-                    self._scheduler.tasks[index].retired = True
+                    self._scheduler.tasks[index].is_declined = True
                 else:
                     proposed[index] = proposal, loop.order(proposal.vectors, count)
             self._measure_together(measurer, proposed, on_round)

@@ -232,3 +232,26 @@ def test_a_kernel_needs_only_one_of_the_tasks_that_compete_for_it():
     assert (scheduler.estimate, scheduler.first_trials()) == (7, [])
     trials = spend(scheduler, 400, lambda index: [2.0, 1.0, 3.0, 8.0][index])
     assert scheduler.estimate == 5 and trials[0] > 3 * trials[2] > 3 * trials[3] > 0
+
+
+@pytest.mark.parametrize("weights", [[1, 1], [3, 1]])
+def test_a_declined_task_keeps_its_share_of_the_trials_unmeasured(weights):
+    plain = spend(TaskScheduler(weights, 8), 400, lambda _: 1.0)
+    scheduler = TaskScheduler(weights, 8)
+    early = spend(scheduler, 20, lambda _: 1.0)
+    scheduler.tasks[0].is_declined = True
+    measured = 0
+    while turn := scheduler.next_round(400 - sum(early) - measured):
+        assert turn[0] == 1
+        scheduler.record(1, [1.0] * turn[1])
+        measured += turn[1]
+    assert early[1] + measured == pytest.approx(plain[1], abs=8)
+
+
+def test_a_search_without_a_limit_of_trials_ends_once_all_tasks_are_declined():
+    scheduler = TaskScheduler([100, 1], 8)
+    spend(scheduler, 20, lambda _: 1.0)
+    scheduler.tasks[0].is_declined = True
+    assert scheduler.next_round(math.inf) == (1, 8)
+    scheduler.tasks[1].is_declined = True
+    assert scheduler.next_round(math.inf) is None
