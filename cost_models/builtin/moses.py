@@ -68,7 +68,7 @@ class Moses(NeuralModel):
         transferable: float = Field(0.5, gt=0, le=1)
         decay: float = Field(0.1, ge=0, le=10)
         adversarial: float = Field(0.01, ge=0)
-        stop_variation: float = Field(0.02, ge=0)
+        stop_variation: float = Field(0.05, ge=0)
         stop_window: int = Field(6, ge=2)
 
     def __init__(self, settings: Any, context: Context) -> None:

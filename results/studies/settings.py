@@ -17,7 +17,7 @@ from harness.datasets.catalogue import operator_shapes
 from harness.datasets.reading import read_data
 from harness.datasets.splits import by_task
 from harness.jobs.offline.selection import Selection
-from results.studies import RESULTS
+from results.studies import RESULTS, moses_threshold
 from results.studies.markdown import Rows
 from results.studies.scores import Row, ScoreFile, Tasks, score, train_missing, with_programs
 
@@ -124,7 +124,7 @@ def _tried() -> Rows:
 
 
 def tables() -> dict[str, Rows]:
-    return {"tried": _tried()}
+    return {"tried": _tried(), "moses": moses_threshold.table()}
 
 
 def main(work: Path, models: Annotated[list[str] | None, typer.Argument()] = None) -> None:

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -17,6 +15,7 @@ import yaml
 
 from harness.analysis.survival import Times
 from results.studies import RESULTS
+from results.studies.commands import tunebench
 from results.studies.markdown import Rows
 from results.studies.scores import METRIC_TITLES, ScoreFile
 from results.studies.transfer_methods import (
@@ -40,18 +39,13 @@ _OVER_OPTIMUM = 1.05
 app = typer.Typer(add_completion=False)
 
 
-def _tunebench(*arguments: object) -> str:
-    command = [sys.executable, "-m", "harness", *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
 @app.command("import")
 def import_logs(logs: Path, work: Path) -> None:
     """LOGS has the folders k80, v100 and mi50."""
     for device in ("k80", "v100", "mi50"):
         folders = [logs / device / operator for operator in _OPERATORS]
         options = ("--device", device, "--hold-out", 0.3, "--as-logged", "--out", work / "data")
-        print(_tunebench("import", *folders, *options))
+        print(tunebench("import", *folders, *options))
 
 
 def _methods(part: str) -> list[Method]:
@@ -110,8 +104,8 @@ def replay(work: Path, only: list[str] | None = None) -> None:
         }
         path = work / f"{source}-to-{target}.yaml"
         path.write_text(yaml.safe_dump(suite, sort_keys=False))
-        _tunebench("run", path, "--out", path.with_suffix(""))
-        cells = json.loads(_tunebench("report", path.with_suffix(""), "--format", "json"))["cells"]
+        tunebench("run", path, "--out", path.with_suffix(""))
+        cells = json.loads(tunebench("report", path.with_suffix(""), "--format", "json"))["cells"]
         REPLAYS.store(
             {key: cell[key] for key in _REPLAY_KEYS} | {"optimum_ms": cell["target_ms"] / _OVER_OPTIMUM}
             for cell in cells
