@@ -19,18 +19,25 @@ from harness.scoring.inspection import InspectedModel
 from results.studies import RESULTS
 from results.studies.markdown import Rows, stored_interval
 from results.studies.scores import METRIC_TITLES, Row, ScoreFile, Tasks, interval_columns, score, with_programs
+from results.studies.second_tables import unseen_tables
 from results.studies.trainings import trainings_of
 
 SCORES = ScoreFile(RESULTS / "accuracy/scores.csv", ["model", "data"])
-# Each track's tables, and records of two CPUs that the weights have not seen.
-_SETS = {track.replace("-", "_"): track for track in TRACKS} | {"icelake": "shipped/test", "skylake": "shipped/skylake"}
+_ZEN_3 = "zen3"
+# Each track's tables, and records of three CPUs that the weights have not seen.
+_SETS = {track.replace("-", "_"): track for track in TRACKS}
+_SETS |= {_ZEN_3: _ZEN_3, "icelake": "shipped/test", "skylake": "shipped/skylake"}
 _LEARN_ONLY_IN_A_SEARCH = ("smac", "lfbo")
+
+
+def _zen_3_tables() -> list[TaskRecords]:
+    return [table for table in unseen_tables() if table.device.name.startswith("znver3")]
 
 
 def valid_tasks(name: str) -> tuple[Track, list[Tasks]]:
     """The valid programs, device by device."""
     if name not in TRACKS:
-        data = read_data([Path(name)])
+        data = _zen_3_tables() if name == _ZEN_3 else read_data([Path(name)])
         return track_of(data), [with_programs(map(TaskRecords.valid, data))]
     track, devices = track_named(name), []
     for tables in by_device(read_tables(track)):
@@ -72,7 +79,7 @@ def tables() -> dict[str, Rows]:
 
 
 def main(data: str, models: Annotated[list[str] | None, typer.Argument()] = None, work: Path | None = None) -> None:
-    """SET is a track or a data set. WORK has further trainings, from the study `trainings`."""
+    """SET is a track, a data set or `zen3`. WORK has further trainings, from the study `trainings`."""
     track, devices = valid_tasks(data)
     for model in models or [model for model in BUILT_IN if model not in _LEARN_ONLY_IN_A_SEARCH]:
         trainings = trainings_of(model, track, work)

@@ -1,12 +1,12 @@
 """Brings what `rank` ships up to date: python -m results.studies.leaderboard [TRACK ...] [--work WORK] [--all]"""
 
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
+from scipy.stats import kendalltau
 
 from cost_models import ScheduleView
 from cost_models.models import BUILT_IN
@@ -15,7 +15,6 @@ from cost_models.tracks import TRACKS, Track, track_named
 from cost_models.views import VIEWS
 from harness.datasets.reading import TaskRecords, data_digest
 from harness.errors import complain
-from harness.jobs.rank.ranking import board_of
 from harness.jobs.rank.replaying import Protocol, replay
 from harness.jobs.rank.stored import Identity, Leaderboard, Searches, board_file
 from harness.jobs.rank.table_views import is_shipped, ship_view
@@ -25,12 +24,12 @@ from harness.report.standings import Board, rank_text, standings_chart
 from harness.scoring.executor import PoolExecutor, preload_scheduling
 from harness.scoring.inspection import InspectedModel
 from harness.scoring.view_cache import CachingExecutor
-from harness.store.folder import write_atomically
 from harness.system.machine import this_machine
 from harness.system.workers import ForkServer, Pool, Worker, fork_server
-from results.studies import DOCS, RESULTS
+from results.studies import DOCS, second_tables
 from results.studies.dense_tables import noise_of
 from results.studies.markdown import Rows, with_interval
+from results.studies.summaries import standings, write_summary
 from results.studies.trainings import trainings_of
 
 PICTURE = DOCS / "figures/rank.svg"
@@ -49,23 +48,6 @@ def training_data(models: Sequence[InspectedModel]) -> list[str]:
     return sorted({name for model in models if model.card for name in model.card.data})
 
 
-def summary_file(track: Track) -> Path:
-    return RESULTS / f"leaderboard/{track}.json"
-
-
-def summary(stored: Leaderboard, data: Sequence[TaskRecords]) -> Board:
-    board = board_of(stored, data, {})
-    for row in board.ranking:
-        row.by_task.clear()
-    return board
-
-
-@cache
-def standings(track: Track) -> Board:
-    """From a file, since a GPU's tables need a download."""
-    return Board.model_validate_json(summary_file(track).read_bytes())
-
-
 def _ranking(board: Board) -> Rows:
     yield ["Model", "Rank", "Score", "Regret after 1", "After 10", "Scoring, ms", "Trainings", "Training, s"]
     for row in board.ranking:
@@ -76,10 +58,10 @@ def _ranking(board: Board) -> Rows:
 
 
 def _boards() -> Rows:
-    yield ["Track", "Version", "Tables", "Programs", "Pairs resolved", "Training data"]
+    yield ["Track", "Version", "Tables", "Programs", "Pairs resolved", "Training data", "Scoring timed on"]
     for board in map(standings, TRACKS):
         sizes = [str(board.version), str(board.tables), f"{board.programs:,}", f"{board.resolved:.0%}"]
-        yield [f"`{board.track}`", *sizes, ", ".join(f"`{name}`" for name in board.training_data)]
+        yield [f"`{board.track}`", *sizes, ", ".join(f"`{name}`" for name in board.training_data), board.machine]
 
 
 def _hardness() -> Rows:
@@ -95,9 +77,25 @@ def _hardness() -> Rows:
         yield [f"`{track}`", *ratios, spread(noise, ".1%")]
 
 
+def _second_ranking() -> Rows:
+    yield ["Model", "Score on the board", "On the second tables"]
+    for first in standings(TRACKS[0]).ranking:
+        second = standings(second_tables.NAME).row(first.model)
+        yield [f"`{first.model}`", f"{first.score:.2f}", with_interval(second.score, second.low, second.high)]
+
+
+def _agreement() -> Rows:
+    first, second = standings(TRACKS[0]), standings(second_tables.NAME)
+    yield ["Models", "Count", "Kendall's tau"]
+    for title, rows in (("All", first.ranking), ("With weights", [row for row in first.ranking if row.trainings])):
+        tau = kendalltau([row.score for row in rows], [second.row(row.model).score for row in rows]).statistic
+        yield [title, str(len(rows)), f"{tau:.2f}"]
+
+
 def tables() -> dict[str, Rows]:
     rankings = {track.replace("-", "_"): _ranking(standings(track)) for track in TRACKS}
-    return {"boards": _boards(), "hardness": _hardness()} | rankings
+    second = {"second_ranking": _second_ranking(), "agreement": _agreement()}
+    return {"boards": _boards(), "hardness": _hardness()} | rankings | second
 
 
 def _ship_views(track: Track, data: Sequence[TaskRecords], views: Sequence[Entry], workers: ForkServer) -> None:
@@ -125,6 +123,7 @@ def _update(track: Track, work: Path | None, every_model: bool, views: bool, wor
     has_stale_views = views or old is None or old.tables != board.tables
     if old and old.protocol == board.protocol and not (has_stale_views or every_model):
         board.models = {label: searches for label, searches in old.models.items() if label in BUILT_IN}
+        board.machine = old.machine
     stale = [view for view in views_to_ship(track) if has_stale_views or not is_shipped(track, view)]
     _ship_views(track, data, stale, workers)
     for name, trainings in models.items():
@@ -135,8 +134,10 @@ def _update(track: Track, work: Path | None, every_model: bool, views: bool, wor
                 replay(trainings, track, data, board.protocol, workers, complain), trainings
             )
             board.models[name].identity = identity
+            if (cpu := this_machine().cpu) not in board.machine:
+                board.machine += f" or {cpu}"
         board.write()
-    write_atomically(summary_file(track), summary(board, data).model_dump_json(indent=1).encode())
+    write_summary(track, board, data)
 
 
 def main(

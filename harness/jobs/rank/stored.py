@@ -61,7 +61,7 @@ class Searches(BaseModel):
             picks=replayed.picks,
             scoring_seconds=replayed.scoring_seconds,
             trainings=sum(bool(model.weights_name) for model in trainings),
-            training_seconds=float(np.mean(seconds)) if seconds else None,
+            training_seconds=min(seconds, default=None),
         )
 
 

@@ -54,7 +54,8 @@ class TableViews(CachingExecutor):
         return self._held[place].take(np.array(places, dtype=np.int64))
 
     def _whole(self, view: ScheduleView, table: TaskRecords) -> Rows:
-        if not is_shipped(self._track, entry := VIEWS.entry_of(type(view))):
-            return super().cached_rows(view, table.programs(self))
-        with np.load(view_file(self._track, entry)) as arrays:
-            return Rows(arrays[f"{table.name} values"].T.copy(), arrays[f"{table.name} counts"])
+        if is_shipped(self._track, entry := VIEWS.entry_of(type(view))):
+            with np.load(view_file(self._track, entry)) as arrays:
+                if f"{table.name} values" in arrays:
+                    return Rows(arrays[f"{table.name} values"].T.copy(), arrays[f"{table.name} counts"])
+        return super().cached_rows(view, table.programs(self))

@@ -13,7 +13,7 @@ from harness.datasets.seen import marks_of
 from harness.jobs.rank.stored import Leaderboard
 from harness.jobs.rank.tables import read_tables
 from harness.store.weights import packed, read_card, write_card
-from results.studies.leaderboard import standings
+from results.studies.summaries import standings
 from tests.support import logs
 from tests.support.commands import tunebench, write
 from tests.support.manual import example_files

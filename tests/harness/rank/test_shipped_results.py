@@ -17,7 +17,7 @@ from harness.jobs.rank.replaying import Protocol, replay
 from harness.jobs.rank.stored import Identity, Leaderboard
 from harness.jobs.rank.table_views import TableViews, is_shipped
 from harness.jobs.rank.tables import SHIPPED_TRACKS, read_tables
-from results.studies import leaderboard
+from results.studies import leaderboard, second_tables, summaries
 from results.studies.trainings import trainings_of
 from tests.support import logs
 
@@ -61,7 +61,7 @@ def test_they_are_of_these_tables_and_todays_features(track, board, tables, mode
 
 
 def test_the_published_board_is_the_one_that_ships(track, board, tables):
-    fresh, published = leaderboard.summary(board, tables).ranking, leaderboard.standings(track).ranking
+    fresh, published = summaries.summary(board, tables).ranking, summaries.standings(track).ranking
     assert [vars(row) | {"by_task": 0} for row in published] == [
         pytest.approx(vars(row) | {"by_task": 0}) for row in fresh
     ]
@@ -106,3 +106,20 @@ def test_the_shipped_views_are_what_tvm_gives(name):
             shipped, fresh = (few.programs(executor).view(view.name) for executor in executors)
             assert shipped.counts.tolist() == fresh.counts.tolist(), "rebuild with --views"
             np.testing.assert_allclose(shipped.values, fresh.values, rtol=1e-5, err_msg="rebuild with --views")
+
+
+def test_a_table_that_does_not_ship_has_its_views_computed():
+    few = second_tables.unseen_tables()[0].take(np.arange(2))
+    found, fresh = (
+        few.programs(views).view("loops") for views in (TableViews("tvm-cpu", [few], Executor()), Executor())
+    )
+    assert found.counts.all()
+    np.testing.assert_allclose(found.values, fresh.values, rtol=1e-5)
+
+
+def test_the_second_tables_are_of_other_shapes_and_were_searched_with_the_shipped_weights():
+    first, second = summaries.standings("tvm-cpu"), summaries.standings(second_tables.NAME)
+    assert second.tables == len(second_tables.unseen_tables()) >= 24
+    assert {row.model: (row.trainings, row.training_seconds) for row in second.ranking} == {
+        row.model: (row.trainings, row.training_seconds) for row in first.ranking
+    }
