@@ -1,0 +1,109 @@
+"""One search by plain MetaSchedule, in a process of its own. The study `plain_tvm` starts it."""
+
+import os
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tvm
+import typer
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
+from tvm.support.popen_pool import PopenPoolExecutor, StatusKind
+
+import cost_models
+from results.studies.plain_tvm_setups import MODELS, Search
+
+_BUILD_SECONDS = 30
+_EVALUATOR = ms.runner.EvaluatorConfig(number=1, repeat=3, min_repeat_ms=5)
+_FAILURE_SECONDS = 1e9
+
+
+def _build(module: tvm.IRModule, target: Any) -> str:
+    plain = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module)
+    return str(ms.builder.local_builder.default_export(tvm.build(plain, target=target)))
+
+
+@derived_object
+class LastingBuilder(ms.builder.PyBuilder):
+    """It builds as `LocalBuilder` does, which starts new workers for each round and has them import all intrinsics."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__()
+        self._pool = PopenPoolExecutor(max_workers=workers, timeout=_BUILD_SECONDS)
+
+    def build(self, inputs: list[Any]) -> list[Any]:
+        results = self._pool.map_with_error_catching(lambda job: _build(*job), [(i.mod, i.target) for i in inputs])
+        return [
+            ms.builder.BuilderResult(*((value, None) if status == StatusKind.COMPLETE else (None, str(value))))
+            for status, value in results
+        ]
+
+
+def _arguments(device: Any, infos: Any, repeats: int) -> list[Any]:
+    """TVM's random integers would make a look-up read outside its table, so they are zeros."""
+    arguments = ms.runner.local_runner.default_alloc_argument(device, infos, repeats)
+    for tensor in (tensor for call in arguments for tensor in call if "int" in str(tensor.dtype)):
+        tensor.copyfrom(np.zeros(tensor.shape, str(tensor.dtype)))
+    return list(arguments)
+
+
+@derived_object
+class TrialLog(ms.measure_callback.PyMeasureCallback):
+    def __init__(self, rows: list[dict[str, Any]]) -> None:
+        super().__init__()
+        self._rows, self._started = rows, time.perf_counter()
+
+    def apply(self, scheduler: Any, task: int, _candidates: Any, _built: Any, results: list[Any]) -> None:
+        facts = {
+            "task": task,
+            "weight": scheduler.tasks_[task].task_weight,
+            "clock": time.perf_counter() - self._started,
+        }
+        for result in results:
+            seconds = np.median(list(map(float, result.run_secs or [np.inf])))
+            self._rows.append(facts | {"seconds": seconds if seconds < _FAILURE_SECONDS else np.inf})
+
+
+def _cost_model(model: str, seed: int, cores: int) -> Any:
+    name, settings = MODELS[model]
+    if name is None:
+        return ms.cost_model.XGBModel(num_tuning_cores=cores, tree_method="auto", **settings)
+    return cost_models.for_tvm(name, seed=seed, **settings)
+
+
+def main(search_json: str, model: str, seed: int, out: Path) -> None:
+    search = Search.model_validate_json(search_json)
+    target, module = tvm.target.Target(search.target), tvm.ir.load_json(search.module.read_text())
+    cores = int(search.target["num-cores"])
+    os.environ["TVM_NUM_THREADS"] = str(cores)
+    # TVM's own model guesses from NumPy's global generator.
+    np.random.seed(seed)
+    # Every search pays this once, whatever its model, so it is left off the clock.
+    __import__("tvm.s_tir.tensor_intrin")
+    builder = LastingBuilder(cores)
+    runner = ms.runner.LocalRunner(evaluator_config=_EVALUATOR, f_alloc_argument=_arguments)
+    rows: list[dict[str, Any]] = []
+    callbacks = [*ms.measure_callback.MeasureCallback.create("default"), TrialLog(rows)]
+    options = {
+        "cost_model": _cost_model(model, seed, cores),
+        "num_trials_per_iter": search.trials_per_round,
+        "strategy": ms.search_strategy.EvolutionarySearch(population_size=search.population),
+        "builder": builder,
+        "runner": runner,
+        "measure_callbacks": callbacks,
+        "seed": seed + 1,
+    }
+    with TemporaryDirectory() as work:
+        if search.is_network:
+            ms.relax_integration.tune_relax(module, {}, target, work, search.trials, **options)
+        else:
+            ms.tune_tir(module, target, work, search.trials, **options)
+    pd.DataFrame(rows).to_csv(out, index=False, float_format="%.6g")
+
+
+if __name__ == "__main__":
+    typer.run(main)
