@@ -25,7 +25,7 @@ from results.studies.trainings import trainings_of
 SCORES = ScoreFile(RESULTS / "accuracy/scores.csv", ["model", "data"])
 _ZEN_3 = "zen3"
 # Each track's tables, and records of three CPUs that the weights have not seen.
-_SETS = {track.replace("-", "_"): track for track in TRACKS}
+_SETS: dict[str, str] = {track.replace("-", "_"): track for track in TRACKS}
 _SETS |= {_ZEN_3: _ZEN_3, "icelake": "shipped/test", "skylake": "shipped/skylake"}
 _LEARN_ONLY_IN_A_SEARCH = ("smac", "lfbo")
 

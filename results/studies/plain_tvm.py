@@ -47,6 +47,8 @@ def _workloads(work: Path) -> Iterator[tuple[str, Search]]:
     source = load_suite(_SUITE)
     with fork_server() as workers:
         device = site_here(source.suite.targets[0], _PATIENCE, workers).device
+        if device is None:
+            sys.exit(f"this machine cannot run the target of {_SUITE}")
         for index, spec in enumerate(source.suite.networks):
             network, (tasks,) = load_network(source, index, [device], workers)
             is_network, module = spec.label not in _KERNELS, work / f"{spec.label}.json"
