@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cost_models.programs.rows import Rows, signed_log
+from cost_models.programs.rows import Rows, rounded_log2, signed_log
 from cost_models.views.loops import ACCESS_WIDTH, BUFFERS, COUNT, REUSE, WIDTH, Column
 
 # How many of their innermost loops the three heaviest stores contribute.
@@ -13,7 +13,7 @@ RELATION_WIDTH = sum(_CHAINS) * (WIDTH - Column.EXTENT) + BUFFERS * 4 * 2 * len(
 
 def relation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """For each threshold t, at the last place where the sorted x is at most t: the sorted y, and t - x."""
-    x, y = (np.sort(np.append(0, np.log2(np.maximum(values, 1)))) for values in (x, y))
+    x, y = (np.sort(np.append(0, rounded_log2(np.maximum(values, 1)))) for values in (x, y))
     last = np.searchsorted(x, _THRESHOLDS, side="right") - 1
     return np.concatenate([y[last], _THRESHOLDS - x[last]])
 

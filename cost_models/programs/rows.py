@@ -11,8 +11,13 @@ FEATURELESS_SCORE = -1e9
 """The score of a program without rows, which TVM rejects."""
 
 
+def rounded_log2(values: np.ndarray) -> np.ndarray:
+    """NumPy's own in 32 bits has another last digit with AVX-512, and XGBoost splits exactly at a value it has seen."""
+    return np.log2(values, dtype=np.float64, out=np.empty(values.shape, np.result_type(values, np.float32)))
+
+
 def signed_log(values: np.ndarray) -> np.ndarray:
-    return np.sign(values) * np.log2(1 + np.abs(values))
+    return np.sign(values) * rounded_log2(1 + np.abs(values))
 
 
 @dataclass(frozen=True)

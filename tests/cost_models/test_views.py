@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 from functools import cache
@@ -16,7 +17,7 @@ from cost_models.features.footprints import footprint_features
 from cost_models.features.placements import placement_features
 from cost_models.features.relations import relation
 from cost_models.programs.layouts import with_plain_weights_laid_out
-from cost_models.programs.rows import Rows
+from cost_models.programs.rows import Rows, signed_log
 from cost_models.programs.scheduling import ProgramScheduler, scheduler_for
 from cost_models.programs.sketching import make_task, module_key
 from cost_models.programs.targets import describe_target
@@ -287,6 +288,13 @@ def test_the_loop_context_of_a_matrix_product_worked_on_paper(tasks):
 def test_a_relation_worked_on_paper():
     y, gap = relation(np.array([2, 16]), np.array([8, 64])).reshape(2, -1)
     assert y[:6].tolist() == [0, 3, 3, 3, 6, 6] and gap[:6].tolist() == [0, 0, 1, 2, 0, 1]
+
+
+def test_the_logarithms_that_trees_split_on_are_rounded_the_same_on_every_cpu():
+    sizes = np.arange(1, 5000, dtype=np.float32)
+    exact = np.float32([math.log2(size) for size in sizes]).tolist()
+    assert signed_log(sizes - 1).tolist() == exact
+    assert [relation(sizes[:1], size[None])[0] for size in sizes] == exact
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=8), st.data())
