@@ -28,9 +28,8 @@ _NETWORKS = ("nltsp", "mtl-tlp", "tlp", "hw-attention", "gnn", "treegru", "prune
 _TREES = ("autotvm", "tvm-xgb", "lightgbm", "xgboost", "footprint")
 TRAINED = (*_NETWORKS, "moses", *_TREES)
 # They take two to five minutes on one core of a Zen 5, unless the paper's number is quicker.
-_TVM_EPOCHS = {"nltsp": 4, "tlp": 7, "mtl-tlp": 7, "hw-attention": 12, "treegru": 20, "pruner": 20, "moses": 30}
-_TVM_EPOCHS |= {"gnn": 30, "tenset-mlp": 50}
-_OWN_EPOCHS = 5
+_CPU_EPOCHS = {"nltsp": 4, "tlp": 7, "mtl-tlp": 7, "hw-attention": 12, "treegru": 20, "pruner": 20, "moses": 30}
+_CPU_EPOCHS |= {"gnn": 30, "tenset-mlp": 50}
 _OTHER_DATA = {
     "tvm-cpu/mtl-tlp": (*DATA["tvm-cpu"], "--target-share", "1"),
     "tunebench-cpu/mtl-tlp": (*DATA["tunebench-cpu"], "--target-share", "1"),
@@ -43,17 +42,18 @@ _OTHER_DATA = {
     "gpu/moses": ("public/k80/train", "--target-share", "0.15"),
 }
 # Better than the published setting on validation tasks; see docs/results/settings.md.
+_CPU_SETTINGS = {
+    **dict.fromkeys(("tlp", "mtl-tlp"), ("loss=logistic", "rate_decay=true", "alignment=true")),
+    "hw-attention": ("loss=logistic", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
+    "gnn": ("width=64", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
+    "nltsp": ("loss=logistic", "rate_decay=true"),
+    "treegru": ("learning_rate=0.004", "rate_decay=true"),
+    "tenset-mlp": ("loss=logistic", "learning_rate=0.002", "rate_decay=true"),
+    "pruner": ("rate_decay=true",),
+    "moses": ("rate_decay=true",),
+}
 SETTINGS = {
-    **dict.fromkeys(("tvm-cpu/tlp", "tvm-cpu/mtl-tlp"), ("loss=logistic", "rate_decay=true", "alignment=true")),
-    "tvm-cpu/hw-attention": ("loss=logistic", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
-    "tvm-cpu/gnn": ("width=64", "learning_rate=0.003", "rate_decay=true", "alignment=true"),
-    "tvm-cpu/nltsp": ("loss=logistic", "rate_decay=true"),
-    "tvm-cpu/treegru": ("learning_rate=0.004", "rate_decay=true"),
-    "tvm-cpu/tenset-mlp": ("loss=logistic", "learning_rate=0.002", "rate_decay=true"),
-    "tvm-cpu/pruner": ("rate_decay=true",),
-    "tvm-cpu/moses": ("rate_decay=true",),
-    "tunebench-cpu/tlp": ("loss=logistic",),
-    "tunebench-cpu/tenset-mlp": ("loss=mse",),
+    **{f"{track}/{name}": each for track in ("tvm-cpu", "tunebench-cpu") for name, each in _CPU_SETTINGS.items()},
     "tunebench-cpu/xgboost": ("max_depth=6", "gamma=0.003", "min_child_weight=2"),
     **dict.fromkeys(("gpu/tlp", "gpu/mtl-tlp", "gpu/hw-attention", "gpu/nltsp"), ("loss=logistic",)),
     "gpu/lightgbm": ("learning_rate=0.05",),
@@ -103,7 +103,7 @@ def set_options(settings: Iterable[str]) -> list[str]:
 def _effort(track: Track, model: str) -> list[str]:
     if track == "gpu":
         return gpu_settings(model)
-    return [] if model in _TREES else [f"epochs={_TVM_EPOCHS[model] if track == 'tvm-cpu' else _OWN_EPOCHS}"]
+    return [] if model in _TREES else [f"epochs={_CPU_EPOCHS[model]}"]
 
 
 def shipped_settings(track: Track, model: str) -> list[str]:
