@@ -1,7 +1,10 @@
-# One night's comparison. `tunebench check nightly` estimates its duration on your machine,
-# and `tunebench run nightly --deadline 06:30` ends it in time.
+# One night's comparison, on the track `tvm-cpu`: TVM's own kernels and space.
+# `tunebench check nightly` estimates its duration on your machine, and `tunebench run nightly --deadline 06:30` ends it in time.
 name: nightly
-networks: [resnet18, mobilenet_v2, bert_tiny]
+networks:
+  - {name: resnet18, passes: tvm}
+  - {name: mobilenet_v2, passes: tvm}
+  - {name: bert_tiny, passes: tvm}
 models:   # the first is the reference; all that learn start from their shipped weights
   - {name: xgboost, weights: shipped}
   - {name: autotvm, weights: shipped}
@@ -10,8 +13,9 @@ models:   # the first is the reference; all that learn start from their shipped 
   - mtl-tlp
   - gnn
   - {name: footprint, weights: shipped}
+  - analytical
   - random
 budget: {trials: 128}   # a limit in seconds would leave the slow scorers about one trial a task
-search: {candidates_per_trial: 16}
+search: {space: tvm, candidates_per_trial: 16}
 seeds: [0, 1, 2, 3, 4]
 latency_target: {reference: xgboost}
