@@ -39,11 +39,10 @@ nav:
   - Results:
       - results.md
       - results/leaderboard.md
-      - results/searches.md
+      - results/nightly.md
       - results/bayesian.md
       - results/claims.md
       - results/runtimes.md
-      - results/stock.md
       - results/accuracy.md
       - results/transfer.md
       - results/learning-curves.md

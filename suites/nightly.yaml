@@ -1,5 +1,5 @@
-# One night's comparison, on the track `tvm-cpu`: TVM's own kernels and space.
-# `tunebench check nightly` estimates its duration on your machine, and `tunebench run nightly --deadline 06:30` ends it in time.
+# One night's comparison, with TVM's own kernels and space. `tunebench check nightly` estimates its duration on your
+# machine, and `tunebench run nightly --deadline 06:30` ends it in time.
 name: nightly
 networks:
   - {name: resnet18, passes: tvm}

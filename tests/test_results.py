@@ -14,19 +14,16 @@ def test_a_page_of_results_is_current(template):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "least", "is_gain", "verdict"),
+    ("low", "high", "verdict"),
     [
-        (1.5, 2.5, 2, True, "reproduced"),
-        (1.1, 1.9, 2, True, "a smaller gain"),
-        (0.9, 2.5, 2, True, "inconclusive"),
-        (0.9, 1.9, 2, True, "not reproduced at this scale"),
-        (0.995, 0.999, 0.99, False, "reproduced"),
-        (0.98, 1.01, 0.99, False, "inconclusive"),
-        (0.9, 0.98, 0.99, False, "not reproduced at this scale"),
+        (1.5, 2.5, "reproduced"),
+        (1.1, 1.9, "a smaller gain"),
+        (0.9, 2.5, "inconclusive"),
+        (0.9, 1.9, "not reproduced at this scale"),
     ],
 )
-def test_a_verdict_follows_from_the_interval(low, high, least, is_gain, verdict):
-    assert Claim("", "", least, Gain((low + high) / 2, low, high), "", is_gain).verdict == verdict
+def test_a_verdict_follows_from_the_interval(low, high, verdict):
+    assert Claim("", "2", 2, Gain((low + high) / 2, low, high), "").verdict == verdict
 
 
 def test_a_study_knows_what_it_has_done_and_replaces_a_figure(tmp_path):

@@ -1,18 +1,15 @@
 """Ratios between models, from the stored runs. Above 1 always favours the model that is named first."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from harness.analysis.boards import NetworkResults, make_boards
-from harness.analysis.cells import CellResult, cell_results
 from harness.analysis.comparisons import ratio_of_logs
 from harness.analysis.verdicts import Costs, Measure, costs
-from harness.jobs.export.cells import best_programs
-from harness.store.outcomes import Trial
-from harness.store.reading import StoredGroup, StoredRun, read_run
+from harness.store.reading import StoredRun, read_run
 from harness.suite import LatencyTarget
 from results.studies import RESULTS
 from results.studies.markdown import with_interval
@@ -39,15 +36,15 @@ def gain_of(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Gain:
 
 
 @cache
-def stored_run(run: str) -> StoredRun:
-    """`run` is the name of the suite that made it."""
-    return read_run(RESULTS / run)
+def stored_runs(run: str) -> list[StoredRun]:
+    """`run` is a folder under `results`. It is a run, or has one for each seed."""
+    return [read_run(manifest.parent) for manifest in sorted((RESULTS / run).glob("**/run.json"))]
 
 
 @cache
 def run_networks(run: str, target: str | None = None) -> list[NetworkResults]:
     """`target` is the model whose final estimate is the latency target."""
-    boards, _ = make_boards([stored_run(run)], LatencyTarget(reference=target) if target else None)
+    boards, _ = make_boards(stored_runs(run), LatencyTarget(reference=target) if target else None)
     return [network for board in boards for network in board.networks]
 
 
@@ -61,13 +58,6 @@ def whole_curve(run: str, model: str, baseline: str, measure: Measure) -> Gain:
 def gain_in(found: Costs) -> Gain:
     gain = found.gain
     return Gain(*np.exp([gain.value, gain.value - gain.half_width, gain.value + gain.half_width]))
-
-
-def best_trials(run: StoredRun, group: StoredGroup) -> Iterator[tuple[CellResult, list[Trial]]]:
-    """Each cell, with the programs that its network was compiled from."""
-    assert group.finish
-    for cell in cell_results(run, group):
-        yield cell, best_programs(run, group, cell)
 
 
 def seconds(network: NetworkResults, model: str) -> np.ndarray:

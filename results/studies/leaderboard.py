@@ -20,19 +20,18 @@ from harness.jobs.rank.stored import Identity, Leaderboard, Searches, board_file
 from harness.jobs.rank.table_views import is_shipped, ship_view
 from harness.jobs.rank.tables import SHIPPED_TRACKS, read_tables
 from harness.measure.clock import Clock
-from harness.report.standings import Board, rank_text, standings_chart
+from harness.report.standings import Board, rank_text
 from harness.scoring.executor import PoolExecutor, preload_scheduling
 from harness.scoring.inspection import InspectedModel
 from harness.scoring.view_cache import CachingExecutor
 from harness.system.machine import this_machine
 from harness.system.workers import ForkServer, Pool, Worker, fork_server
-from results.studies import DOCS, second_tables
+from results.studies import second_tables
 from results.studies.dense_tables import noise_of
 from results.studies.markdown import Rows, with_interval
 from results.studies.summaries import standings, write_summary
 from results.studies.trainings import trainings_of
 
-PICTURE = DOCS / "figures/rank.svg"
 VERSIONS: dict[Track, int] = {"tvm-cpu": 1, "tunebench-cpu": 1, "gpu": 1}
 """Raise one in the release that changes its tables, its protocol or its training data."""
 
@@ -146,12 +145,10 @@ def main(
     every_model: Annotated[bool, typer.Option("--all", help="Needed after a change to the search.")] = False,
     views: Annotated[bool, typer.Option("--views", help="Needed after a change to a shipped view.")] = False,
 ) -> None:
-    """Replays the models whose stored searches are stale, and draws the first track's board."""
+    """Replays the models whose stored searches are stale."""
     with fork_server() as workers:
         for track in map(track_named, tracks or TRACKS):
             _update(track, work, every_model, views, workers)
-            if track == TRACKS[0]:
-                PICTURE.write_bytes(standings_chart(standings(track)).render("svg"))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,17 @@
-"""Writes the pages under docs/results from the stored runs and figures: python -m results.studies.pages"""
+"""Writes the pages and pictures of the stored runs and figures: python -m results.studies.pages"""
 
 from importlib import import_module
 from pathlib import Path
 from string import Template
 
+from harness.analysis.study import make_study
+from harness.report.figures import board_charts
+from harness.report.standings import standings_chart
+from harness.report.style import Chart
 from results.studies import DOCS
+from results.studies.gains import stored_runs
 from results.studies.markdown import markdown
+from results.studies.summaries import standings
 
 FOLDER = DOCS / "results"
 TEMPLATES = sorted(Path(__file__).with_name("templates").glob("*.md"))
@@ -22,7 +28,14 @@ def page_text(template: Path) -> str:
     return f"<!-- {notice} -->\n\n{text}"
 
 
+def pictures() -> dict[str, Chart]:
+    quick = make_study(stored_runs("quick"))
+    return {"quick": board_charts(quick, quick.boards[0], [])[0], "rank": standings_chart(standings("tvm-cpu"))}
+
+
 def main() -> None:
+    for name, chart in pictures().items():
+        (DOCS / f"figures/{name}.svg").write_bytes(chart.render("svg"))
     FOLDER.mkdir(exist_ok=True)
     for template in TEMPLATES:
         page_path(template).write_text(page_text(template))

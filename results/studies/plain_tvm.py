@@ -1,9 +1,10 @@
 """Our models inside plain TVM, against its default: python -m results.studies.plain_tvm WORK [MODEL ...]"""
 
+import multiprocessing
 import random
-import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import Annotated
@@ -32,7 +33,7 @@ _SUITE = "papers/metaschedule"
 _KERNELS = ("conv2d", "dense")
 _SEEDS = range(3)
 _NETWORK_TRIALS, _KERNEL_TRIALS = 1024, 256
-_TRIALS_PER_ROUND, _POPULATION = 8, 64
+_TRIALS_PER_ROUND = 8
 _PATIENCE = 60
 
 
@@ -40,15 +41,15 @@ def _log(workload: str, model: str, seed: int) -> Path:
     return FOLDER / workload / f"{model}-{seed}.csv.gz"
 
 
-def _workloads(work: Path) -> Iterator[tuple[str, Search]]:
+def workloads(suite: str, work: Path) -> Iterator[tuple[str, Search]]:
     """Writes each module into `work`."""
     import tvm
 
-    source = load_suite(_SUITE)
+    source = load_suite(suite)
     with fork_server() as workers:
         device = site_here(source.suite.targets[0], _PATIENCE, workers).device
         if device is None:
-            sys.exit(f"this machine cannot run the target of {_SUITE}")
+            sys.exit(f"this machine cannot run the target of {suite}")
         for index, spec in enumerate(source.suite.networks):
             network, (tasks,) = load_network(source, index, [device], workers)
             is_network, module = spec.label not in _KERNELS, work / f"{spec.label}.json"
@@ -62,9 +63,18 @@ def _workloads(work: Path) -> Iterator[tuple[str, Search]]:
                     target=device.target,
                     trials=_NETWORK_TRIALS if is_network else _KERNEL_TRIALS,
                     trials_per_round=_TRIALS_PER_ROUND,
-                    population=_POPULATION,
                 ),
             )
+
+
+def tune_apart(search: Search, model: str, seed: int, log: Path) -> None:
+    """In a new process, which has TVM's intrinsics already. Importing them costs every search the same."""
+    from results.studies.plain_tvm_tuner import tune
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tvm.s_tir.tensor_intrin", tune.__module__])
+    with ProcessPoolExecutor(1, context) as process:
+        process.submit(tune, search, model, seed, log).result()
 
 
 def cell_of(trials: pd.DataFrame, model: str, seed: int) -> CellResult:
@@ -111,16 +121,14 @@ def gains_over(baseline: str) -> Rows:
 def main(work: Path, models: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Runs the searches that have no log yet, seed by seed, in shuffled order."""
     work.mkdir(parents=True, exist_ok=True)
-    searches = dict(_workloads(work))
+    searches = dict(workloads(_SUITE, work))
     for seed in _SEEDS:
         pairs = list(product(searches, models or MODELS))
         for workload, model in random.Random(seed).sample(pairs, len(pairs)):
             if not (log := _log(workload, model, seed)).exists():
                 complain(f"{workload}: {model}, seed {seed}")
                 log.parent.mkdir(parents=True, exist_ok=True)
-                arguments = [searches[workload].model_dump_json(), model, str(seed), str(log)]
-                command = [sys.executable, "-m", "results.studies.plain_tvm_tuner", *arguments]
-                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+                tune_apart(searches[workload], model, seed, log)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """What the study `plain_tvm` compares, and what it tells each search."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from pydantic import BaseModel
 
 MODELS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "default": (None, {}),
@@ -15,11 +14,11 @@ MODELS: dict[str, tuple[str | None, dict[str, Any]]] = {
 """The arguments of `for_tvm`. Without a name, they are those of TVM's own `XGBModel`."""
 
 
-class Search(BaseModel):
+@dataclass(frozen=True)
+class Search:
     module: Path
     is_network: bool
     """It is then tuned by `tune_relax`, and otherwise by `tune_tir`."""
     target: dict[str, Any]
     trials: int
     trials_per_round: int
-    population: int

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import tvm
-import typer
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 from tvm.support.popen_pool import PopenPoolExecutor, StatusKind
@@ -20,6 +19,8 @@ from results.studies.plain_tvm_setups import MODELS, Search
 _BUILD_SECONDS = 30
 _EVALUATOR = ms.runner.EvaluatorConfig(number=1, repeat=3, min_repeat_ms=5)
 _FAILURE_SECONDS = 1e9
+# As in TVM's defaults, which are 512 and 64.
+_POPULATION_PER_TRIAL = 8
 
 
 def _build(module: tvm.IRModule, target: Any) -> str:
@@ -75,35 +76,33 @@ def _cost_model(model: str, seed: int, cores: int) -> Any:
     return cost_models.for_tvm(name, seed=seed, **settings)
 
 
-def main(search_json: str, model: str, seed: int, out: Path) -> None:
-    search = Search.model_validate_json(search_json)
+def tune(search: Search, model: str, seed: int, out: Path) -> None:
     target, module = tvm.target.Target(search.target), tvm.ir.load_json(search.module.read_text())
     cores = int(search.target["num-cores"])
     os.environ["TVM_NUM_THREADS"] = str(cores)
     # TVM's own model guesses from NumPy's global generator.
     np.random.seed(seed)
-    # Every search pays this once, whatever its model, so it is left off the clock.
-    __import__("tvm.s_tir.tensor_intrin")
     builder = LastingBuilder(cores)
     runner = ms.runner.LocalRunner(evaluator_config=_EVALUATOR, f_alloc_argument=_arguments)
     rows: list[dict[str, Any]] = []
     callbacks = [*ms.measure_callback.MeasureCallback.create("default"), TrialLog(rows)]
+    population = _POPULATION_PER_TRIAL * search.trials_per_round
     options = {
         "cost_model": _cost_model(model, seed, cores),
         "num_trials_per_iter": search.trials_per_round,
-        "strategy": ms.search_strategy.EvolutionarySearch(population_size=search.population),
+        "strategy": ms.search_strategy.EvolutionarySearch(
+            population_size=population, init_min_unmeasured=population // 2
+        ),
         "builder": builder,
         "runner": runner,
         "measure_callbacks": callbacks,
         "seed": seed + 1,
     }
-    with TemporaryDirectory() as work:
+    with TemporaryDirectory() as work, open(os.devnull, "w") as nowhere:
+        # TVM prints a table of all tasks after each round.
+        os.dup2(nowhere.fileno(), 1)
         if search.is_network:
             ms.relax_integration.tune_relax(module, {}, target, work, search.trials, **options)
         else:
             ms.tune_tir(module, target, work, search.trials, **options)
     pd.DataFrame(rows).to_csv(out, index=False, float_format="%.6g")
-
-
-if __name__ == "__main__":
-    typer.run(main)

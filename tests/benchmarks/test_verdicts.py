@@ -23,9 +23,8 @@ def study(run):
 
 @pytest.mark.parametrize(
     ("run", "seeds"),
-    [("papers/autotvm", 2), ("papers/autotvm", 3), ("papers/autotvm", 5), ("papers/autotvm", 10),
-     ("nightly", 5), ("twins", 5), ("short-live", 5)],
-)  # fmt: skip
+    [("papers/autotvm", 2), ("papers/autotvm", 3), ("papers/autotvm", 5), ("papers/autotvm", 10), ("nightly", 5)],
+)
 def test_a_model_against_itself(benchmark, record, run, seeds):
     rates = decided(benchmark.pedantic(verdict_shares, (against_itself(study(run).boards[0], seeds),), rounds=1))
     record(**rates)
@@ -46,7 +45,7 @@ def test_simulated_power(benchmark, record, spread, seeds, networks):
     assert false <= 0.05 < found[4]["better"]
 
 
-@pytest.mark.parametrize("run", [*SPREADS, "short-live"])
+@pytest.mark.parametrize("run", SPREADS)
 def test_what_a_committed_run_resolves(benchmark, record, run):
     """The peer is the same test on the time to the stated target alone."""
     found = benchmark.pedantic(study, (run,), rounds=1)
@@ -65,8 +64,4 @@ def test_what_a_committed_run_resolves(benchmark, record, run):
     sides = [[(n.models[a], n.models[b]) for n in board.networks] for a, b in combinations(board.ranked, 2)]
     spreads = {measure: float(np.median([costs(side, measure).spread for side in sides])) for measure in MARGINS}
     record(pairs=len(found.pairs), resolved=dict(sorted(resolved.items())), spreads=spreads)
-    if run in SPREADS:
-        assert spreads == pytest.approx(SPREADS[run], rel=0.05)
-    else:
-        (twins,) = (pair for pair in found.pairs if {pair.model, pair.reference} == {"random", "random-again"})
-        assert set(twins.verdicts.values()) <= {"same", "inconclusive"}
+    assert spreads == pytest.approx(SPREADS[run], rel=0.05)

@@ -9,6 +9,7 @@ import cost_models
 import harness
 from cost_models.models import MODELS, shipped_weights
 from harness import InputError
+from harness.store.weights import read_card
 from tests.support.commands import write
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -54,3 +55,22 @@ def test_a_model_in_this_process_has_tvms_track_unless_it_is_told_another():
     assert (usual == named).all() and (usual != other).all()
     with pytest.raises(InputError, match="did you mean 'tvm-cpu'"):
         cost_models.create("tlp", track="tvm-cp")
+
+
+def test_a_kernel_with_one_decision_is_no_advantage_to_weights_that_have_seen_it(tmp_path):
+    network = """
+    import torch
+
+    class ChannelsLast(torch.nn.Module):
+        def forward(self, image):
+            return image.permute(0, 2, 3, 1)
+
+    def make():
+        return ChannelsLast(), (torch.rand(1, 3, 224, 224),)
+    """
+    write(tmp_path / "moved.py", network)
+    assert "224 224 3" in read_card(shipped_weights(MODELS.find("tlp", ()), "tvm-cpu")).operators
+    suite = {"networks": {"python": "moved:make", "passes": "tvm"}, "models": "tlp", "search": {"space": "tvm"}}
+    suite |= {"budget": 1, "baselines": [], "final_timings": 1}
+    (cell,) = harness.run_suite(write(tmp_path / "s.yaml", json.dumps(suite)), out=tmp_path / "run").report["cells"]
+    assert (cell["trials"], cell["pretraining"]["seen_tasks"]) == (1, 0)

@@ -47,7 +47,7 @@ def test_models_check_fails_a_plugin_that_breaks_the_contract(tmp_path):
 
 
 def test_check_prints_the_plan_and_a_duration(tmp_path):
-    assert "120 cells" in (plan := tunebench("check", "nightly").stdout) and "Estimated duration: about" in plan
+    assert "135 cells" in (plan := tunebench("check", "nightly").stdout) and "Estimated duration: about" in plan
     suite = write(tmp_path / "s.yaml", "{networks: dense, models: random, budget: 4}")
     assert "tasks 1" in tunebench("check", suite, "--deep").stdout
 

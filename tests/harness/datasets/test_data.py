@@ -49,7 +49,9 @@ def shipped():
 
 
 def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_network(shipped):
-    catalogues = [Catalogue.read(path.parent) for path in BUNDLED.glob("*/**/test/*/catalogue.json.gz")]
+    # That set was drawn after the training records, so only its measured tasks are held out.
+    paths = [path for path in BUNDLED.glob("*/**/test/*/catalogue.json.gz") if "tvm-networks" not in path.parts]
+    catalogues = [Catalogue.read(path.parent) for path in paths]
     assert {label for catalogue in catalogues for label in catalogue.networks} >= HELD_OUT | {"prefill", "decode"}
 
     def shapes(task):
@@ -57,6 +59,7 @@ def test_no_shipped_training_task_shares_its_shapes_with_any_task_of_a_held_out_
         return task.kind == "softmax", operator_shapes(task)
 
     reserved = {shapes(task) for catalogue in catalogues for task in catalogue.tasks.values()}
+    reserved |= {shapes(records.task) for records in shipped if records.held_out}
     # A copy has a single program, from which no order can be learnt.
     training = {shapes(records.task) for records in shipped if not records.held_out and len(records) > 1}
     assert len(reserved) > 50 and len(training) > 150 and not reserved & training

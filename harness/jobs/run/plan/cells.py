@@ -89,11 +89,13 @@ def _pretraining(model: InspectedModel, group: PlannedGroup) -> Pretraining | No
     if (card := model.card) is None:
         return None
     training = TrainingData.on_card(card)
+    # A single decision, as a reshape has, leaves nothing to remember.
+    tasks = [task for task in group.tasks if task.width > 1 and not task.replaces]
     return Pretraining(
         data=card.data,
         records=card.records,
         seconds=card.seconds,
-        seen_tasks=sum(training.has_shapes_of(task) for task in group.tasks if not task.replaces),
+        seen_tasks=sum(map(training.has_shapes_of, tasks)),
         other_device=group.device_name not in card.devices,
     )
 

@@ -1,0 +1,27 @@
+"""Stores a finished run as a reference result: python -m results.studies.keep RUN NAME"""
+
+import gzip
+import shutil
+from pathlib import Path
+
+import typer
+
+from results.studies import RESULTS
+
+_LEFT_OUT = shutil.ignore_patterns(".*", "files", "log.txt", "report.html")
+
+
+def keep(run: Path, name: str) -> None:
+    """Replaces results/NAME. The trials are compressed, and what a report does not read is left out."""
+    folder = RESULTS / name
+    if not (run / "run.json").is_file() or run.resolve() == folder.resolve():
+        raise typer.BadParameter(f"{run} must be a run folder other than {folder}")
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(run, folder, ignore=_LEFT_OUT)
+    for trials in folder.glob("cells/*/trials.jsonl"):
+        trials.with_suffix(".jsonl.gz").write_bytes(gzip.compress(trials.read_bytes(), mtime=0))
+        trials.unlink()
+
+
+if __name__ == "__main__":
+    typer.run(keep)
