@@ -98,7 +98,7 @@ def tune(search: Search, model: str, seed: int, out: Path) -> None:
         "measure_callbacks": callbacks,
         "seed": seed + 1,
     }
-    with TemporaryDirectory() as work, open(os.devnull, "w") as nowhere:
+    with TemporaryDirectory() as work, Path(os.devnull).open("w") as nowhere:
         # TVM prints a table of all tasks after each round.
         os.dup2(nowhere.fileno(), 1)
         if search.is_network:
