@@ -6,8 +6,8 @@ from harness.analysis.verdicts import MARGINS, Measure
 _LIVE_RUN, _REPLAYED_RUN = "nightly", "papers/autotvm"
 # The spread of log cost between seeds, in the median pair of models: pytest -s tests/benchmarks/test_verdicts.py
 SPREADS: dict[str, dict[Measure, float]] = {
-    _LIVE_RUN: {"seconds": 0.23, "trials": 0.24, "latency": 0.03},
-    _REPLAYED_RUN: {"seconds": 0.23, "trials": 0.2, "latency": 0.0097},
+    _LIVE_RUN: {"seconds": 0.3, "trials": 0.21, "latency": 0.06},
+    _REPLAYED_RUN: {"seconds": 0.22, "trials": 0.2, "latency": 0.0097},
 }
 _OF_INTEREST = 1.5
 

@@ -1,4 +1,5 @@
-# The bundled nightly in small: its networks, baselines and candidates, and about its share of slow scorers.
+# A short night in our own space, with the bundled nightly's networks, baselines and candidates,
+# and about its share of slow scorers.
 name: short-night
 networks: [resnet18, mobilenet_v2, bert_tiny]
 models: [{name: xgboost, weights: shipped}, tenset-mlp, tlp, {name: footprint, weights: shipped}, random]

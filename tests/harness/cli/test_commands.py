@@ -54,7 +54,7 @@ def test_check_prints_the_plan_and_a_duration(tmp_path):
 
 def test_check_says_what_a_suite_can_detect(tmp_path):
     done = tunebench("check", "nightly")
-    assert "80% chance to detect a 1.4-fold" in done.stdout and "A 1.5-fold difference needs" in done.stdout
+    assert "80% chance to detect a 1.5-fold" in done.stdout and "A 1.5-fold difference needs" in done.stdout
     assert "in the sum of kernels" in tunebench("check", "replay").stdout and not done.stderr
     suite = write(tmp_path / "s.yaml", "{networks: dense, models: [random, xgboost], budget: 4}")
     assert "warning: no verdict is possible: one seed" in tunebench("check", suite).stderr
