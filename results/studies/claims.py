@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.analysis.boards import NetworkResults
 from harness.analysis.curves import Unit
+from harness.analysis.standings import regret
 from harness.jobs.rank.stored import Leaderboard
 from harness.jobs.rank.tables import read_tables
 from results.studies.gains import Gain, gain, gain_of, latency, seconds, trials, whole_curve, whole_search
@@ -39,23 +40,23 @@ def _sooner(text: str, published: str, pair: tuple[str, str, str], unit: Unit, s
     return Claim(text, published, float(published.split()[0]), ours, setup, whole_curve(*pair, unit))
 
 
-def _first_picks(model: str) -> np.ndarray:
-    """For each table of the first board, the mean logarithm of the seconds of the model's first picks."""
+def _first_pick_gain(model: str, baseline: str) -> Gain:
+    """Over the tables of the first board, how much faster the model's first pick is."""
     board = Leaderboard.read("tvm-cpu")
-    seeds = zip(board.protocol.seconds(read_tables(board.track)), board.models[model].picks, strict=True)
-    picked = [
-        [min(times[rows[0]], times[np.isfinite(times)].max()) for times, rows in zip(*seed, strict=True)]
-        for seed in seeds
-    ]
-    return np.mean(np.log(picked), axis=0)
+    offers = board.protocol.seconds(read_tables(board.track))
+
+    def slowdown(name: str, table: int) -> float:
+        return 1 + regret([[seed[table]] for seed in offers], [[seed[table]] for seed in board.models[name].picks], 1)
+
+    ratios = np.array([slowdown(baseline, table) / slowdown(model, table) for table in range(len(offers[0]))])
+    return gain_of([np.ones(len(ratios))], [ratios])
 
 
 def _claims() -> Iterator[Claim]:
     pair, setup = ("papers/autotvm", "transfer", "rank"), "Replay of the dense tables; 20 seeds; 30 trials a task"
     yield _sooner("AutoTVM: trials saved by transfer", "2 to 10", pair, "trials", setup)
 
-    ratios = np.exp(_first_picks("analytical") - _first_picks("gnn"))
-    ours, setup = gain_of([np.ones(len(ratios))], [ratios]), "First picks on the tables of `tvm-cpu`, not on a TPU"
+    ours, setup = _first_pick_gain("gnn", "analytical"), "First picks on the tables of `tvm-cpu`, not on a TPU"
     yield Claim("Kaufman et al.: latency of the chosen tiles, over the analytical model's", "1.02", 1.02, ours, setup)
 
     ours, setup = gain(_MOSES, "moses", "fine-tuned", whole_search), "V100 replay, from a K80; 5 seeds; 960 trials"
