@@ -60,7 +60,7 @@ def _claims() -> Iterator[Claim]:
     yield Claim("Kaufman et al.: latency of the chosen tiles, over the analytical model's", "1.02", 1.02, ours, setup)
 
     ours, setup = gain(_MOSES, "moses", "fine-tuned", whole_search), "V100 replay, from a K80; 5 seeds; 960 trials"
-    yield Claim("Moses: time of the whole search, over fine-tuning's", "1.53", 1.53, ours, setup)
+    yield Claim("Moses: time of the whole search, over fine-tuning's", "up to 1.53", 1.53, ours, setup)
 
     for name, published in (("TLP", "9.1"), ("MTL-TLP", "4.7")):
         pair, setup = ("nightly", name.lower(), "tenset-mlp"), "Live; 3 networks; 5 seeds; 128 trials, not 2,000"

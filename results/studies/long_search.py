@@ -32,7 +32,7 @@ def _suite(seed: int) -> dict[str, Any]:
 
 
 def main(work: Path, seeds: Annotated[list[int] | None, typer.Argument()] = None) -> None:
-    """Each seed has a run folder of its own, and takes about an hour on 2 cores."""
+    """Each seed has a run folder of its own."""
     work.mkdir(parents=True, exist_ok=True)
     weights, settings = work / "mtl-tlp", set_options(shipped_settings("tvm-cpu", "mtl-tlp"))
     records = ["--data", *DATA["tvm-cpu"], "--target", _AVX512_RECORDS, "--target-share", "0.07"]
