@@ -1,10 +1,11 @@
 import pytest
+import typer
 
 from harness.store.reading import read_run
 from harness.suite import load_suite
-from results.studies import RESULTS, pages
+from results.studies import RESULTS, keep, pages
 from results.studies.claims import Claim
-from results.studies.gains import Gain
+from results.studies.gains import Gain, stored_runs
 from results.studies.scores import ScoreFile
 
 
@@ -33,6 +34,20 @@ def test_a_study_knows_what_it_has_done_and_replaces_a_figure(tmp_path):
     scores.store([{"task": "0012", "fold": 0, "score": 0.7}])
     assert scores.has(task="0012", fold=0) and not scores.has(task="0012", fold=1)
     assert scores.read().set_index("task").score.to_dict() == {"0012": 0.7, "1e10": 0.6}
+
+
+def test_keeping_a_run_does_not_replace_a_folder_of_other_results(tmp_path, monkeypatch):
+    monkeypatch.setattr(keep, "RESULTS", tmp_path)
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers/figures.csv").write_text("1")
+    with pytest.raises(typer.BadParameter, match="is not a run"):
+        keep.keep(RESULTS / "quick", "papers")
+    assert (tmp_path / "papers/figures.csv").read_text() == "1"
+
+
+def test_a_page_cannot_quote_a_run_that_is_not_stored():
+    with pytest.raises(FileNotFoundError, match="holds no run"):
+        stored_runs("absent")
 
 
 def test_the_stored_night_is_the_whole_bundled_suite():

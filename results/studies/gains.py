@@ -38,7 +38,9 @@ def gain_of(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Gain:
 @cache
 def stored_runs(run: str) -> list[StoredRun]:
     """`run` is a folder under `results`. It is a run, or has one for each seed."""
-    return [read_run(manifest.parent) for manifest in sorted((RESULTS / run).glob("**/run.json"))]
+    if not (manifests := sorted((RESULTS / run).glob("**/run.json"))):
+        raise FileNotFoundError(f"{RESULTS / run} holds no run")
+    return [read_run(manifest.parent) for manifest in manifests]
 
 
 @cache

@@ -16,6 +16,8 @@ def keep(run: Path, name: str) -> None:
     folder = RESULTS / name
     if not (run / "run.json").is_file() or run.resolve() == folder.resolve():
         raise typer.BadParameter(f"{run} must be a run folder other than {folder}")
+    if folder.exists() and not (folder / "run.json").is_file():
+        raise typer.BadParameter(f"{folder} is not a run, so it is not replaced")
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(run, folder, ignore=_LEFT_OUT)
     for trials in folder.glob("cells/*/trials.jsonl"):
