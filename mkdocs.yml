@@ -40,6 +40,7 @@ nav:
       - results.md
       - results/leaderboard.md
       - results/nightly.md
+      - results/long-search.md
       - results/bayesian.md
       - results/claims.md
       - results/runtimes.md

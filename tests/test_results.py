@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import pytest
 import typer
 
@@ -5,7 +8,7 @@ from harness.store.reading import read_run
 from harness.suite import load_suite
 from results.studies import RESULTS, keep, pages
 from results.studies.claims import Claim
-from results.studies.gains import Gain, stored_runs
+from results.studies.gains import Gain, run_networks, stored_runs
 from results.studies.scores import ScoreFile
 
 
@@ -45,6 +48,15 @@ def test_keeping_a_run_does_not_replace_a_folder_of_other_results(tmp_path, monk
     assert (tmp_path / "papers/figures.csv").read_text() == "1"
 
 
+def test_a_kept_run_names_no_folder_of_the_machine(tmp_path, monkeypatch):
+    run = shutil.copytree(RESULTS / "quick", tmp_path / "run")
+    manifest = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(manifest | {"suite_source": str(tmp_path / "mine.yaml")}))
+    monkeypatch.setattr(keep, "RESULTS", tmp_path)
+    keep.keep(run, "kept")
+    assert read_run(tmp_path / "kept").manifest.suite_source == "mine.yaml"
+
+
 def test_a_page_cannot_quote_a_run_that_is_not_stored():
     with pytest.raises(FileNotFoundError, match="holds no run"):
         stored_runs("absent")
@@ -58,3 +70,15 @@ def test_the_stored_night_is_the_whole_bundled_suite():
     for group in run.groups:
         assert len(group.cells) == len(suite.models) * len(suite.seeds)
         assert all(cell.is_ok and group.is_covered(cell) for cell in group.cells)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stored_long_search_is_whole_and_frozen_on_unseen_kernels(seed):
+    (group,) = read_run(RESULTS / f"papers/tlp/seed-{seed}").groups
+    assert all(cell.is_ok and group.is_covered(cell) for cell in group.cells)
+    (network,) = run_networks(f"papers/tlp/seed-{seed}", "tenset-mlp")
+    assert len(network.cells) == 6
+    for cell in network.cells:
+        assert (cell.trials, cell.plan.seed, cell.plan.pretraining.seen_tasks) == (2000, seed, 0)
+        assert cell.phases["updating"] < 1
+        assert network.times(cell.model, "seconds").reached.all()

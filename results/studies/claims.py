@@ -11,6 +11,7 @@ from harness.analysis.standings import regret
 from harness.jobs.rank.stored import Leaderboard
 from harness.jobs.rank.tables import read_tables
 from results.studies.gains import Gain, gain, gain_of, latency, seconds, trials, whole_curve, whole_search
+from results.studies.long_search import gain_over_curve, gain_to_target
 from results.studies.markdown import Rows
 
 _MOSES = "papers/gpu-moses"
@@ -62,9 +63,10 @@ def _claims() -> Iterator[Claim]:
     ours, setup = gain(_MOSES, "moses", "fine-tuned", whole_search), "V100 replay, from a K80; 5 seeds; 960 trials"
     yield Claim("Moses: time of the whole search, over fine-tuning's", "up to 1.53", 1.53, ours, setup)
 
-    for name, published in (("TLP", "9.1"), ("MTL-TLP", "4.7")):
-        pair, setup = ("nightly", name.lower(), "tenset-mlp"), "Live; 3 networks; 5 seeds; 128 trials, not 2,000"
-        yield _sooner(f"{name}: search time to TenSet MLP's latency", published, pair, "seconds", setup)
+    setup = "Live; MobileNet-V2; 3 seeds; 2,000 trials"
+    for name, published in (("TLP", 9.1), ("MTL-TLP", 4.7)):
+        ours, curve = gain_to_target(name.lower(), seconds), gain_over_curve(name.lower(), "seconds")
+        yield Claim(f"{name}: search time to TenSet MLP's latency", str(published), published, ours, setup, curve)
 
     pair, setup = ("papers/verma", "hw-attention", "xgboost"), "Replay of an unseen Skylake; 10 seeds; no pruning"
     yield _sooner("Verma et al.: search time to XGBoost's latency", "2.5 to 4", pair, "seconds", setup)

@@ -74,6 +74,10 @@ def latency(network: NetworkResults, model: str) -> np.ndarray:
     return np.array(network.outcomes(model))
 
 
+def kernel_sums(network: NetworkResults, model: str) -> np.ndarray:
+    return np.array([cell.curve.final_ms for cell in network.finished(model)])
+
+
 def whole_search(network: NetworkResults, model: str) -> np.ndarray:
     return np.array(network.search_seconds(model))
 

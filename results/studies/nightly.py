@@ -3,12 +3,12 @@
 from dataclasses import astuple
 from functools import cache
 
+import numpy as np
 from scipy.stats import gmean, kendalltau
 
 from harness.analysis.comparisons import against
 from harness.analysis.study import Study, make_study
-from results.studies.gains import stored_runs, whole_curve
-from results.studies.live_tables import to_target
+from results.studies.gains import kernel_sums, latency, run_networks, stored_runs, whole_curve, whole_search
 from results.studies.markdown import Rows
 from results.studies.summaries import standings
 
@@ -34,6 +34,23 @@ def _ranking() -> Rows:
         yield [f"`{place.model}`", str(place.ranks["seconds"]), str(place.ranks["trials"]), *gains]
 
 
+def _to_target() -> Rows:
+    """Medians over the seeds. The target is the baseline's final estimate."""
+    yield ["Network", "Model", "Seconds to target", "Reached", "Whole search, s", "Kernels, ms", "Network, ms"]
+    for network in run_networks(_RUN, _BASELINE):
+        for model in sorted(network.models, key=lambda model: np.median(kernel_sums(network, model))):
+            times = network.times(model, "seconds")
+            median = "missed" if times.median is None else f"{times.median:.1f}"
+            whole, kernels, final = (np.median(cost(network, model)) for cost in (whole_search, kernel_sums, latency))
+            figures = [
+                f"{times.reached.sum()} of {len(times.reached)}",
+                f"{whole:.0f}",
+                f"{kernels:.3g}",
+                f"{final:.3g}",
+            ]
+            yield [f"`{network.title}`", f"`{model}`", median, *figures]
+
+
 def _live_score(model: str) -> float:
     """Its mean gain in trials over the others. One baseline would not do, as each pair has a ladder of its own."""
     return float(
@@ -51,4 +68,4 @@ def _agreement() -> Rows:
 
 
 def tables() -> dict[str, Rows]:
-    return {"ranking": _ranking(), "networks": to_target(_RUN, _BASELINE), "agreement": _agreement()}
+    return {"ranking": _ranking(), "networks": _to_target(), "agreement": _agreement()}
