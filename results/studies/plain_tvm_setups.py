@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-MODELS: dict[str, tuple[str | None, dict[str, Any]]] = {
-    "default": (None, {}),
-    "default-short-warm-up": (None, {"num_warmup_samples": 16}),
-    "footprint": ("footprint", {"weights": "shipped"}),
-    "xgboost": ("xgboost", {"weights": "shipped"}),
-    "analytical": ("analytical", {}),
+DEFAULT = "default"
+"""TVM's own `XGBModel`."""
+OURS: dict[str, dict[str, Any]] = {
+    "footprint": {"weights": "shipped"},
+    "xgboost": {"weights": "shipped"},
+    "analytical": {},
 }
-"""The arguments of `for_tvm`. Without a name, they are those of TVM's own `XGBModel`."""
+"""The arguments of `for_tvm`."""
 
 
 @dataclass(frozen=True)
@@ -21,4 +21,6 @@ class Search:
     """It is then tuned by `tune_relax`, and otherwise by `tune_tir`."""
     target: dict[str, Any]
     trials: int
-    trials_per_round: int
+    trials_per_round: int = 4
+    warm_up: int = 100
+    """TVM's own model guesses until it has so many trials."""

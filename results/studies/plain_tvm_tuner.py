@@ -14,7 +14,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.support.popen_pool import PopenPoolExecutor, StatusKind
 
 import cost_models
-from results.studies.plain_tvm_setups import MODELS, Search
+from results.studies.plain_tvm_setups import DEFAULT, OURS, Search
 
 _BUILD_SECONDS = 30
 _EVALUATOR = ms.runner.EvaluatorConfig(number=1, repeat=3, min_repeat_ms=5)
@@ -69,11 +69,10 @@ class TrialLog(ms.measure_callback.PyMeasureCallback):
             self._rows.append(facts | {"seconds": seconds if seconds < _FAILURE_SECONDS else np.inf})
 
 
-def _cost_model(model: str, seed: int, cores: int) -> Any:
-    name, settings = MODELS[model]
-    if name is None:
-        return ms.cost_model.XGBModel(num_tuning_cores=cores, tree_method="auto", **settings)
-    return cost_models.for_tvm(name, seed=seed, **settings)
+def _cost_model(model: str, seed: int, cores: int, warm_up: int) -> Any:
+    if model == DEFAULT:
+        return ms.cost_model.XGBModel(num_tuning_cores=cores, tree_method="auto", num_warmup_samples=warm_up)
+    return cost_models.for_tvm(model, seed=seed, **OURS[model])
 
 
 def tune(search: Search, model: str, seed: int, out: Path) -> None:
@@ -88,7 +87,7 @@ def tune(search: Search, model: str, seed: int, out: Path) -> None:
     callbacks = [*ms.measure_callback.MeasureCallback.create("default"), TrialLog(rows)]
     population = _POPULATION_PER_TRIAL * search.trials_per_round
     options = {
-        "cost_model": _cost_model(model, seed, cores),
+        "cost_model": _cost_model(model, seed, cores, search.warm_up),
         "num_trials_per_iter": search.trials_per_round,
         "strategy": ms.search_strategy.EvolutionarySearch(
             population_size=population, init_min_unmeasured=population // 2

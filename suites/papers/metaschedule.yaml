@@ -1,7 +1,7 @@
 # TVM's own search in TVM's own space, on a network and two kernels that no weights have seen. Live.
 name: metaschedule
 networks:
-  - {name: bert_tiny, passes: zero}
+  - {name: resnet18, passes: zero}
   - {name: conv2d, size: 26, channels: 80, filters: 112, passes: zero}
   - {name: dense, m: 208, n: 448, k: 320, passes: zero}
 models:
