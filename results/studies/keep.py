@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from harness.store.folder import RunFolder
 from results.studies import RESULTS
 
 _LEFT_OUT = shutil.ignore_patterns(".*", "files", "log.txt", "report.html")
@@ -22,9 +23,9 @@ def _forget_suite_folder(file: Path) -> None:
 def keep(run: Path, name: str) -> None:
     """Replaces results/NAME. The trials are compressed, and what a report does not read is left out."""
     folder = RESULTS / name
-    if not (run / "run.json").is_file() or run.resolve() == folder.resolve():
+    if not RunFolder(run).is_run or run.resolve() == folder.resolve():
         raise typer.BadParameter(f"{run} must be a run folder other than {folder}")
-    if folder.exists() and not (folder / "run.json").is_file():
+    if folder.exists() and not RunFolder(folder).is_run:
         raise typer.BadParameter(f"{folder} is not a run, so it is not replaced")
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(run, folder, ignore=_LEFT_OUT)

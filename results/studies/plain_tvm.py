@@ -1,6 +1,7 @@
 """Our models inside plain TVM, against its default: python -m results.studies.plain_tvm WORK [WORKLOAD ...]"""
 
 import random
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,7 @@ def _log(workload: str, model: str, seed: int) -> Path:
     return FOLDER / workload / f"{model}-{seed}.csv.gz"
 
 
+@cache
 def _cells(workload: str, model: str) -> list[CellResult]:
     return [read_cell(_log(workload, model, seed), model, seed) for seed in _SEEDS]
 
@@ -35,8 +37,8 @@ def gains() -> Rows:
     for workload, model in product((network.label for network in load_suite(_SUITE).suite.networks), _MODELS):
         cells = _cells(workload, model)
         found = [costs([(cells, _cells(workload, DEFAULT))], unit) for unit in UNITS]
-        gains = [str(gain_in(each)) if each and model != DEFAULT else "" for each in found]
-        yield [f"`{workload}`", f"`{model}`", *gains, f"{np.median([cell.curve.ms[-1] for cell in cells]):.3g}"]
+        ratios = [str(gain_in(each)) if each and model != DEFAULT else "" for each in found]
+        yield [f"`{workload}`", f"`{model}`", *ratios, f"{np.median([cell.curve.ms[-1] for cell in cells]):.3g}"]
 
 
 def main(work: Path, names: Annotated[list[str] | None, typer.Argument(metavar="WORKLOAD")] = None) -> None:
