@@ -45,7 +45,6 @@ nav:
       - results/claims.md
       - results/runtimes.md
       - results/accuracy.md
-      - results/transfer.md
       - results/learning-curves.md
       - results/settings.md
       - results/dense-tables.md
