@@ -38,6 +38,7 @@ nav:
       - formats.md
   - Results:
       - results.md
+      - results/plain-tvm.md
       - results/leaderboard.md
       - results/nightly.md
       - results/long-search.md

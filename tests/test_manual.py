@@ -45,8 +45,9 @@ def test_the_smallest_model_keeps_the_contract(tmp_path):
 
 
 def test_the_programs_for_plain_tvm_are_those_that_the_release_tests_run():
+    """The first runs in `test_bridges.py`."""
     released = blocks(DOCS.parent / "tests/release/documented/0.2.0.md", "python")
-    for block in blocks("guides/tvm.md", "python") + blocks("guides/tune.md", "python"):
+    for block in blocks("guides/tvm.md", "python")[1:] + blocks("guides/tune.md", "python"):
         assert block in released, "a changed example needs a test of its own"
 
 

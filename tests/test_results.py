@@ -8,7 +8,7 @@ from harness.store.reading import read_run
 from harness.suite import load_suite
 from results.studies import RESULTS, keep, pages
 from results.studies.claims import Claim
-from results.studies.gains import Gain, run_networks, stored_runs
+from results.studies.gains import Gain, run_networks
 from results.studies.scores import ScoreFile
 
 
@@ -55,11 +55,6 @@ def test_a_kept_run_names_no_folder_of_the_machine(tmp_path, monkeypatch):
     monkeypatch.setattr(keep, "RESULTS", tmp_path)
     keep.keep(run, "kept")
     assert read_run(tmp_path / "kept").manifest.suite_source == "mine.yaml"
-
-
-def test_a_page_cannot_quote_a_run_that_is_not_stored():
-    with pytest.raises(FileNotFoundError, match="holds no run"):
-        stored_runs("absent")
 
 
 def test_the_stored_night_is_the_whole_bundled_suite():

@@ -10,8 +10,8 @@ from harness.analysis.curves import Unit
 from harness.analysis.standings import regret
 from harness.jobs.rank.stored import Leaderboard
 from harness.jobs.rank.tables import read_tables
+from results.studies import long_search, plain_tvm
 from results.studies.gains import Gain, gain, gain_of, latency, seconds, trials, whole_curve, whole_search
-from results.studies.long_search import gain_over_curve, gain_to_target
 from results.studies.markdown import Rows
 
 _MOSES = "papers/gpu-moses"
@@ -57,6 +57,11 @@ def _claims() -> Iterator[Claim]:
     pair, setup = ("papers/autotvm", "transfer", "rank"), "Replay of the dense tables; 20 seeds; 30 trials a task"
     yield _sooner("AutoTVM: trials saved by transfer", "2 to 10", pair, "trials", setup)
 
+    ours = plain_tvm.gain_to_target("resnet18", "xgboost", "seconds")
+    curve = plain_tvm.gain_over_curve("resnet18", "xgboost", "seconds")
+    setup = "Live, with `xgboost` for its MLP; ResNet-18; 2 seeds; 1,024 trials"
+    yield Claim("TenSet: search time saved by pretraining", "up to 10", 10, ours, setup, curve)
+
     ours, setup = _first_pick_gain("gnn", "analytical"), "First picks on the tables of `tvm-cpu`, not on a TPU"
     yield Claim("Kaufman et al.: latency of the chosen tiles, over the analytical model's", "1.02", 1.02, ours, setup)
 
@@ -65,7 +70,8 @@ def _claims() -> Iterator[Claim]:
 
     setup = "Live; MobileNet-V2; 3 seeds; 2,000 trials"
     for name, published in (("TLP", 9.1), ("MTL-TLP", 4.7)):
-        ours, curve = gain_to_target(name.lower(), seconds), gain_over_curve(name.lower(), "seconds")
+        ours = long_search.gain_to_target(name.lower(), seconds)
+        curve = long_search.gain_over_curve(name.lower(), "seconds")
         yield Claim(f"{name}: search time to TenSet MLP's latency", str(published), published, ours, setup, curve)
 
     pair, setup = ("papers/verma", "hw-attention", "xgboost"), "Replay of an unseen Skylake; 10 seeds; no pruning"

@@ -36,17 +36,15 @@ def gain_of(ours: list[np.ndarray], theirs: list[np.ndarray]) -> Gain:
 
 
 @cache
-def stored_runs(run: str) -> list[StoredRun]:
-    """`run` is a folder under `results`. It is a run, or has one for each seed."""
-    if not (manifests := sorted((RESULTS / run).glob("**/run.json"))):
-        raise FileNotFoundError(f"{RESULTS / run} holds no run")
-    return [read_run(manifest.parent) for manifest in manifests]
+def stored_run(run: str) -> StoredRun:
+    """`run` is a folder under `results`."""
+    return read_run(RESULTS / run)
 
 
 @cache
 def run_networks(run: str, target: str | None = None) -> list[NetworkResults]:
     """`target` is the model whose final estimate is the latency target."""
-    boards, _ = make_boards(stored_runs(run), LatencyTarget(reference=target) if target else None)
+    boards, _ = make_boards([stored_run(run)], LatencyTarget(reference=target) if target else None)
     return [network for board in boards for network in board.networks]
 
 

@@ -8,7 +8,7 @@ from scipy.stats import gmean, kendalltau
 
 from harness.analysis.comparisons import against
 from harness.analysis.study import Study, make_study
-from results.studies.gains import kernel_sums, latency, run_networks, stored_runs, whole_curve, whole_search
+from results.studies.gains import kernel_sums, latency, run_networks, stored_run, whole_curve, whole_search
 from results.studies.markdown import Rows
 from results.studies.summaries import standings
 
@@ -18,7 +18,7 @@ _BASELINE = "xgboost"
 
 @cache
 def _study() -> Study:
-    return make_study(stored_runs(_RUN))
+    return make_study([stored_run(_RUN)])
 
 
 def _ranking() -> Rows:

@@ -9,7 +9,7 @@ from harness.report.figures import board_charts
 from harness.report.standings import standings_chart
 from harness.report.style import Chart
 from results.studies import DOCS
-from results.studies.gains import stored_runs
+from results.studies.gains import stored_run
 from results.studies.markdown import markdown
 from results.studies.summaries import standings
 
@@ -29,7 +29,7 @@ def page_text(template: Path) -> str:
 
 
 def pictures() -> dict[str, Chart]:
-    quick = make_study(stored_runs("quick"))
+    quick = make_study([stored_run("quick")])
     return {"quick": board_charts(quick, quick.boards[0], [])[0], "rank": standings_chart(standings("tvm-cpu"))}
 
 

@@ -30,17 +30,9 @@ def _each_added(*changes: str) -> list[str]:
 
 # Slowest first. Each model's published settings are named too, so that a new default does not hide them.
 _TRIED = {
-    "gnn": ("reduction=lstm", "reduction=column-wise", "reduction=column-wise loss=log-latency"),
-    "tlp": ("loss=lambdarank", "loss=logistic"),
-    "mtl-tlp": ("batch_size=128", "batch_size=512"),
-    "hw-attention": ("loss=mse", "loss=logistic"),
-    "treegru": ("loss=logistic", "loss=mse"),
-    "tenset-mlp": ("loss=lambdarank", "loss=mse", "learning_rate=0.002", "batch_size=512"),
-    "moses": ("learning_rate=0.001", "learning_rate=0.0003", "batch_size=512"),
     "autotvm": ("max_depth=3", "max_depth=6", "loss=regression"),
     "lightgbm": ("num_leaves=72", "num_leaves=31", "learning_rate=0.05"),
     "xgboost": ("max_depth=10", "max_depth=6 gamma=0.003 min_child_weight=2", "eta=0.05"),
-    "broad/mtl-tlp": ("loss=lambdarank", "loss=logistic"),
     "tvm-cpu/tlp": ("loss=lambdarank", *_each_added("loss=logistic", "rate_decay=true", "alignment=true")),
     "tvm-cpu/gnn": ("width=256", *_each_added("width=64 learning_rate=0.003 rate_decay=true", "alignment=true")),
     "tvm-cpu/treegru": ("loss=logistic", "learning_rate=0.004 rate_decay=true"),
@@ -61,18 +53,13 @@ _TRIED = {
 }
 _GPU_SHARE = 0.1
 _GPU_EPOCHS = 8
-_BROAD_EPOCHS = 6
 _TVM_EPOCHS = {"tlp": 1, "gnn": 2, "treegru": 3, "tenset-mlp": 10}
 
 
 def _data(model: str) -> tuple[str, ...]:
     if model.startswith("gpu/"):
         return ("public/v100/train",)
-    if model.startswith("tvm-cpu/"):
-        return DATA["tvm-cpu"]
-    if model.startswith("broad/"):
-        return ("shipped/broad/train",)
-    return ("shipped/train", "shipped/second/train") if model in ("mtl-tlp", "hw-attention") else ("shipped/train",)
+    return DATA["tvm-cpu"] if model.startswith("tvm-cpu/") else ("shipped/train",)
 
 
 def _weights(model: str, settings: str, work: Path) -> Path:
@@ -86,8 +73,6 @@ def _arguments(model: str, settings: str, weights: Path) -> list[str]:
         options = [*set_options([*gpu_settings(name, _GPU_EPOCHS), *given]), "--target-share", _GPU_SHARE]
     elif group == "tvm-cpu" and name in _TVM_EPOCHS:
         options = [*set_options([*given, f"epochs={_TVM_EPOCHS[name]}"])]
-    elif group == "broad":
-        options = [*set_options([*given, f"epochs={_BROAD_EPOCHS}"]), "--target-share", 1]
     else:
         options = [*set_options(given)]
     return [name, "--data", *_data(model), *map(str, options), "--out", str(weights)]
@@ -106,7 +91,7 @@ def _validation(paths: tuple[str, ...], share: float | None) -> Tasks:
 
 def _figures(model: str, settings: str, weights: Path) -> Row:
     group, _, name = model.rpartition("/")
-    tasks = _validation(_data(model), None if group in ("broad", "tvm-cpu") else MODELS[name].target_share)
+    tasks = _validation(_data(model), None if group == "tvm-cpu" else MODELS[name].target_share)
     scored = score(Resolver().resolve(name, {}, str(weights)).create(Context(0, tasks[0][0].device, 1)), tasks)
     return {
         "model": model,

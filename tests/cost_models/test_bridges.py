@@ -24,6 +24,7 @@ from cost_models.spaces.space import Space
 from harness.compiler import pipeline
 from harness.measure.worker.compiling import write_library
 from tests.support.graphs import relax_network
+from tests.support.manual import blocks
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, unique=True), st.sampled_from([1e-30, 1, 1e30]), st.data())
@@ -103,26 +104,43 @@ class InProcessRunner(ms.runner.PyRunner):
         return futures
 
 
-@pytest.mark.parametrize("entry", ["tune_tir", "tune_relax"])
-def test_it_steers_tvms_own_tuning(entry, tasks, tmp_path, monkeypatch):
+def tiny_search(monkeypatch):
+    """Options for TVM's tuning functions. It is no fixture, since pytest adds its handlers after those."""
     # Float32 needs no intrinsics, and they take 40 seconds to import.
     monkeypatch.setitem(sys.modules, "tvm.s_tir.tensor_intrin", tvm.s_tir)
     # TVM cannot set up its logs a second time beside pytest's nameless handlers.
     monkeypatch.setattr(logging.getLogger("tvm.s_tir.meta_schedule"), "handlers", [])
+    strategy = ms.search_strategy.EvolutionarySearch(population_size=8, init_min_unmeasured=4, genetic_num_iters=1)
+    measuring = {"builder": InProcessBuilder(), "runner": InProcessRunner()}
+    return {"max_trials_global": 6, "num_trials_per_iter": 3, "strategy": strategy} | measuring
+
+
+def valid_trials(database):
+    return sum(float(record.run_secs[0]) < 1 for record in database.get_all_tuning_records())
+
+
+@pytest.mark.parametrize("entry", ["tune_tir", "tune_relax"])
+def test_it_steers_tvms_own_tuning(entry, tasks, tmp_path, monkeypatch):
     tune = partial(ms.tune_tir, tvm.ir.load_json(tasks["dense"].definition))
     if entry == "tune_relax":
         tune = partial(ms.relax_integration.tune_relax, pipeline.fuse(relax_network(tvm.relax.op.matmul)), {})
-    database = tune(
-        tvm.target.Target(GENERIC_CPU.target),
-        str(tmp_path),
-        max_trials_global=6,
-        num_trials_per_iter=3,
-        builder=InProcessBuilder(),
-        runner=InProcessRunner(),
-        cost_model=cost_models.for_tvm("tlp", frozen=False),
-        strategy=ms.search_strategy.EvolutionarySearch(population_size=8, init_min_unmeasured=4, genetic_num_iters=1),
+    model = cost_models.for_tvm("tlp", frozen=False)
+    assert (
+        valid_trials(
+            tune(tvm.target.Target(GENERIC_CPU.target), str(tmp_path), cost_model=model, **tiny_search(monkeypatch))
+        )
+        == 6
     )
-    assert [float(record.run_secs[0]) < 1 for record in database.get_all_tuning_records()] == [True] * 6
+
+
+@pytest.mark.parametrize("page", ["guides/tvm.md", "../README.md"])
+def test_the_documented_call_tunes(page, tasks, tmp_path, monkeypatch):
+    tune, tiny = ms.tune_tir, tiny_search(monkeypatch)
+    monkeypatch.setattr(ms, "tune_tir", lambda *given, **options: tune(*given[:3], **options | tiny))
+    monkeypatch.chdir(tmp_path)
+    names = {"module": tvm.ir.load_json(tasks["dense"].definition), "target": tvm.target.Target(GENERIC_CPU.target)}
+    exec(blocks(page, "python")[0], names)
+    assert valid_trials(names["database"]) == 6
 
 
 class CountsSteps(ms.cost_model.PyCostModel):
