@@ -124,13 +124,8 @@ def test_it_steers_tvms_own_tuning(entry, tasks, tmp_path, monkeypatch):
     tune = partial(ms.tune_tir, tvm.ir.load_json(tasks["dense"].definition))
     if entry == "tune_relax":
         tune = partial(ms.relax_integration.tune_relax, pipeline.fuse(relax_network(tvm.relax.op.matmul)), {})
-    model = cost_models.for_tvm("tlp", frozen=False)
-    assert (
-        valid_trials(
-            tune(tvm.target.Target(GENERIC_CPU.target), str(tmp_path), cost_model=model, **tiny_search(monkeypatch))
-        )
-        == 6
-    )
+    options = tiny_search(monkeypatch) | {"cost_model": cost_models.for_tvm("tlp", frozen=False)}
+    assert valid_trials(tune(tvm.target.Target(GENERIC_CPU.target), str(tmp_path), **options)) == 6
 
 
 @pytest.mark.parametrize("page", ["guides/tvm.md", "../README.md"])
