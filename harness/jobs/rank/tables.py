@@ -8,7 +8,7 @@ from cost_models.tracks import Track
 from harness.datasets.reading import TaskRecords, named_data, read_data
 
 SOURCES: dict[Track, tuple[str, ...]] = {
-    "tvm-cpu": ("shipped/tvm-cpu/test",),
+    "tvm-cpu": ("shipped/tvm-cpu/test", "shipped/tvm-networks/test"),
     "tunebench-cpu": ("shipped/tunebench-cpu/test",),
     "gpu": ("public/v100/test", "public/k80/test", "public/mi50/test"),
 }
