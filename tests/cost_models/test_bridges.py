@@ -115,8 +115,8 @@ def tiny_search(monkeypatch):
     return {"max_trials_global": 6, "num_trials_per_iter": 3, "strategy": strategy} | measuring
 
 
-def valid_trials(database):
-    return sum(float(record.run_secs[0]) < 1 for record in database.get_all_tuning_records())
+def validity(database):
+    return [float(record.run_secs[0]) < 1 for record in database.get_all_tuning_records()]
 
 
 @pytest.mark.parametrize("entry", ["tune_tir", "tune_relax"])
@@ -125,7 +125,7 @@ def test_it_steers_tvms_own_tuning(entry, tasks, tmp_path, monkeypatch):
     if entry == "tune_relax":
         tune = partial(ms.relax_integration.tune_relax, pipeline.fuse(relax_network(tvm.relax.op.matmul)), {})
     options = tiny_search(monkeypatch) | {"cost_model": cost_models.for_tvm("tlp", frozen=False)}
-    assert valid_trials(tune(tvm.target.Target(GENERIC_CPU.target), str(tmp_path), **options)) == 6
+    assert validity(tune(tvm.target.Target(GENERIC_CPU.target), str(tmp_path), **options)) == [True] * 6
 
 
 @pytest.mark.parametrize("page", ["guides/tvm.md", "../README.md"])
@@ -135,7 +135,7 @@ def test_the_documented_call_tunes(page, tasks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"module": tvm.ir.load_json(tasks["dense"].definition), "target": tvm.target.Target(GENERIC_CPU.target)}
     exec(blocks(page, "python")[0], names)
-    assert valid_trials(names["database"]) == 6
+    assert validity(names["database"]) == [True] * 6
 
 
 class CountsSteps(ms.cost_model.PyCostModel):

@@ -99,7 +99,7 @@ def test_weights_that_saw_a_tables_shapes_get_a_score_and_no_rank(tmp_path):
 def test_weights_from_other_data_are_ranked_and_marked(tmp_path):
     weights = shipped_weights(MODELS.find("footprint", ()), "tvm-cpu")
     done = tunebench("rank", "mine=footprint", "--weights", weights, "--set", "frozen=true", "--out", tmp_path)
-    assert re.findall(r"(mine\*?) +<-- +\d", done.stdout) == ["mine", "mine*"]
+    assert re.findall(r"(mine\*?) +<-- +\d", done.stdout) == ["mine", "mine*"] and done.stdout.count("mine*") == 1
 
 
 def test_a_changed_built_in_model_stands_beside_its_shipped_self(tmp_path):
