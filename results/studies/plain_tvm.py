@@ -49,7 +49,7 @@ def gain_over_curve(workload: str, model: str, unit: Unit) -> Gain:
 
 
 def _final_ms(workload: str, model: str) -> float:
-    return float(np.median([cell.curve.ms[-1] for cell in _cells(workload, model)]))
+    return float(np.median([cell.curve.final_ms for cell in _cells(workload, model)]))
 
 
 def gain_to_target(workload: str, model: str, unit: Unit) -> Gain:

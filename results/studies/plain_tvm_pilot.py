@@ -33,7 +33,7 @@ def table() -> Rows:
     yield ["Trials a round", "Warm-up", "Final estimate, ms", "Seconds"]
     for setup in _SETUPS:
         cells = [read_cell(_log(*setup, seed), DEFAULT, seed) for seed in _SEEDS]
-        finals, seconds = [cell.curve.ms[-1] for cell in cells], [cell.search_seconds for cell in cells]
+        finals, seconds = [cell.curve.final_ms for cell in cells], [cell.search_seconds for cell in cells]
         yield [*map(str, setup), f"{gmean(finals):.2f}", f"{np.mean(seconds):.0f}"]
 
 
